@@ -1,0 +1,87 @@
+//! The one error type of every slotwise crate.
+
+use std::{error, fmt, io, sync::Arc};
+
+/// The result of a call that can fail with an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Match on [`kind`](Error::kind); the message says what to do next.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Box<dyn error::Error + Send + Sync>>,
+}
+
+/// The kinds of [`Error`], by what a caller can do about them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument is out of range or makes no sense.
+    InvalidArgument,
+    /// A key, value or transaction is larger than the cache can ever hold.
+    TooLarge,
+    /// The keys of one atomic call hash to different slots.
+    CrossSlot,
+    /// A transaction touched a key that it did not declare.
+    UndeclaredKey,
+    /// A watched key changed before the commit.
+    Conflict,
+    /// The key exists, and the call was not told to replace it.
+    KeyExists,
+    /// Stored bytes are damaged, or are not in the format they should be.
+    Corrupt,
+    /// The data or the call is valid, but this build or this place cannot handle it.
+    Unsupported,
+    /// A value could not be encoded or decoded, or was written by another codec or app version.
+    Codec,
+    /// Reading or writing failed. The [source](error::Error::source) is the [`io::Error`].
+    Io,
+}
+
+impl Error {
+    /// An error of this kind, for codecs and other code that plugs into slotwise.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), source: None }))
+    }
+
+    /// An error of this kind that `source` caused.
+    pub fn with_source(
+        kind: ErrorKind,
+        message: impl Into<String>,
+        source: impl Into<Box<dyn error::Error + Send + Sync>>,
+    ) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), source: Some(source.into()) }))
+    }
+
+    /// The kind of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(source: io::Error) -> Self {
+        Self::with_source(ErrorKind::Io, source.to_string(), source)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl error::Error for Error {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
