@@ -1,0 +1,85 @@
+//! Redis's five value types.
+
+mod hash;
+mod list;
+mod members;
+mod ranked;
+mod set;
+mod sorted_set;
+
+pub use hash::Hash;
+pub use list::List;
+pub use set::Set;
+pub use sorted_set::{Score, SortedSet};
+
+/// What a Redis key holds.
+///
+/// Redis has no empty collections: its commands remove a key with its last element. Do the same
+/// from Rust, because a real server refuses the payload of an empty one.
+///
+/// ```
+/// use slotwise_redis::{Hash, Value};
+///
+/// let mut user = Value::from(Hash::from_iter([("name", "Ada")]));
+/// if let Value::Hash(fields) = &mut user {
+///     fields.insert("city", "London");
+///     assert_eq!(fields.get("name"), Some(&b"Ada"[..]));
+/// }
+/// assert_eq!(user.type_name(), "hash");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Value {
+    /// Any bytes. Counters are their decimal text.
+    String(Vec<u8>),
+    /// Fields and their values.
+    Hash(Hash),
+    /// A sequence.
+    List(List),
+    /// Distinct members.
+    Set(Set),
+    /// Distinct members, ordered by score.
+    SortedSet(SortedSet),
+}
+
+impl Value {
+    /// What Redis's `TYPE` answers: `string`, `hash`, `list`, `set` or `zset`.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::String(_) => "string",
+            Self::Hash(_) => "hash",
+            Self::List(_) => "list",
+            Self::Set(_) => "set",
+            Self::SortedSet(_) => "zset",
+        }
+    }
+
+    /// An estimate of the value's heap bytes, in constant time: the weigher for `max_bytes`.
+    ///
+    /// It depends on the contents alone, so equal values weigh the same on every node.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::String(bytes) => bytes.len(),
+            Self::Hash(hash) => hash.weight(),
+            Self::List(list) => list.weight(),
+            Self::Set(set) => set.weight(),
+            Self::SortedSet(sorted) => sorted.weight(),
+        }
+    }
+}
+
+/// What the allocator adds to a small allocation, on average.
+const ALLOCATION: usize = 16;
+
+macro_rules! value_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl From<$source> for Value {
+            fn from(source: $source) -> Self {
+                Self::$variant(source.into())
+            }
+        }
+    )*};
+}
+
+value_from!(&str => String, String => String, &[u8] => String, Vec<u8> => String);
+value_from!(Hash => Hash, List => List, Set => Set, SortedSet => SortedSet);

@@ -1,0 +1,61 @@
+use super::members::Members;
+
+/// A Redis set: distinct members, in no promised order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Set(Box<Members<Box<[u8]>, ()>>);
+
+impl Set {
+    /// An empty set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of members.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are no members.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether this is a member.
+    pub fn contains(&self, member: impl AsRef<[u8]>) -> bool {
+        self.0.get(member.as_ref()).is_some()
+    }
+
+    /// Adds a member, and returns whether it is new.
+    pub fn insert(&mut self, member: impl AsRef<[u8]>) -> bool {
+        self.0.insert(member.as_ref().into(), ()).is_none()
+    }
+
+    /// Removes a member, and returns whether it was one.
+    pub fn remove(&mut self, member: impl AsRef<[u8]>) -> bool {
+        self.0.remove(member.as_ref()).is_some()
+    }
+
+    /// Every member.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.0.iter().map(|(member, ())| member)
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn at(&self, position: usize) -> Option<&[u8]> {
+        self.0.at(position).map(|(member, ())| member)
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.0.weight()
+    }
+}
+
+impl<M: AsRef<[u8]>> FromIterator<M> for Set {
+    fn from_iter<I: IntoIterator<Item = M>>(members: I) -> Self {
+        let mut set = Self::new();
+        for member in members {
+            set.insert(member);
+        }
+        set
+    }
+}
