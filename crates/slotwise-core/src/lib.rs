@@ -2,8 +2,13 @@
 //!
 //! Apps depend on `slotwise`, which re-exports what is meant for them.
 
+mod codec;
 mod error;
+mod format;
+#[doc(hidden)]
+pub mod raw;
 mod slot;
 
+pub use codec::{Bincode, Codec, CodecId, RawBytes, Text};
 pub use error::{Error, ErrorKind, Result};
 pub use slot::Slot;

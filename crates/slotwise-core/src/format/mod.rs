@@ -1,0 +1,7 @@
+//! The bytes that leave a store. `docs/formats.md` specifies them.
+
+pub mod crc64;
+mod lzf;
+pub mod mapped;
+pub mod payload;
+pub mod rdb;
