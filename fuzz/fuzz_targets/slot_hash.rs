@@ -1,0 +1,20 @@
+//! Holds the slot hash to the `crc16` crate, at every alignment.
+
+#![no_main]
+
+use slotwise_core::Slot;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    for key in (0..=bytes.len().min(16)).map(|skipped| &bytes[skipped..]) {
+        assert_eq!(Slot::of(key).index(), by_definition(key), "{}", key.escape_ascii());
+    }
+});
+
+fn by_definition(key: &[u8]) -> u16 {
+    let tag = key.iter().position(|&byte| byte == b'{').and_then(|open| {
+        let rest = &key[open + 1..];
+        Some(&rest[..rest.iter().position(|&byte| byte == b'}')?])
+    });
+    crc16::State::<crc16::XMODEM>::calculate(tag.filter(|tag| !tag.is_empty()).unwrap_or(key))
+        % 16384
+}
