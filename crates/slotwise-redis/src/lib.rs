@@ -2,6 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod quoted;
+pub mod rdb;
 mod value;
 
+pub use rdb::Rdb;
 pub use value::{Hash, List, Score, Set, SortedSet, Value};

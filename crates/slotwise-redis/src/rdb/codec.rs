@@ -1,0 +1,96 @@
+//! The codec that stores a [`Value`] as Redis does.
+
+use slotwise_core::{
+    Codec, CodecId, Error, ErrorKind, Result,
+    raw::rdb::{Reader, write_length, write_string},
+};
+
+use super::{decode, types};
+use crate::Value;
+
+/// The codec for [`Value`]: each value is stored as its own Redis type, with no header.
+///
+/// Real servers accept the payloads it writes, and it reads theirs in every encoding of the
+/// five types. Streams, module values and hashes with field deadlines are refused by name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rdb;
+
+impl Codec<Value> for Rdb {
+    fn id(&self) -> CodecId<'static> {
+        CodecId::headerless("Redis values")
+    }
+
+    fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<()> {
+        let Value::String(bytes) = value else {
+            let message = format!("a {} has no form as a Redis string", value.type_name());
+            return Err(Error::new(ErrorKind::Codec, message));
+        };
+        out.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Result<Value> {
+        Ok(bytes.into())
+    }
+
+    fn write_rdb(&self, value: &Value, out: &mut Vec<u8>) -> Result<()> {
+        if is_hollow(value) {
+            let name = value.type_name();
+            let message = format!("Redis has no empty {name}: remove the key instead");
+            return Err(Error::new(ErrorKind::Codec, message));
+        }
+        let mut start = |rdb_type, len: usize| {
+            out.push(rdb_type);
+            write_length(out, len as u64);
+        };
+        match value {
+            Value::String(bytes) => {
+                out.push(types::STRING);
+                write_string(out, bytes);
+            }
+            Value::List(list) => {
+                start(types::LIST, list.len());
+                list.iter().for_each(|element| write_string(out, element));
+            }
+            Value::Set(set) => {
+                start(types::SET, set.len());
+                set.iter().for_each(|member| write_string(out, member));
+            }
+            Value::Hash(hash) => {
+                start(types::HASH, hash.len());
+                for (field, value) in hash.iter() {
+                    write_string(out, field);
+                    write_string(out, value);
+                }
+            }
+            Value::SortedSet(sorted) => {
+                start(types::ZSET, sorted.len());
+                // Highest first, so that a server adds each member at the head of its skip list.
+                for (member, score) in sorted.iter().rev() {
+                    write_string(out, member);
+                    out.extend_from_slice(&score.get().to_le_bytes());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_rdb(&self, rdb_type: u8, reader: &mut Reader<'_>) -> Result<Value> {
+        let value = decode::value(rdb_type, reader)?;
+        if is_hollow(&value) {
+            return Err(reader.corrupt(format_args!("a {} is empty", value.type_name())));
+        }
+        Ok(value)
+    }
+}
+
+/// Whether this is a collection with nothing in it, which no Redis key can hold.
+pub(super) fn is_hollow(value: &Value) -> bool {
+    match value {
+        Value::String(_) => false,
+        Value::Hash(hash) => hash.is_empty(),
+        Value::List(list) => list.is_empty(),
+        Value::Set(set) => set.is_empty(),
+        Value::SortedSet(sorted) => sorted.is_empty(),
+    }
+}

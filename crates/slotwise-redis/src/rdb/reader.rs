@@ -1,0 +1,285 @@
+//! Reads an RDB file key by key.
+
+use std::{fs::File, io::Read, path::Path};
+
+use slotwise_core::{
+    Error, ErrorKind, Result,
+    raw::rdb::{is_known_version, type_name},
+};
+
+use super::{codec::is_hollow, decode, extent, opcodes::*, types, window::Window};
+use crate::{Value, quoted::Quoted};
+
+/// The first version whose files end in a checksum.
+const CHECKSUMS_SINCE: u16 = 5;
+/// Valkey numbers its own formats from here.
+const FIRST_VALKEY_VERSION: u16 = 80;
+
+/// A key of an RDB file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The key.
+    pub key: Vec<u8>,
+    /// Its value.
+    pub value: Value,
+    /// When it expires, in Unix milliseconds. That may be in the past.
+    pub deadline: Option<u64>,
+    /// How many bytes the key and value take in the file.
+    pub stored_bytes: u64,
+}
+
+/// Which keys that slotwise cannot hold are stepped over and counted. By default, none is:
+/// the first one stops the reading, with its name and the reason.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Skip {
+    other_databases: bool,
+    streams: bool,
+}
+
+impl Skip {
+    /// Whether to step over the keys of databases other than 0.
+    pub fn other_databases(self, other_databases: bool) -> Self {
+        Self { other_databases, ..self }
+    }
+
+    /// Whether to step over streams of RDB types 15, 19 and 21: Redis 8.8 writes another.
+    pub fn streams(self, streams: bool) -> Self {
+        Self { streams, ..self }
+    }
+}
+
+/// What a [`Reader`] has stepped over.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// Keys of databases other than 0.
+    pub other_databases: u64,
+    /// Streams in database 0.
+    pub streams: u64,
+    /// Function libraries, which hold no keys.
+    pub function_libraries: u64,
+    /// Records that modules keep beside the keys.
+    pub module_records: u64,
+    /// Whether anything follows the checksum, as commands do in an append-only file.
+    pub trailing_bytes: bool,
+}
+
+impl Skipped {
+    /// How many keys were stepped over.
+    pub fn keys(&self) -> u64 {
+        self.other_databases + self.streams
+    }
+
+    /// A line to show the user for each kind of thing that was stepped over.
+    pub fn warnings(&self) -> Vec<String> {
+        let counts = [
+            (self.other_databases, "keys of other databases"),
+            (self.streams, "streams"),
+            (self.function_libraries, "function libraries"),
+            (self.module_records, "module records"),
+        ];
+        let met = counts.into_iter().filter(|&(count, _)| count > 0);
+        met.map(|(count, what)| format!("{what} skipped: {count}"))
+            .chain(self.trailing_bytes.then(|| "bytes after the file's checksum skipped".into()))
+            .collect()
+    }
+}
+
+/// An iterator over the keys of an RDB file, in memory for one key at a time.
+///
+/// The checksum comes last, so the entries can be trusted only once the iterator has ended
+/// without an error. Every error gives its offset, and ends the iteration.
+#[derive(Debug)]
+pub struct Reader<R> {
+    input: Window<R>,
+    version: u16,
+    skip: Skip,
+    skipped: Skipped,
+    database: u64,
+    ended: bool,
+}
+
+impl Reader<File> {
+    /// Opens the file at `path`, and reads its header.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let file = File::open(path).map_err(|source| {
+            let message = format!("cannot read {}: {source}", path.display());
+            Error::with_source(ErrorKind::Io, message, source)
+        })?;
+        Self::from_file(file)
+    }
+
+    /// Reads the header of an open file, which must be at its start.
+    pub fn from_file(file: File) -> Result<Self> {
+        let metadata = file.metadata()?;
+        Self::start(Window::new(file, metadata.is_file().then_some(metadata.len())))
+    }
+}
+
+impl<R: Read> Reader<R> {
+    /// Reads the header from `source`, which needs no buffer.
+    pub fn new(source: R) -> Result<Self> {
+        Self::start(Window::new(source, None))
+    }
+
+    fn start(mut input: Window<R>) -> Result<Self> {
+        let version = version(input.peek(9)?)?;
+        input.skip(9)?;
+        let (skip, skipped) = Default::default();
+        Ok(Self { input, version, skip, skipped, database: 0, ended: false })
+    }
+
+    /// Steps over these keys instead of stopping at them.
+    pub fn skipping(self, skip: Skip) -> Self {
+        Self { skip, ..self }
+    }
+
+    /// The file's RDB version.
+    pub fn version(&self) -> u16 {
+        self.version
+    }
+
+    /// How many bytes have been read.
+    pub fn offset(&self) -> u64 {
+        self.input.offset() as u64
+    }
+
+    /// What has been stepped over so far.
+    pub fn skipped(&self) -> &Skipped {
+        &self.skipped
+    }
+
+    fn next_entry(&mut self) -> Result<Option<Entry>> {
+        let mut deadline = None;
+        loop {
+            let input = &mut self.input;
+            input.release();
+            match input.byte()? {
+                END => return self.check_ending().map(|()| None),
+                DATABASE => self.database = input.length()?,
+                DEADLINE_MS => deadline = Some(i64::from_le_bytes(input.array()?)),
+                DEADLINE_SECONDS => {
+                    deadline = Some(i64::from(i32::from_le_bytes(input.array()?)) * 1000);
+                }
+                FREQUENCY => input.skip(1)?,
+                IDLE_TIME => input.skip_lengths(1)?,
+                SIZE_HINT => input.skip_lengths(2)?,
+                SLOT_SIZES => input.skip_lengths(3)?,
+                METADATA => extent::skip_two_strings(input)?,
+                FUNCTION_LIBRARY => {
+                    input.skip_string()?;
+                    self.skipped.function_libraries += 1;
+                }
+                MODULE_DATA => {
+                    extent::skip_module_data(input)?;
+                    self.skipped.module_records += 1;
+                }
+                opcode @ 0x80.. => {
+                    let problem =
+                        format!("no record that slotwise knows starts with {opcode:#04x}");
+                    return Err(input.since(input.offset() - 1).corrupt(problem));
+                }
+                rdb_type => {
+                    // To a server, -1 is no deadline and any other negative one has passed.
+                    let deadline =
+                        deadline.take().filter(|&at| at != -1).map(|at| at.max(0) as u64);
+                    if let Some(entry) = self.key_record(rdb_type, deadline)? {
+                        return Ok(Some(entry));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Reads a key and its value. Gives nothing for one that is stepped over.
+    fn key_record(&mut self, rdb_type: u8, deadline: Option<u64>) -> Result<Option<Entry>> {
+        let start = self.input.offset();
+        self.input.skip_string()?;
+        let key = self.input.since(start).string()?.into_owned();
+        let refuse = |reason: String| {
+            let message = format!("the key {} at byte {} {reason}", Quoted(&key), start - 1);
+            Err(Error::new(ErrorKind::Unsupported, message))
+        };
+        let what = || format!("is {} (RDB type {rdb_type})", type_name(rdb_type));
+        let is_stream = matches!(rdb_type, types::STREAM_1 | types::STREAM_2 | types::STREAM_3);
+
+        let counter = match self.database {
+            0 if types::is_held(rdb_type) => None,
+            0 if is_stream && self.skip.streams => Some(&mut self.skipped.streams),
+            0 if is_stream => {
+                return refuse(what() + ", which slotwise cannot hold: ask to skip streams");
+            }
+            0 => return refuse(what() + ", which slotwise can neither hold nor skip"),
+            _ if self.skip.other_databases => Some(&mut self.skipped.other_databases),
+            database => {
+                return refuse(format!(
+                    "is in database {database}, and a cluster has only database 0: \
+                     ask to skip other databases"
+                ));
+            }
+        };
+        let value_start = self.input.offset();
+        if !extent::skip_value(rdb_type, &mut self.input)? {
+            return refuse(what() + ", which slotwise can neither hold nor skip");
+        }
+        if let Some(counter) = counter {
+            *counter += 1;
+            return Ok(None);
+        }
+        let value = decode::value(rdb_type, &mut self.input.since(value_start))?;
+        let stored_bytes = (self.input.offset() - start + 1) as u64;
+        // Old servers could save an empty collection. Like the new ones, read it as no key.
+        Ok((!is_hollow(&value)).then_some(Entry { key, value, deadline, stored_bytes }))
+    }
+
+    fn check_ending(&mut self) -> Result<()> {
+        let (offset, computed) = (self.input.offset(), self.input.checksum());
+        let stored = match self.version {
+            CHECKSUMS_SINCE.. => u64::from_le_bytes(self.input.array()?),
+            _ => 0,
+        };
+        self.skipped.trailing_bytes = !self.input.peek(1)?.is_empty();
+        let problem = match stored {
+            // With no checksum, only this tells a damaged byte from the real end.
+            0 if self.skipped.trailing_bytes => "the file goes on after its end mark",
+            0 => return Ok(()),
+            _ if stored == computed => return Ok(()),
+            _ => "the checksum here does not match the bytes before it",
+        };
+        Err(self.input.since(offset).corrupt(problem))
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ended {
+            return None;
+        }
+        let next = self.next_entry().transpose();
+        self.ended = !matches!(next, Some(Ok(_)));
+        next
+    }
+}
+
+fn version(file: &[u8]) -> Result<u16> {
+    let header = file.get(..9).and_then(|header| str::from_utf8(header).ok()).unwrap_or_default();
+    let is_valkey = header.starts_with("VALKEY");
+    let digits = header.strip_prefix(if is_valkey { "VALKEY" } else { "REDIS" });
+    let Some(version) = digits.and_then(|digits| digits.parse().ok()) else {
+        let message =
+            "this is not an RDB file: byte 0 starts neither REDIS nor VALKEY and a version";
+        return Err(Error::new(ErrorKind::Corrupt, message));
+    };
+    if !is_known_version(version) || is_valkey != (version >= FIRST_VALKEY_VERSION) {
+        let message = format!(
+            "byte 0 starts {header}, an RDB version that this slotwise does not read: \
+             if a newer server wrote the file, upgrade slotwise"
+        );
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(version)
+}

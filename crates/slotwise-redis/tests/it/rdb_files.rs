@@ -1,0 +1,149 @@
+//! Reading and writing RDB files.
+
+use std::{collections::BTreeMap, fs, io::Read};
+
+use slotwise_core::{ErrorKind, Result};
+use slotwise_redis::{
+    List, Value,
+    rdb::{Reader, Skip, Writer},
+};
+use test_servers::Setup;
+
+use crate::vectors::{self, fixture};
+
+pub const SERVERS: [&str; 3] = ["redis-7.0.15", "redis-8.8.0", "valkey-9.1.0"];
+
+pub type Keys = BTreeMap<Vec<u8>, (Value, Option<u64>)>;
+
+pub fn expected(server: &str) -> Keys {
+    let key = |line: &serde_json::Value| {
+        let held = (vectors::value(line).unwrap(), line["expire_at_ms"].as_u64());
+        (vectors::bytes(&line["key_hex"]), held)
+    };
+    vectors::lines(&format!("{server}.rdb.jsonl")).iter().map(key).collect()
+}
+
+fn keys<R: Read>(reader: &mut Reader<R>) -> Result<Keys> {
+    reader.map(|entry| entry.map(|entry| (entry.key, (entry.value, entry.deadline)))).collect()
+}
+
+fn read(file: &[u8]) -> Result<Keys> {
+    keys(&mut Reader::new(file)?)
+}
+
+fn write(keys: &Keys) -> Vec<u8> {
+    let mut writer = Writer::new(Vec::new());
+    for (key, (value, deadline)) in keys {
+        writer.push(key, value, *deadline).unwrap();
+    }
+    writer.finish().unwrap()
+}
+
+/// Every value of the payload vectors: more than the reader or the writer buffers.
+fn many_keys() -> Keys {
+    let values = vectors::lines("dump.jsonl").into_iter().filter_map(|line| vectors::value(&line));
+    let deadline = |index: u64| index.is_multiple_of(3).then_some(4_200_000_000_000 + index);
+    (0..).zip(values).map(|(i, value)| (format!("k{i}").into(), (value, deadline(i)))).collect()
+}
+
+#[test]
+fn files_of_three_servers_are_read_whole() {
+    for (server, libraries) in SERVERS.into_iter().zip([1, 0, 1]) {
+        let mut reader = Reader::open(fixture(&format!("{server}.rdb"))).unwrap();
+        assert_eq!(keys(&mut reader).unwrap(), expected(server));
+        assert_eq!(reader.skipped().function_libraries, libraries);
+        assert_eq!(reader.skipped().warnings().len() as u64, libraries);
+    }
+}
+
+#[test]
+fn every_encoding_is_read_from_a_file_too() {
+    let (mut file, mut held) = (b"REDIS0004".to_vec(), Vec::new());
+    for line in vectors::lines("dump.jsonl") {
+        let Some(value) = vectors::value(&line) else { continue };
+        let payload = vectors::bytes(&line["payload_hex"]);
+        file.extend([payload[0], 1, b'k']);
+        file.extend(&payload[1..payload.len() - 10]);
+        held.push(value);
+    }
+    file.push(0xFF);
+    let read = Reader::new(&file[..]).unwrap().map(|entry| entry.unwrap().value);
+    assert_eq!(read.collect::<Vec<_>>(), held);
+}
+
+#[test]
+fn streams_and_other_databases_stop_the_reading_unless_skipped() {
+    for server in ["redis-6.2.6", "redis-7.0.15", "valkey-9.1.0"] {
+        let open =
+            |skip| Reader::open(fixture(&format!("streams-{server}.rdb"))).unwrap().skipping(skip);
+        let refusal = |skip| keys(&mut open(skip)).unwrap_err().to_string();
+
+        let stream = refusal(Skip::default());
+        assert!(stream.contains("\"events\"") || stream.contains("\"bare\""), "{stream}");
+        assert!(stream.contains("is a stream"), "{stream}");
+        let database = refusal(Skip::default().streams(true));
+        assert!(database.contains("is in database 3"), "{database}");
+
+        let mut reader = open(Skip::default().streams(true).other_databases(true));
+        let kept = keys(&mut reader).unwrap();
+        assert_eq!((kept.len(), reader.skipped().streams, reader.skipped().keys()), (4, 2, 4));
+        assert_eq!(kept[&b"list"[..]].0, List::from_iter(["a", "2", "-70000"]).into());
+        assert!(kept.values().all(|(_, deadline)| deadline.is_none()));
+    }
+}
+
+#[test]
+fn a_key_that_cannot_be_held_is_named_with_the_reason() {
+    for line in vectors::lines("dump.jsonl").iter().filter(|line| line["value"].is_null()) {
+        let payload = vectors::bytes(&line["payload_hex"]);
+        let file = [b"REDIS0012", &payload[..1], b"\x04k\x1b[m", &payload[1..]].concat();
+        let error = read(&file).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert!(error.to_string().starts_with(r#"the key "k\x1b[m" at byte 9 is a"#), "{error}");
+    }
+}
+
+#[test]
+fn any_cut_or_flipped_bit_is_refused_with_an_offset() {
+    let file = fs::read(fixture("redis-8.8.0.rdb")).unwrap();
+    for at in 0..file.len() {
+        let mut flipped = file.clone();
+        flipped[at] ^= 1 << (at % 8);
+        for damaged in [&file[..at], &flipped] {
+            let error = read(damaged).unwrap_err();
+            assert!(error.to_string().contains("byte "), "at {at}: {error}");
+        }
+    }
+}
+
+#[test]
+fn old_and_unchecked_files_are_read() {
+    let one = |deadline| Keys::from([(b"k".into(), (Value::from("v"), deadline))]);
+    assert_eq!(read(b"REDIS0003\xfd\x10\0\0\0\0\x01k\x01v\xff").unwrap(), one(Some(16_000)));
+    assert_eq!(read(b"REDIS0006\0\x01k\x01v\xff\0\0\0\0\0\0\0\0").unwrap(), one(None));
+    assert_eq!(read(b"REDIS0003\x01\x01e\0\0\x01k\x01v\xff").unwrap(), one(None));
+    assert_eq!(read(b"REDIS0003\xf7\x09\x02\x01\x05\x01x\0\0\x01k\x01v\xff").unwrap(), one(None));
+    assert_eq!(read(b"REDIS0003\xff\0\x01k\x01v\xff").unwrap_err().kind(), ErrorKind::Corrupt);
+    assert_eq!(read(b"REDIS0015\xff").unwrap_err().kind(), ErrorKind::Unsupported);
+}
+
+#[test]
+fn what_is_written_reads_back() {
+    let held = many_keys();
+    assert_eq!(read(&write(&held)).unwrap(), held);
+
+    let mut writer = Writer::new(Vec::new());
+    writer.push(b"empty", &List::new().into(), Some(1)).unwrap_err();
+    assert_eq!(writer.finish().unwrap(), write(&Keys::new()));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_real_server_loads_our_file_and_saves_the_same_keys() {
+    let (held, file) = (many_keys(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, write(&held)).unwrap();
+    for checksum in ["yes", "no"] {
+        let server = Setup::new().rdb(file.path()).set("rdbchecksum", checksum).server();
+        assert_eq!(keys(&mut Reader::open(server.save()).unwrap()).unwrap(), held);
+    }
+}
