@@ -9,6 +9,8 @@ mod format;
 pub mod raw;
 mod slot;
 
+#[cfg(feature = "msgpack")]
+pub use codec::MessagePack;
 pub use codec::{Bincode, Codec, CodecId, RawBytes, Text};
 pub use error::{Error, ErrorKind, Result};
 pub use slot::Slot;

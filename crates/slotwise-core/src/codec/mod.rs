@@ -1,9 +1,16 @@
 //! How values become bytes, and come back.
 
 mod bincode;
+mod guard;
 mod id;
+#[cfg(feature = "msgpack")]
+mod msgpack;
 mod plain;
+#[cfg(test)]
+mod tests;
 
+#[cfg(feature = "msgpack")]
+pub use self::msgpack::MessagePack;
 pub use self::{
     bincode::Bincode,
     id::CodecId,
