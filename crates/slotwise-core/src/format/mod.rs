@@ -5,3 +5,4 @@ mod lzf;
 pub mod mapped;
 pub mod payload;
 pub mod rdb;
+pub mod snapshot;

@@ -16,34 +16,60 @@ pub fn write<V>(codec: &impl Codec<V>, value: &V, out: &mut Vec<u8>) -> Result<(
 
 /// The value in a payload. Spare bytes after it are ignored, as real servers ignore them.
 pub fn read<V>(codec: &impl Codec<V>, payload: &[u8]) -> Result<V> {
-    let mut reader = Reader::new(open(payload)?);
+    read_body(codec, open(payload)?)
+}
+
+#[inline]
+pub(super) fn read_body<V>(codec: &impl Codec<V>, body: &[u8]) -> Result<V> {
+    let mut reader = Reader::new(body);
     codec.read_rdb(reader.byte()?, &mut reader)
 }
 
 /// Makes a payload of the type byte and value in `out[start..]`.
 pub fn seal(out: &mut Vec<u8>, start: usize, version: u16) {
     out.extend_from_slice(&version.to_le_bytes());
+    append_checksum(out, start);
+}
+
+pub(super) fn append_checksum(out: &mut Vec<u8>, start: usize) {
     out.extend_from_slice(&crc64(0, &out[start..]).to_le_bytes());
 }
 
 /// Checks a payload's checksum and version, and returns its type byte and value.
 pub fn open(payload: &[u8]) -> Result<&[u8]> {
-    let corrupt = |message| Error::new(ErrorKind::Corrupt, message);
-    let Some((checked @ [body @ .., low, high], checksum)) = payload.split_last_chunk() else {
-        return Err(corrupt("this is too short to be a DUMP payload"));
-    };
+    split_version(split_checksum(payload)?)
+}
+
+/// Checks the checksum that `payload` ends in, and returns what comes before it.
+pub(super) fn split_checksum(payload: &[u8]) -> Result<&[u8]> {
+    let (checked, checksum) = payload.split_last_chunk().ok_or_else(too_short)?;
     if crc64(0, checked) != u64::from_le_bytes(*checksum) {
-        return Err(corrupt(
-            "the payload's checksum is wrong: it is damaged, cut short, or not from DUMP",
-        ));
+        let message = "the payload's checksum is wrong: it is damaged, cut short, or not from DUMP";
+        return Err(Error::new(ErrorKind::Corrupt, message));
     }
-    let version = u16::from_le_bytes([*low, *high]);
-    if !rdb::is_known_version(version) {
-        let message = format!(
-            "the payload has RDB version {version}, and this slotwise reads 1 to 14 and 80: \
-             if a newer server wrote it, upgrade slotwise"
-        );
-        return Err(Error::new(ErrorKind::Unsupported, message));
+    Ok(checked)
+}
+
+/// Checks the RDB version that `bytes` ends in, and returns what comes before it.
+#[inline]
+pub(super) fn split_version(bytes: &[u8]) -> Result<&[u8]> {
+    match bytes.split_last_chunk().map(|(body, version)| (body, u16::from_le_bytes(*version))) {
+        None | Some(([], _)) => Err(too_short()),
+        Some((body, version)) if rdb::is_known_version(version) => Ok(body),
+        Some((_, version)) => Err(unknown_version(version)),
     }
-    Ok(body)
+}
+
+#[cold]
+fn too_short() -> Error {
+    Error::new(ErrorKind::Corrupt, "the payload is too short to have come from DUMP")
+}
+
+#[cold]
+fn unknown_version(version: u16) -> Error {
+    let message = format!(
+        "the payload has RDB version {version}, and this slotwise reads 1 to 14 and 80: \
+         if a newer server wrote it, upgrade slotwise"
+    );
+    Error::new(ErrorKind::Unsupported, message)
 }

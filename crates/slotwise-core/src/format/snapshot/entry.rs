@@ -1,0 +1,120 @@
+//! One entry of a snapshot, written and read.
+
+use crate::{
+    Codec, Result,
+    format::{
+        payload,
+        rdb::{self, Reader},
+    },
+};
+
+const HOTNESS: u8 = 0b011;
+const HAS_DEADLINE: u8 = 0b100;
+
+/// Entries of one slot, on their way into a snapshot.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub(super) entries: u64,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Block {
+    /// Adds an entry, for a file that was begun with this codec's id. An error spoils the block.
+    #[inline]
+    pub fn push<V>(
+        &mut self,
+        codec: &impl Codec<V>,
+        key: &[u8],
+        value: &V,
+        deadline: Option<u64>,
+        hotness: u8,
+    ) -> Result<()> {
+        self.begin_entry(key, deadline, hotness);
+        rdb::write_string_with(&mut self.bytes, |out| {
+            if codec.id().version().is_some() {
+                return codec.encode(value, out);
+            }
+            codec.write_rdb(value, out)?;
+            out.extend_from_slice(&rdb::VERSION.to_le_bytes());
+            Ok(())
+        })
+    }
+
+    /// Writes all of an entry but its value.
+    #[inline]
+    pub(super) fn begin_entry(&mut self, key: &[u8], deadline: Option<u64>, hotness: u8) {
+        self.entries += 1;
+        let hotness = hotness.min(HOTNESS);
+        match deadline {
+            None => self.bytes.push(hotness),
+            Some(deadline) => {
+                self.bytes.push(hotness | HAS_DEADLINE);
+                self.bytes.extend_from_slice(&deadline.to_le_bytes());
+            }
+        }
+        rdb::write_string(&mut self.bytes, key);
+    }
+
+    /// Empties the block, and keeps its memory.
+    pub fn clear(&mut self) {
+        self.entries = 0;
+        self.bytes.clear();
+    }
+}
+
+/// One key of a snapshot, borrowed from the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    /// The key.
+    pub key: &'a [u8],
+    /// When it expires, in Unix milliseconds.
+    pub deadline: Option<u64>,
+    /// How much it was in use, from 0 to 3.
+    pub hotness: u8,
+    /// The header that the file's values share. If there is none, `value` is a payload without
+    /// its checksum; if there is, only the codec's encoding.
+    codec_header: &'a [u8],
+    value: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub(super) fn read(reader: &mut Reader<'a>, codec_header: &'a [u8]) -> Result<Self> {
+        let flags = reader.byte()?;
+        let deadline = match flags & !HOTNESS {
+            0 => None,
+            HAS_DEADLINE => Some(u64::from_le_bytes(reader.array()?)),
+            _ => return Err(reader.corrupt("an entry has unknown flags")),
+        };
+        let (key, value) = (reader.plain_string()?, reader.plain_string()?);
+        if codec_header.is_empty() {
+            payload::split_version(value)?;
+        }
+        Ok(Self { key, deadline, hotness: flags & HOTNESS, codec_header, value })
+    }
+
+    /// The value, for a codec that [`Snapshot::check_codec`](super::Snapshot::check_codec) passed.
+    #[inline]
+    pub fn decode<V>(&self, codec: &impl Codec<V>) -> Result<V> {
+        if self.codec_header.is_empty() {
+            payload::read_body(codec, payload::split_version(self.value)?)
+        } else {
+            codec.decode(self.value)
+        }
+    }
+
+    /// Appends the value as a DUMP payload.
+    pub fn write_payload(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        if self.codec_header.is_empty() {
+            out.extend_from_slice(self.value);
+            payload::append_checksum(out, start);
+        } else {
+            out.push(rdb::STRING);
+            rdb::write_length(out, (self.codec_header.len() + self.value.len()) as u64);
+            out.extend_from_slice(self.codec_header);
+            out.extend_from_slice(self.value);
+            payload::seal(out, start, rdb::VERSION);
+        }
+    }
+}
