@@ -39,6 +39,16 @@ pub enum ErrorKind {
     Codec,
     /// Reading or writing failed. The [source](error::Error::source) is the [`io::Error`].
     Io,
+    /// A server could not be reached, or could not serve, in time. The call had no effect.
+    Unreachable,
+    /// A write was sent to a server and no answer came. It may have run, and was not repeated.
+    OutcomeUnknown,
+    /// A server refused the login, or does not allow this user the call.
+    Denied,
+    /// A server is at its memory limit, and does not evict.
+    ServerFull,
+    /// A server refused the call for another reason, which the message quotes.
+    Refused,
 }
 
 impl Error {

@@ -2,8 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+mod glob;
 mod quoted;
 pub mod rdb;
+#[cfg(feature = "remote")]
+pub mod remote;
 mod value;
 
 pub use rdb::Rdb;

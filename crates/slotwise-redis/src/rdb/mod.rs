@@ -18,6 +18,7 @@
 mod codec;
 mod decode;
 mod extent;
+mod open_file;
 mod packed;
 mod reader;
 mod window;
@@ -26,6 +27,13 @@ mod writer;
 pub use codec::Rdb;
 pub use reader::{Entry, Reader, Skip, Skipped};
 pub use writer::Writer;
+
+/// What the `slotwise` program needs of this module. None of it is promised to apps.
+#[doc(hidden)]
+pub mod raw {
+    pub use super::open_file::{OpenFile, RdbFile};
+    pub use crate::{glob::matches, quoted::Quoted};
+}
 
 /// The byte that says how a value is laid out.
 mod types {

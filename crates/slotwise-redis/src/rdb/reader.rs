@@ -1,6 +1,10 @@
 //! Reads an RDB file key by key.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 use slotwise_core::{
     Error, ErrorKind, Result,
@@ -103,19 +107,25 @@ pub struct Reader<R> {
 impl Reader<File> {
     /// Opens the file at `path`, and reads its header.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let file = File::open(path).map_err(|source| {
-            let message = format!("cannot read {}: {source}", path.display());
-            Error::with_source(ErrorKind::Io, message, source)
-        })?;
-        Self::from_file(file)
+        Self::from_file(open_regular(path.as_ref())?)
     }
 
-    /// Reads the header of an open file, which must be at its start.
-    pub fn from_file(file: File) -> Result<Self> {
-        let metadata = file.metadata()?;
-        Self::start(Window::new(file, metadata.is_file().then_some(metadata.len())))
+    pub(super) fn from_file(file: File) -> Result<Self> {
+        let size = file.metadata()?.len();
+        Self::start(Window::new(file, Some(size)))
     }
+}
+
+pub(super) fn open_regular(path: &Path) -> Result<File> {
+    // Asked first, because opening a pipe would wait for its writer.
+    let opened = path.metadata().and_then(|metadata| match metadata.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
+    });
+    opened.map_err(|source| {
+        let message = format!("cannot read {}: {source}", path.display());
+        Error::with_source(ErrorKind::Io, message, source)
+    })
 }
 
 impl<R: Read> Reader<R> {

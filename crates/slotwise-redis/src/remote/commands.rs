@@ -1,0 +1,49 @@
+//! Commands, packed for the wire.
+
+use std::ops::Range;
+
+use redis::{Cmd, ToRedisArgs};
+use slotwise_core::Slot;
+
+const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
+
+/// Commands to be sent together.
+#[derive(Default)]
+pub struct Commands {
+    bytes: Vec<u8>,
+    spans: Vec<(Slot, Range<usize>)>,
+    scratch: Cmd,
+    /// Whether they change anything, and so must never be sent twice unless refused.
+    pub writes: bool,
+}
+
+impl Commands {
+    pub fn writing() -> Self {
+        Self { writes: true, ..Self::default() }
+    }
+
+    /// Adds a command for the owner of `slot`.
+    pub fn push(&mut self, slot: Slot, command: impl ToRedisArgs) -> &mut Self {
+        let start = self.bytes.len();
+        self.scratch.clear();
+        self.scratch.arg(command).write_packed_command(&mut self.bytes);
+        self.spans.push((slot, start..self.bytes.len()));
+        self
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn slot(&self, index: usize) -> Slot {
+        self.spans[index].0
+    }
+
+    /// Appends one command to `out`, behind ASKING if it follows an ASK.
+    pub fn pack(&self, index: usize, asking: bool, out: &mut Vec<u8>) {
+        if asking {
+            out.extend_from_slice(ASKING);
+        }
+        out.extend_from_slice(&self.bytes[self.spans[index].1.clone()]);
+    }
+}

@@ -1,0 +1,111 @@
+//! What a failure means for the caller, and how long to go on trying.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use redis::{FromRedisValue, RedisError, ServerError, Value};
+use slotwise_core::{Error, ErrorKind, Result};
+
+use super::node::Node;
+
+pub fn of_connecting(node: &Node, error: &RedisError) -> Error {
+    match error.kind() {
+        // The server's words are left out: one that does not know AUTH quotes the password back.
+        redis::ErrorKind::AuthenticationFailed => {
+            Error::new(ErrorKind::Denied, format!("{node} refused the user name or password"))
+        }
+        redis::ErrorKind::Server(_) => {
+            Error::new(ErrorKind::Refused, format!("{node} refused the connection: {error}"))
+        }
+        _ => Error::new(
+            ErrorKind::Unreachable,
+            format!("cannot connect to {node}: {}", cause(error)),
+        ),
+    }
+}
+
+pub fn of_connection(node: &Node, error: &RedisError) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("lost the connection to {node}: {}", cause(error)))
+}
+
+fn cause(error: &RedisError) -> String {
+    match error.kind() {
+        _ if error.is_timeout() => "it did not answer within the timeout".into(),
+        // The parser's message quotes what it received.
+        redis::ErrorKind::Parse => "it does not answer as Redis does".into(),
+        _ => error.to_string(),
+    }
+}
+
+/// The error of a write that was sent on the connection that `lost` describes.
+pub fn unknown_outcome(lost: &Error) -> Error {
+    let message = format!("{lost}. The write may or may not have run, and was not repeated");
+    Error::new(ErrorKind::OutcomeUnknown, message)
+}
+
+/// A refusal. The command has not run, and [`ErrorKind::Unreachable`] marks one that may pass.
+pub fn of_refusal(node: &Node, refusal: &ServerError) -> Error {
+    let (kind, what) = match refusal.code() {
+        "MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "MASTERDOWN" | "LOADING" | "BUSY"
+        | "READONLY" => (ErrorKind::Unreachable, "cannot serve the call now"),
+        "NOAUTH" => (ErrorKind::Denied, "needs a password"),
+        "NOPERM" | "WRONGPASS" | "DENIED" => (ErrorKind::Denied, "does not allow this"),
+        "OOM" => (ErrorKind::ServerFull, "is full: raise its maxmemory or let it evict"),
+        "BUSYKEY" => (ErrorKind::KeyExists, "has the key already"),
+        "CROSSSLOT" => (ErrorKind::CrossSlot, "keeps these keys in different slots"),
+        _ => (ErrorKind::Refused, "refused the call"),
+    };
+    let words = format!("{} {}", refusal.code(), refusal.details().unwrap_or_default());
+    Error::new(kind, format!("{node} {what} ({})", words.replace(char::is_control, " ").trim()))
+}
+
+/// The reply, unless it is a refusal.
+pub fn accepted(node: &Node, reply: Value) -> Result<Value> {
+    match reply {
+        Value::ServerError(refusal) => Err(of_refusal(node, &refusal)),
+        reply => Ok(reply),
+    }
+}
+
+pub fn may_pass(error: &Error) -> bool {
+    error.kind() == ErrorKind::Unreachable
+}
+
+/// Converts a reply that is not a refusal.
+pub fn understand<T: FromRedisValue>(reply: Value) -> Result<T> {
+    redis::from_redis_value(reply).map_err(|_| unexpected())
+}
+
+pub fn unexpected() -> Error {
+    Error::new(ErrorKind::Corrupt, "a server's reply does not have the form that Redis gives it")
+}
+
+/// Paces the tries of one call.
+#[derive(Debug)]
+pub struct Patience {
+    limit: Duration,
+    first_failure: Option<Instant>,
+    tries: u32,
+}
+
+impl Patience {
+    /// A redirect, or a connection that was closed, usually works at once.
+    const FREE_TRIES: u32 = 2;
+    const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+    pub fn new(limit: Duration) -> Self {
+        Self { limit, first_failure: None, tries: 0 }
+    }
+
+    /// Waits before the next try, or says that there is none.
+    pub fn try_again(&mut self) -> bool {
+        let waited = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        self.tries += 1;
+        let Some(paid) = self.tries.checked_sub(Self::FREE_TRIES + 1) else { return true };
+        let pause = Duration::from_millis(1 << paid.min(10)).min(Self::LONGEST_PAUSE);
+        thread::sleep(pause.min(self.limit.saturating_sub(waited)));
+        waited < self.limit
+    }
+}

@@ -1,0 +1,223 @@
+//! Where the servers are, and how to talk to them.
+
+use std::{fmt, time::Duration};
+
+use redis::{
+    Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion,
+    TlsCertificates, io::tcp::TcpSettings,
+};
+use rustls::crypto::{CryptoProvider, ring};
+use slotwise_core::{Error, ErrorKind, Result};
+
+/// How to reach a real Valkey or Redis: a cluster, or a standalone server.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use slotwise_redis::remote::Options;
+/// let options = Options::new("rediss://app:secret@cache-1.internal:6379")
+///     .seed("rediss://cache-2.internal:6379")
+///     .timeout(Duration::from_millis(500));
+/// assert!(!format!("{options:?}").contains("secret"));
+/// ```
+#[derive(Clone)]
+pub struct Options {
+    urls: Vec<String>,
+    user: Option<String>,
+    password: Option<String>,
+    certificates: TlsCertificates,
+    pub(super) timeout: Duration,
+    pub(super) retry_for: Duration,
+}
+
+impl Options {
+    /// Starts from a URL: `redis://[[user]:password@]host[:port]`, or `rediss://` for TLS.
+    /// `valkey://` and `valkeys://` mean the same.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self {
+            urls: vec![url.into()],
+            user: None,
+            password: None,
+            certificates: TlsCertificates { client_tls: None, root_cert: None },
+            timeout: Duration::from_secs(5),
+            retry_for: Duration::from_secs(10),
+        }
+    }
+
+    /// Adds another node of the same cluster, to ask when the earlier ones do not answer.
+    /// Without a login of its own, it uses that of the first URL.
+    pub fn seed(mut self, url: impl Into<String>) -> Self {
+        self.urls.push(url.into());
+        self
+    }
+
+    /// Logs in as this ACL user, whatever the URLs say.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// Logs in with this password, whatever the URLs say. It needs no escaping.
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(password.into()), ..self }
+    }
+
+    /// Trusts the certificate authorities in this PEM text instead of the system's.
+    pub fn certificate_authority(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.certificates.root_cert = Some(pem.into());
+        self
+    }
+
+    /// Presents this PEM certificate chain and private key to servers that ask for one.
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
+        let (client_cert, client_key) = (chain.into(), key.into());
+        self.certificates.client_tls = Some(ClientTlsConfig { client_cert, client_key });
+        self
+    }
+
+    /// How long to wait for a connection, or for a server that has gone silent. 5 s by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// How long a call goes on trying after its first failure, as it must through a failover.
+    /// 10 s by default. A write that may have run is never tried again.
+    pub fn retry_for(self, retry_for: Duration) -> Self {
+        Self { retry_for, ..self }
+    }
+
+    /// The seeds, each with its login and certificates.
+    pub(super) fn seeds(&self) -> Result<Vec<ConnectionInfo>> {
+        if self.timeout.is_zero() {
+            return Err(invalid("the timeout must be more than zero"));
+        }
+        let parsed = self.urls.iter().map(|url| parse(url)).collect::<Result<Vec<_>>>()?;
+        parsed.iter().map(|seed| self.complete(seed, &parsed[0])).collect()
+    }
+
+    fn complete(&self, seed: &ConnectionInfo, first: &ConnectionInfo) -> Result<ConnectionInfo> {
+        if uses_tls(seed) != uses_tls(first) {
+            return Err(invalid("the seeds mix redis:// and rediss://: use one for all"));
+        }
+        let own = seed.redis_settings();
+        let has_login = own.username().is_some() || own.password().is_some();
+        let mut login = if has_login { own } else { first.redis_settings() }.clone();
+        if let Some(user) = &self.user {
+            login = login.set_username(user);
+        }
+        // Without any password the user's name is not sent, and calls would run as `default`.
+        if let Some(password) = self
+            .password
+            .as_deref()
+            .or_else(|| (login.username().is_some() && login.password().is_none()).then_some(""))
+        {
+            login = login.set_password(password);
+        }
+        let login = login
+            .set_protocol(ProtocolVersion::RESP2)
+            .set_lib_name("slotwise", env!("CARGO_PKG_VERSION"));
+        let tcp = TcpSettings::default().set_nodelay(true);
+        self.secure(seed.clone().set_redis_settings(login).set_tcp_settings(tcp))
+    }
+
+    fn secure(&self, seed: ConnectionInfo) -> Result<ConnectionInfo> {
+        let TlsCertificates { client_tls, root_cert } = &self.certificates;
+        if !uses_tls(&seed) {
+            return match (client_tls, root_cert) {
+                (None, None) => Ok(seed),
+                _ => Err(invalid("certificates need a rediss:// URL: redis:// is not encrypted")),
+            };
+        }
+        // rustls panics if an app links two providers and has chosen neither.
+        #[allow(deprecated, reason = "ring builds anywhere, and an app can install another first")]
+        if CryptoProvider::get_default().is_none() {
+            let _lost_a_race = ring::default_provider().install_default();
+        }
+        // The cause is left out because it can quote a line of the private key.
+        let client = Client::build_with_tls(seed, self.certificates.clone())
+            .map_err(|_| invalid("a certificate or private key is not valid PEM"))?;
+        Ok(client.get_connection_info().clone())
+    }
+}
+
+/// No error quotes the URL, since any part of a malformed one may be the password.
+fn parse(url: &str) -> Result<ConnectionInfo> {
+    let url = url.trim();
+    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let after_host = after_scheme.find(['/', '?', '#']).map_or("", |at| &after_scheme[at..]);
+    if after_host.contains('@') {
+        return Err(invalid("in a URL's password, write / as %2F, ? as %3F and # as %23"));
+    }
+    match url.into_connection_info() {
+        Ok(seed) if !matches!(seed.addr(), ConnectionAddr::Unix(_)) => Ok(seed),
+        _ => Err(invalid(
+            "a server's URL must look like redis://[[user]:password@]host[:port][/database], \
+             with rediss:// for TLS",
+        )),
+    }
+}
+
+fn uses_tls(seed: &ConnectionInfo) -> bool {
+    matches!(seed.addr(), ConnectionAddr::TcpTls { .. })
+}
+
+fn invalid(message: &str) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+impl<Url: Into<String>> From<Url> for Options {
+    fn from(url: Url) -> Self {
+        Self::new(url)
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = |url: &String| parse(url).map(|seed| seed.addr().to_string()).ok();
+        f.debug_struct("Options")
+            .field("seeds", &self.urls.iter().filter_map(address).collect::<Vec<_>>())
+            .field("timeout", &self.timeout)
+            .field("retry_for", &self.retry_for)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_url_is_refused_without_being_quoted() {
+        let urls = [
+            "redis://user:6379#hunter2@host",
+            "redis://user:1/hunter2@host",
+            "redis://:hunter2@",
+            "http://:hunter2@host",
+            "redis://host?protocol=hunter2",
+            "hunter2",
+        ];
+        for options in urls.map(Options::new) {
+            let error = options.seeds().unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+            assert!(!format!("{error:?} {options:?}").contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_seed_without_a_login_uses_the_first_one() {
+        let options =
+            Options::new("redis://app:p%2Fw@a\r\n").seed("valkey://b").seed("redis://u@c");
+        let seeds = options.seeds().unwrap();
+        let logins = seeds.iter().map(ConnectionInfo::redis_settings);
+        let logins: Vec<_> = logins.filter_map(|l| l.username().zip(l.password())).collect();
+        assert_eq!(logins, [("app", "p/w"), ("app", "p/w"), ("u", "")]);
+    }
+
+    #[test]
+    fn a_secret_is_never_sent_in_the_clear_by_mistake() {
+        assert!(Options::new("rediss://:pw@a").seed("redis://b").seeds().is_err());
+        assert!(Options::new("redis://:pw@a").certificate_authority("pem").seeds().is_err());
+    }
+}
