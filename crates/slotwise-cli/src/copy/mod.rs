@@ -1,0 +1,138 @@
+//! `slotwise copy`.
+
+mod file_target;
+mod place;
+mod record;
+mod server_target;
+mod source;
+mod tally;
+
+use std::{ffi::OsString, mem, process::ExitCode};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use slotwise_core::Result;
+
+use self::{
+    file_target::{FileTarget, Format},
+    place::{Place, ServerArgs},
+    record::Record,
+    server_target::ServerTarget,
+    source::Source,
+    tally::Tally,
+};
+use crate::data_file::SkipArgs;
+
+/// A batch ends at either of these.
+const BATCH_KEYS: usize = 4096;
+const BATCH_BYTES: usize = 1 << 20;
+
+/// Copy keys between files and servers
+///
+/// FROM and TO are each an RDB file, a snapshot, or the redis:// or rediss:// URL of a standalone
+/// server or of any node of a cluster. To keep a password off the command line, set
+/// SLOTWISE_FROM_PASSWORD or SLOTWISE_TO_PASSWORD.
+///
+/// Exits with 0 if every key arrived, 1 if some were left behind, and 2 if the copy stopped.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A file or a URL to read
+    from: OsString,
+    /// A file or a URL to write
+    to: OsString,
+    /// Copy only the keys that match this glob pattern, as in SCAN
+    #[arg(long = "match", visible_alias = "pattern", value_name = "PATTERN", default_value = "*")]
+    pattern: OsString,
+    /// Replace keys that exist on the server, or a file that exists
+    #[arg(long, visible_alias = "replace")]
+    overwrite: bool,
+    /// Read everything and report what would happen, but write nothing
+    #[arg(long, conflicts_with = "verify")]
+    dry_run: bool,
+    /// Afterwards, read the copy back and compare it
+    #[arg(long)]
+    verify: bool,
+    /// The format of the file to write [default: rdb if its name ends in .rdb, else snapshot]
+    #[arg(long)]
+    format: Option<Format>,
+    #[command(flatten)]
+    skip: SkipArgs,
+    /// Another node of the source cluster, to ask if FROM is down
+    #[arg(long, value_name = "URL")]
+    from_seed: Vec<String>,
+    /// Another node of the target cluster, to ask if TO is down
+    #[arg(long, value_name = "URL")]
+    to_seed: Vec<String>,
+    #[command(flatten)]
+    servers: ServerArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let from = args.servers.place(&args.from, &args.from_seed, "SLOTWISE_FROM_PASSWORD")?;
+    let to = args.servers.place(&args.to, &args.to_seed, "SLOTWISE_TO_PASSWORD")?;
+    let mut tally = Tally::new(args.dry_run);
+    let copied = copy(args, from, to, &mut tally);
+    // After a failure too, since a server keeps what it was given.
+    if copied.is_ok() || tally.has_counted() {
+        tally.print()?;
+    }
+    copied.map(|()| ExitCode::from(u8::from(tally.left_behind() > 0)))
+}
+
+fn copy(args: &Args, from: Place, to: Place, tally: &mut Tally) -> Result<()> {
+    let open_source = || Source::open(from, args.skip, args.pattern.as_encoded_bytes());
+    match to {
+        Place::Servers(servers) => {
+            let (target, source) = (ServerTarget::new(servers, args.overwrite), open_source()?);
+            tally.expired = in_batches(&source, "copying", |batch| match args.dry_run {
+                true => target.rehearse(batch, tally),
+                false => target.write(batch, tally),
+            })?;
+            tally.skipped = source.skipped_keys();
+            if args.verify {
+                in_batches(&source, "verifying", |batch| target.verify(batch, tally))?;
+            }
+        }
+        Place::File(path) => {
+            let mut target = FileTarget::create(&path, args.format, args.overwrite, args.dry_run)?;
+            let (source, mut written) = (open_source()?, Tally::new(args.dry_run));
+            written.expired =
+                in_batches(&source, "copying", |batch| target.write(batch, &mut written))?;
+            written.skipped = source.skipped_keys();
+            // Nothing has been copied until the file is in its place.
+            let digest = target.commit()?;
+            *tally = written;
+            if args.verify {
+                tally.verified = Some(file_target::verify(&path, digest)?);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Passes the source's keys to `take`, under a progress bar. Returns how many had expired.
+fn in_batches(
+    source: &Source,
+    doing: &'static str,
+    mut take: impl FnMut(&[Record]) -> Result<()>,
+) -> Result<u64> {
+    let style = "{msg} {wide_bar} {human_pos}/{human_len} keys, {eta} left";
+    let bar = ProgressBar::new(source.key_count())
+        .with_style(ProgressStyle::with_template(style).expect("the template is valid"))
+        .with_message(doing)
+        .with_finish(ProgressFinish::AndClear);
+    let (mut batch, mut bytes, mut expired) = (Vec::new(), 0, 0);
+    source.read(&bar, |record| {
+        if record.has_expired() {
+            expired += 1;
+            return Ok(());
+        }
+        bytes += record.key.len() + record.stored.payload.len();
+        batch.push(record);
+        if batch.len() < BATCH_KEYS && bytes < BATCH_BYTES {
+            return Ok(());
+        }
+        bytes = 0;
+        take(&mem::take(&mut batch))
+    })?;
+    take(&batch).map(|()| expired)
+}

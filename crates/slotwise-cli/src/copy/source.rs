@@ -1,0 +1,135 @@
+//! Where the keys come from.
+
+use std::{hash::BuildHasher, mem};
+
+use foldhash::{HashSet, quality::RandomState};
+use indicatif::ProgressBar;
+use slotwise_core::Result;
+use slotwise_redis::{rdb::raw::matches, remote::raw::Servers};
+
+use super::{place::Place, record::Record};
+use crate::data_file::{self, DataFile, SkipArgs};
+
+/// How many values to ask a server for at once. It holds their replies until they are read.
+const READ_AT_ONCE: usize = 1024;
+
+pub struct Source {
+    from: From,
+    pattern: Vec<u8>,
+    key_count: u64,
+    skipped_keys: u64,
+}
+
+enum From {
+    File(DataFile),
+    Servers(Box<Servers>),
+}
+
+impl Source {
+    /// Reads a file to its end first, so that nothing is copied from a damaged one.
+    pub fn open(place: Place, skip: SkipArgs, pattern: &[u8]) -> Result<Self> {
+        let (from, key_count, skipped_keys) = match place {
+            Place::File(path) => {
+                let (file, mut count) = (DataFile::open(&path, skip)?, 0);
+                let about = file.read(|_| {
+                    count += 1;
+                    Ok(())
+                })?;
+                data_file::warn_of(&about.skipped);
+                (From::File(file), count, about.skipped.keys())
+            }
+            Place::Servers(servers) => {
+                // The count only scales the progress bar, and a user may not be allowed it.
+                let count = servers.key_count().unwrap_or(0);
+                (From::Servers(servers), count, 0)
+            }
+        };
+        Ok(Self { from, pattern: pattern.into(), key_count, skipped_keys })
+    }
+
+    pub fn key_count(&self) -> u64 {
+        self.key_count
+    }
+
+    pub fn skipped_keys(&self) -> u64 {
+        self.skipped_keys
+    }
+
+    /// Calls `take` once with each key that matches.
+    pub fn read(
+        &self,
+        bar: &ProgressBar,
+        mut take: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        match &self.from {
+            From::Servers(servers) => self.read_servers(servers, bar, take),
+            From::File(file) => file
+                .read(|entry| {
+                    bar.inc(1);
+                    let wanted = matches(&self.pattern, &entry.key);
+                    if wanted { take(Record::from_file(entry)?) } else { Ok(()) }
+                })
+                .map(drop),
+        }
+    }
+
+    fn read_servers(
+        &self,
+        servers: &Servers,
+        bar: &ProgressBar,
+        mut take: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let (mut next, mut recent) = (Some(0), RecentKeys::default());
+        while let Some(cursor) = next {
+            let mut page = servers.list(cursor, &|_| true, &self.pattern)?;
+            bar.inc(page.keys.len() as u64);
+            page.keys.retain(|key| {
+                matches(&self.pattern, key) && (servers.is_cluster() || recent.is_new(key))
+            });
+            for keys in page.keys.chunks(READ_AT_ONCE) {
+                servers.read(keys, |index, stored| match stored? {
+                    Some(stored) => take(Record::from_server(keys[index].clone(), stored)?),
+                    None => Ok(()),
+                })?;
+            }
+            next = page.next;
+        }
+        Ok(())
+    }
+}
+
+/// Catches the keys that SCAN repeats, since a server refuses an RDB file that has a key twice.
+///
+/// SCAN repeats keys when the table shrinks, and only from the buckets just behind its cursor:
+/// as many as the factor it shrank by. So the latest keys are enough to remember.
+#[derive(Default)]
+struct RecentKeys {
+    hashers: [RandomState; 2],
+    newer: HashSet<[u64; 2]>,
+    older: HashSet<[u64; 2]>,
+}
+
+impl RecentKeys {
+    const REMEMBERED: usize = 100_000;
+
+    fn is_new(&mut self, key: &[u8]) -> bool {
+        if self.newer.len() == Self::REMEMBERED {
+            self.older = mem::take(&mut self.newer);
+        }
+        let fingerprint = self.hashers.each_ref().map(|hasher| hasher.hash_one(key));
+        !self.older.contains(&fingerprint) && self.newer.insert(fingerprint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeat_is_caught_across_a_change_of_generation() {
+        let mut recent = RecentKeys::default();
+        let mut is_new = |number: usize| recent.is_new(&number.to_le_bytes());
+        assert!((0..RecentKeys::REMEMBERED + 5).all(&mut is_new));
+        assert!(!is_new(RecentKeys::REMEMBERED - 5) && !is_new(RecentKeys::REMEMBERED + 1));
+    }
+}

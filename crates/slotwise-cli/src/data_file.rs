@@ -1,0 +1,106 @@
+//! An RDB file or a snapshot, read key by key.
+
+use std::path::{Path, PathBuf};
+
+use slotwise_core::{
+    Error, ErrorKind, Result,
+    raw::{payload, snapshot::Snapshot},
+};
+use slotwise_redis::{
+    Rdb, Value,
+    rdb::{Skip, Skipped, raw::OpenFile},
+};
+
+/// The flags of every command that reads an RDB file.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct SkipArgs {
+    /// In an RDB file, count streams and step over them instead of stopping
+    #[arg(long)]
+    skip_streams: bool,
+    /// In an RDB file, do the same for the keys of databases other than 0
+    #[arg(long)]
+    skip_other_databases: bool,
+}
+
+impl From<SkipArgs> for Skip {
+    fn from(args: SkipArgs) -> Self {
+        Self::default().streams(args.skip_streams).other_databases(args.skip_other_databases)
+    }
+}
+
+pub struct Entry {
+    pub key: Vec<u8>,
+    pub value: Value,
+    pub deadline: Option<u64>,
+    pub hotness: u8,
+    /// The size of the key and the value in their stored form.
+    pub bytes: u64,
+}
+
+/// What a file says besides its keys.
+pub struct About {
+    pub format: String,
+    pub skipped: Skipped,
+}
+
+/// An open file, which stays the same one if another is renamed over it.
+pub struct DataFile {
+    path: PathBuf,
+    file: OpenFile,
+    skip: Skip,
+}
+
+impl DataFile {
+    pub fn open(path: &Path, skip: SkipArgs) -> Result<Self> {
+        if path.to_string_lossy().contains("://") {
+            let message = "this takes a file, not a URL: `slotwise copy URL FILE` makes one";
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok(Self { path: path.into(), file: OpenFile::open(path)?, skip: skip.into() })
+    }
+
+    /// Calls `visit` with each key. Only an `Ok` at the end shows that the file is sound.
+    pub fn read(&self, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<About> {
+        let in_file =
+            |error: Error| Error::new(error.kind(), format!("{}: {error}", self.path.display()));
+        match &self.file {
+            OpenFile::Rdb(file) => {
+                let mut reader = file.reader(self.skip).map_err(in_file)?;
+                for entry in &mut reader {
+                    let entry = entry.map_err(in_file)?;
+                    let (deadline, bytes) = (entry.deadline, entry.stored_bytes);
+                    visit(Entry {
+                        key: entry.key,
+                        value: entry.value,
+                        deadline,
+                        hotness: 0,
+                        bytes,
+                    })?;
+                }
+                let format = format!("RDB version {}", reader.version());
+                Ok(About { format, skipped: reader.skipped().clone() })
+            }
+            OpenFile::Snapshot(bytes) => {
+                let (snapshot, mut dump) = (Snapshot::verify(bytes).map_err(in_file)?, Vec::new());
+                for entry in snapshot.entries() {
+                    dump.clear();
+                    entry.write_payload(&mut dump);
+                    visit(Entry {
+                        key: entry.key.into(),
+                        value: payload::read(&Rdb, &dump).map_err(in_file)?,
+                        deadline: entry.deadline,
+                        hotness: entry.hotness,
+                        bytes: (entry.key.len() + payload::open(&dump)?.len()) as u64,
+                    })?;
+                }
+                let codec = snapshot.codec().map(|codec| format!(" of {codec}"));
+                let format = format!("snapshot{}", codec.unwrap_or_default());
+                Ok(About { format, skipped: Skipped::default() })
+            }
+        }
+    }
+}
+
+pub fn warn_of(skipped: &Skipped) {
+    skipped.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+}

@@ -1,0 +1,5 @@
+//! Runs the `slotwise` program as a user does.
+
+mod copy;
+mod inspect;
+mod program;
