@@ -88,7 +88,7 @@ impl DataFile {
                     visit(Entry {
                         key: entry.key.into(),
                         value: payload::read(&Rdb, &dump).map_err(in_file)?,
-                        deadline: entry.deadline,
+                        deadline: entry.times.expires_at(),
                         hotness: entry.hotness,
                         bytes: (entry.key.len() + payload::open(&dump)?.len()) as u64,
                     })?;

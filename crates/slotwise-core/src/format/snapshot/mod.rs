@@ -11,7 +11,7 @@ mod tests;
 mod writer;
 
 pub use self::{
-    entry::{Block, Entry},
+    entry::{Block, Entry, Times},
     reader::Snapshot,
     writer::{PayloadWriter, Writer},
 };

@@ -6,16 +6,19 @@ use crate::{
     format::{crc64::crc64, payload},
 };
 
+const NONE: Times = Times { deadline: None, idle_deadline: None, refresh_at: None };
+const ALL: Times = Times { deadline: Some(5000), idle_deadline: Some(40), refresh_at: Some(300) };
+
 /// Two entries in slot 12182 and, in a second block, one in slot 5061.
 fn small_file() -> Vec<u8> {
     let codec = Bincode::version(3);
     let mut writer = Writer::new(Vec::new(), Codec::<u64>::id(&codec));
     let mut block = Block::default();
-    block.push(&codec, b"foo", &1_u64, None, 3).unwrap();
-    block.push(&codec, b"{foo}2", &300_u64, Some(5000), 0).unwrap();
+    block.push(&codec, b"foo", &1_u64, NONE, 3).unwrap();
+    block.push(&codec, b"{foo}2", &300_u64, ALL, 0).unwrap();
     writer.write_block(Slot::of("foo"), &block).unwrap();
     block.clear();
-    block.push(&codec, b"bar", &2_u64, None, 1).unwrap();
+    block.push(&codec, b"bar", &2_u64, NONE, 1).unwrap();
     writer.write_block(Slot::of("bar"), &block).unwrap();
     writer.finish().unwrap().0
 }
@@ -35,10 +38,10 @@ fn entries_come_back_with_their_deadlines_and_as_payloads() {
         entry.write_payload(&mut dumped);
         let value: u64 = entry.decode(&codec).unwrap();
         assert_eq!(payload::read::<u64>(&codec, &dumped).unwrap(), value);
-        found.push((entry.key, value, entry.deadline, entry.hotness));
+        found.push((entry.key, value, entry.times, entry.hotness));
     }
     let foo = &b"foo"[..];
-    assert_eq!(found, [(foo, 1, None, 3), (b"{foo}2", 300, Some(5000), 0), (b"bar", 2, None, 1)]);
+    assert_eq!(found, [(foo, 1, NONE, 3), (b"{foo}2", 300, ALL, 0), (b"bar", 2, NONE, 1)]);
     assert_eq!((snapshot.count(), snapshot.count_in(Slot::of("foo"))), (3, 2));
 }
 
@@ -100,7 +103,7 @@ fn a_sound_checksum_does_not_excuse_an_unsound_file() {
         (block + 4, 0x80, "bytes should follow"),
         (block + 5, 0x83, "unknown flags"),
         (block + 7, b'g', "a key of another slot"),
-        (block + 28, 2, "longer than its entries"),
+        (block + 44, 2, "longer than its entries"),
         (index + 2, 24, "the index does not match"),
         (file.len() - 17, 1, "past its end"),
     ];

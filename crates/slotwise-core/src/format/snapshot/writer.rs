@@ -2,7 +2,7 @@
 
 use std::{io::Write, mem};
 
-use super::{Block, END, Index, MAGIC, VERSION};
+use super::{Block, END, Index, MAGIC, Times, VERSION};
 use crate::{
     CodecId, Result, Slot,
     format::{crc64::crc64, payload, rdb},
@@ -116,7 +116,7 @@ impl<W: Write> PayloadWriter<W> {
         payload::split_version(value)?;
         let block = &mut self.blocks[usize::from(Slot::of(key).index())];
         let before = block.bytes.len();
-        block.begin_entry(key, deadline, hotness);
+        block.begin_entry(key, Times { deadline, ..Times::default() }, hotness);
         rdb::write_string(&mut block.bytes, value);
         self.held += block.bytes.len() - before;
         if self.held >= SORTED_AT_ONCE { self.write_blocks() } else { Ok(()) }
