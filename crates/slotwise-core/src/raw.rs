@@ -2,3 +2,18 @@
 
 pub use crate::codec::{read_redis_string, write_redis_string};
 pub use crate::format::{crc64::crc64, mapped::MappedFile, payload, rdb, snapshot};
+pub use crate::key::{HashedKey, HashedTag, bytes_of, quoted};
+pub use crate::ops::{Keyspace, Target};
+pub use crate::slot::{hash_tag, portable::slot_of as portable_slot_of};
+pub use crate::store::{
+    Contents, Edit, Effect, Family, Journal, Options, Prepared, Room, Shortfall, SlotReader,
+    SlotWriter, Store, Taken, Usage,
+};
+pub use crate::table::{Entry, Meta, Page};
+pub use crate::ticket::Ticket;
+pub use crate::time::{Lifetime, Timestamp};
+
+/// The calls of a cache, for any [`Keyspace`].
+pub mod ops {
+    pub use crate::ops::*;
+}

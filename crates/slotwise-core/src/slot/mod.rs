@@ -1,8 +1,12 @@
 //! Which of the 16384 slots a key belongs to.
 
+#[cfg(target_arch = "x86_64")]
+mod clmul;
+pub(crate) mod portable;
+
 use std::fmt;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Key, KeyBuf, Result, key::bytes_of};
 
 /// One of the 16384 hash slots, numbered as in Redis Cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,7 +16,10 @@ impl Slot {
     /// How many slots there are.
     pub const COUNT: usize = 16384;
 
-    /// The slot with this number, or an error from 16384 up.
+    /// The slot with this number.
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidArgument`] from 16384 up.
     pub fn new(index: u16) -> Result<Self> {
         if usize::from(index) < Self::COUNT {
             Ok(Self(index))
@@ -22,14 +29,31 @@ impl Slot {
         }
     }
 
-    /// The slot of a key.
-    pub fn of(key: impl AsRef<[u8]>) -> Self {
-        let key = key.as_ref();
-        let hashed = hash_tag(key).unwrap_or(key);
-        Self(crc16::State::<crc16::XMODEM>::calculate(hashed) % Self::COUNT as u16)
+    /// The slot of a key: the CRC16 of its hash tag, or of all of it if it has none.
+    ///
+    /// The hash tag is what stands between the first `{` and the next `}`, unless that is empty.
+    #[inline]
+    pub fn of(key: impl Key) -> Self {
+        Self::of_bytes(bytes_of(&key, &mut KeyBuf::new()))
+    }
+
+    #[inline]
+    pub(crate) fn of_bytes(key: &[u8]) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(crc) = clmul::crc_of_key(key) {
+            return Self::wrapping(crc);
+        }
+        portable::slot_of(key)
+    }
+
+    /// The slot that the low 14 bits name.
+    #[inline]
+    pub(crate) const fn wrapping(bits: u16) -> Self {
+        Self(bits % Self::COUNT as u16)
     }
 
     /// This slot's number, below 16384.
+    #[inline]
     pub const fn index(self) -> u16 {
         self.0
     }
@@ -40,13 +64,86 @@ impl Slot {
     }
 }
 
-fn hash_tag(key: &[u8]) -> Option<&[u8]> {
-    let rest = &key[key.iter().position(|&byte| byte == b'{')? + 1..];
-    Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]).filter(|tag| !tag.is_empty())
-}
-
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+/// The hash tag of a key, without its braces.
+#[inline]
+pub fn hash_tag(key: &[u8]) -> Option<&[u8]> {
+    find_tag(key, |bytes, needle| bytes.iter().position(|&byte| byte == needle))
+}
+
+#[inline(always)]
+fn find_tag(key: &[u8], find: impl Fn(&[u8], u8) -> Option<usize>) -> Option<&[u8]> {
+    let rest = &key[find(key, b'{')? + 1..];
+    Some(&rest[..find(rest, b'}')?]).filter(|tag| !tag.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn by_definition(key: &[u8]) -> Slot {
+        Slot::wrapping(crc16::State::<crc16::XMODEM>::calculate(hash_tag(key).unwrap_or(key)))
+    }
+
+    fn assert_both_paths_give(key: &[u8], expected: Slot) {
+        assert_eq!(Slot::of(key), expected, "{}", key.escape_ascii());
+        assert_eq!(portable::slot_of(key), expected, "{}", key.escape_ascii());
+    }
+
+    #[test]
+    fn agrees_with_real_servers() {
+        let vectors = include_str!("../../tests/fixtures/keyslot.tsv");
+        assert!(vectors.lines().count() > 500);
+        for line in vectors.lines() {
+            let (key, slot) = line.split_once('\t').unwrap();
+            assert_both_paths_give(&hex::decode(key).unwrap(), Slot(slot.parse().unwrap()));
+        }
+    }
+
+    #[test]
+    fn agrees_with_the_definition_at_every_length_and_alignment() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let bytes: Vec<u8> = (0..400).map(|_| random.u8(..b'{')).collect();
+        for start in 0..64 {
+            for key in (0..300).map(|len| &bytes[start..start + len]) {
+                assert_both_paths_give(key, by_definition(key));
+            }
+        }
+    }
+
+    #[test]
+    fn finds_braces_at_every_position() {
+        for len in 1..70 {
+            for (open, close) in (0..len).flat_map(|open| (0..len).map(move |close| (open, close)))
+            {
+                let mut key: Vec<u8> = (1..=len as u8).collect();
+                (key[open], key[close]) = (b'{', b'}');
+                assert_both_paths_give(&key, by_definition(&key));
+            }
+        }
+    }
+
+    #[test]
+    fn refuses_numbers_past_the_last_slot() {
+        assert_eq!(Slot::new(16383).unwrap().index(), 16383);
+        assert_eq!(Slot::new(16384).unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn agrees_with_the_definition_on_keys_full_of_braces(
+            key in prop::collection::vec(prop_oneof![1 => Just(b'{'), 1 => Just(b'}'), 12 => any::<u8>()], 0..150),
+        ) {
+            assert_both_paths_give(&key, by_definition(&key));
+        }
     }
 }

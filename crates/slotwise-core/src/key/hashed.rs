@@ -1,0 +1,68 @@
+//! A key's two hashes: the slot, and the place in that slot's table.
+
+use std::hash::Hasher;
+
+use foldhash::{SharedSeed, fast::FoldHasher};
+
+use crate::Slot;
+
+/// A key with everything needed to find it in the stores of one family.
+#[derive(Clone, Copy, Debug)]
+pub struct HashedKey<'a> {
+    bytes: &'a [u8],
+    hash: u32,
+    slot: Slot,
+}
+
+impl<'a> HashedKey<'a> {
+    /// The key itself.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The key's slot.
+    #[inline]
+    pub fn slot(self) -> Slot {
+        self.slot
+    }
+
+    /// The key's position within its slot.
+    #[inline]
+    pub fn hash(self) -> u32 {
+        self.hash
+    }
+
+    #[inline]
+    pub(crate) fn from_parts(bytes: &'a [u8], slot: Slot, hash: u32) -> Self {
+        Self { bytes, hash, slot }
+    }
+}
+
+/// The tables' hash. It is seeded, and independent of the CRC, which the keys of a slot share.
+#[derive(Debug)]
+pub struct KeyHasher {
+    seed: u64,
+    shared: SharedSeed,
+}
+
+impl KeyHasher {
+    pub(crate) fn new(seed: u64) -> Self {
+        // Spreads a small seed, such as a test's, over all the bits.
+        let spread = (!seed).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29);
+        Self { seed: spread, shared: SharedSeed::from_u64(seed) }
+    }
+
+    #[inline]
+    pub(crate) fn hash(&self, key: &[u8]) -> u32 {
+        let mut hasher = FoldHasher::with_seed(self.seed, &self.shared);
+        hasher.write(key);
+        // One round of foldhash leaves patterns among similar keys, which would crowd a few tables.
+        (hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+    }
+
+    #[inline]
+    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
+        HashedKey { bytes, slot: Slot::of_bytes(bytes), hash: self.hash(bytes) }
+    }
+}

@@ -1,0 +1,156 @@
+//! Keys are bytes. This module turns an app's types into them.
+
+mod buf;
+mod hashed;
+mod tag;
+mod tuple;
+
+use std::{borrow::Cow, rc::Rc, sync::Arc};
+
+pub use buf::KeyBuf;
+pub use hashed::{HashedKey, KeyHasher};
+pub use tag::{HashedTag, Tag};
+
+/// A type that names an entry by its bytes.
+///
+/// Two keys with the same bytes are the same key, whatever their types: `7`, `"7"` and `b"7"` all
+/// name one entry. Text and bytes stand for themselves, integers are decimal text, and the parts of
+/// a tuple are escaped and joined with `:`. Use [`Tag`](crate::Tag) to put keys in one slot.
+///
+/// ```
+/// # use slotwise_core::{Key, KeyBuf, Slot};
+/// struct UserId(u64);
+///
+/// impl Key for UserId {
+///     fn write_key(&self, out: &mut KeyBuf) {
+///         ("user", self.0).write_key(out);
+///     }
+/// }
+///
+/// assert_eq!(Slot::of(UserId(7)), Slot::of("user:7"));
+/// ```
+pub trait Key {
+    /// Appends this key's bytes to `out`.
+    fn write_key(&self, out: &mut KeyBuf);
+
+    /// The bytes that [`write_key`](Key::write_key) would append, if the key already holds them
+    /// in one piece. This saves a copy.
+    #[inline]
+    fn borrow_key(&self) -> Option<&[u8]> {
+        None
+    }
+}
+
+/// The bytes of a key: its own, or else written to the empty `scratch`.
+#[inline(always)]
+pub fn bytes_of<'a>(key: &'a (impl Key + ?Sized), scratch: &'a mut KeyBuf) -> &'a [u8] {
+    key.borrow_key().unwrap_or_else(|| {
+        key.write_key(scratch);
+        scratch
+    })
+}
+
+/// A key as a message shows it: in quotes, escaped, and cut if it is long.
+pub fn quoted(key: &[u8]) -> String {
+    let (shown, rest) = key.split_at(key.len().min(100));
+    format!("\"{}{}\"", shown.escape_ascii(), if rest.is_empty() { "" } else { "..." })
+}
+
+macro_rules! bytes_are_keys {
+    ($([$($generics:tt)*] $type:ty),*) => {$(
+        impl<$($generics)*> Key for $type {
+            #[inline]
+            fn write_key(&self, out: &mut KeyBuf) {
+                out.extend_from_slice(self.as_ref());
+            }
+
+            #[inline]
+            fn borrow_key(&self) -> Option<&[u8]> {
+                Some(self.as_ref())
+            }
+        }
+    )*};
+}
+bytes_are_keys!([] str, [] String, [] [u8], [] Vec<u8>, [] KeyBuf, [const N: usize] [u8; N]);
+
+macro_rules! pointers_are_keys {
+    ($($type:ty $(where $bound:path)?),*) => {$(
+        impl<K: Key + ?Sized $(+ $bound)?> Key for $type {
+            #[inline]
+            fn write_key(&self, out: &mut KeyBuf) {
+                (**self).write_key(out);
+            }
+
+            #[inline]
+            fn borrow_key(&self) -> Option<&[u8]> {
+                (**self).borrow_key()
+            }
+        }
+    )*};
+}
+pointers_are_keys!(&K, &mut K, Box<K>, Rc<K>, Arc<K>, Cow<'_, K> where ToOwned);
+
+macro_rules! integers_are_keys {
+    ($($type:ty),*) => {$(
+        impl Key for $type {
+            #[inline]
+            fn write_key(&self, out: &mut KeyBuf) {
+                out.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes());
+            }
+        }
+    )*};
+}
+integers_are_keys!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::{Slot, slot::hash_tag};
+
+    fn text(key: impl Key) -> String {
+        String::from_utf8(KeyBuf::of(key).to_vec()).unwrap()
+    }
+
+    /// Every string of up to three of the bytes that the encodings treat specially.
+    fn awkward_parts() -> Vec<String> {
+        let symbols = ["", ":", "%", "{", "}", "(", ")", "3A", "25"];
+        let pairs = symbols.iter().flat_map(|a| symbols.map(|b| format!("{a}{b}")));
+        let triples = pairs.flat_map(|pair| symbols.map(|c| format!("{pair}{c}")));
+        triples.collect::<HashSet<_>>().into_iter().collect()
+    }
+
+    #[test]
+    fn encodings_are_the_documented_ones() {
+        assert_eq!(text(-42_i8), "-42");
+        assert_eq!(text(u128::MAX), "340282366920938463463374607431768211455");
+        assert_eq!(text(("user", 7, b"cart")), "user:7:cart");
+        assert_eq!(text(("a:b", "50%", "{x}")), "a%3Ab:50%25:%7Bx%7D");
+        assert_eq!(text((("a", "b"), "c")), "a%3Ab:c");
+        assert_eq!(text(Tag("acct:7").key("cart")), "{acct:7}:cart");
+        assert_eq!(text(Tag("a{b}").key(("x", 1))), "{a{(b{)}:x:1");
+        assert_eq!(text(Tag("").key("cart")), "{{}:cart");
+    }
+
+    #[test]
+    fn different_tuples_never_collide() {
+        let parts = awkward_parts();
+        let mut seen = HashSet::new();
+        for a in &parts {
+            assert!(seen.insert(text((a,))));
+            assert!(parts.iter().step_by(7).all(|b| seen.insert(text((a, b)))));
+        }
+    }
+
+    #[test]
+    fn any_tag_keeps_its_keys_in_a_group_of_their_own() {
+        let mut groups = HashSet::new();
+        for tag in awkward_parts() {
+            let (one, other) = (Tag(&tag).key("cart"), Tag(&tag).key("}{x}"));
+            assert_eq!(hash_tag(&one), hash_tag(&other));
+            assert_eq!(Slot::of(&one), Tag(&tag).slot());
+            assert!(groups.insert(hash_tag(&one).unwrap().to_vec()));
+        }
+    }
+}

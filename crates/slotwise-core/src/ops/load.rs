@@ -1,0 +1,150 @@
+//! Loading a missing value once, however many ask for it.
+
+use std::{future::poll_fn, pin::pin, sync::Arc};
+
+use super::{Keyspace, Target, insert_if, read};
+use crate::{
+    Key,
+    ticket::{Claim, Outcome, Purpose, Ticket},
+    time::Lifetime,
+};
+
+/// What a caller that missed should do.
+pub(super) enum Turn<V> {
+    /// Someone has stored it since.
+    Found(V),
+    Missing(Claim),
+}
+
+/// A key's value, from the cache, from `loader`, or from the loader of a caller that came first.
+#[inline]
+pub fn load<V, S, E>(
+    space: &S,
+    key: impl Key,
+    loader: impl FnOnce() -> Result<(V, Lifetime), E>,
+) -> Result<Result<V, Arc<E>>, S::Error>
+where
+    V: Clone + Send + Sync + 'static,
+    S: Keyspace<V>,
+    E: Send + Sync + 'static,
+{
+    match read(space, &key, V::clone)? {
+        Some(value) => Ok(Ok(value)),
+        None => load_missing(space, &key, loader),
+    }
+}
+
+#[inline(never)]
+fn load_missing<V, S, E>(
+    space: &S,
+    key: &impl Key,
+    loader: impl FnOnce() -> Result<(V, Lifetime), E>,
+) -> Result<Result<V, Arc<E>>, S::Error>
+where
+    V: Clone + Send + Sync + 'static,
+    S: Keyspace<V>,
+    E: Send + Sync + 'static,
+{
+    loop {
+        match take_turn(space, key)? {
+            Turn::Found(value) => return Ok(Ok(value)),
+            Turn::Missing(Claim::Granted(ticket)) => {
+                let loaded = ticket.run(loader);
+                return Ok(land(space, key, ticket, loaded.map_err(Arc::new)));
+            }
+            Turn::Missing(Claim::Taken(flight)) => {
+                if let Some(shared) = share(flight.wait()) {
+                    return Ok(shared);
+                }
+            }
+        }
+    }
+}
+
+/// [`load`] for a task. The loader's future is made in place, so this one holds it only once.
+pub async fn load_async<V, S, E, F>(
+    space: &S,
+    key: impl Key,
+    loader: impl FnOnce() -> F,
+    outcome: impl FnOnce(F::Output) -> Result<(V, Lifetime), E>,
+) -> Result<Result<V, Arc<E>>, S::Error>
+where
+    V: Clone + Send + Sync + 'static,
+    S: Keyspace<V>,
+    E: Send + Sync + 'static,
+    F: Future,
+{
+    if let Some(value) = read(space, &key, V::clone)? {
+        return Ok(Ok(value));
+    }
+    let ticket = loop {
+        let flight = match take_turn(space, &key)? {
+            Turn::Found(value) => return Ok(Ok(value)),
+            Turn::Missing(Claim::Granted(ticket)) => break ticket,
+            Turn::Missing(Claim::Taken(flight)) => flight,
+        };
+        if let Some(shared) = share(flight.wait_async().await) {
+            return Ok(shared);
+        }
+    };
+    let loaded = {
+        let mut future = pin!(ticket.run(loader));
+        poll_fn(|context| ticket.run(|| future.as_mut().poll(context))).await
+    };
+    Ok(land(space, &key, ticket, outcome(loaded).map_err(Arc::new)))
+}
+
+pub(super) fn take_turn<V: Clone, S: Keyspace<V>>(
+    space: &S,
+    key: &impl Key,
+) -> Result<Turn<V>, S::Error> {
+    space.family().with_key(key, |key| {
+        space.write(Target::key(&key), |slot| {
+            if let Some(entry) = slot.reader().touch(key) {
+                return Turn::Found(entry.value().clone());
+            }
+            // Reclaiming the old value later would void the new ticket.
+            slot.purge_if_expired(key);
+            Turn::Missing(slot.reader().claim(key, Purpose::Load))
+        })
+    })
+}
+
+/// Caches what was loaded unless its ticket is void, and passes it to the waiters either way.
+pub(super) fn land<V, S, E>(
+    space: &S,
+    key: &impl Key,
+    ticket: Ticket,
+    loaded: Result<(V, Lifetime), Arc<E>>,
+) -> Result<V, Arc<E>>
+where
+    V: Clone + Send + Sync + 'static,
+    S: Keyspace<V>,
+    E: Send + Sync + 'static,
+{
+    match loaded {
+        Ok((value, lifetime)) => {
+            // The caller has its value, even if that cannot fit or its slot cannot be reached.
+            let _ = space.family().with_key(key, |key| {
+                insert_if(space, key, value.clone(), lifetime, |slot| slot.honours(&ticket))
+            });
+            ticket.finish(|| Outcome::Value(Arc::new(value.clone())));
+            Ok(value)
+        }
+        Err(error) => {
+            ticket.finish(|| Outcome::Failure(error.clone()));
+            Err(error)
+        }
+    }
+}
+
+/// A waiter's copy of another's outcome. `None` if it must load for itself.
+pub(super) fn share<V: Clone + 'static, E: Send + Sync + 'static>(
+    outcome: Option<Outcome>,
+) -> Option<Result<V, Arc<E>>> {
+    match outcome? {
+        Outcome::Value(value) => value.downcast_ref().cloned().map(Ok),
+        Outcome::Failure(error) => error.downcast().ok().map(Err),
+        Outcome::Absent => None,
+    }
+}

@@ -1,0 +1,122 @@
+//! Calls on a whole tag, or on every slot in turn.
+
+use super::{Keyspace, Target};
+use crate::{Key, Slot, key::HashedTag, table::Entry};
+
+/// Where a scan goes on: a slot and a place in it, which stays right whatever grows or shrinks.
+///
+/// It means something only to the cache or cluster that gave it. The default is the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cursor(u64);
+
+impl Cursor {
+    /// The start of a scan.
+    pub const START: Self = Self(0);
+
+    fn at(slot: u16, hash: u32) -> Self {
+        Self(u64::from(slot) << 32 | u64::from(hash))
+    }
+
+    fn place(self) -> Option<(Slot, u32)> {
+        (self.0 >> 32 < Slot::COUNT as u64)
+            .then(|| (Slot::wrapping((self.0 >> 32) as u16), self.0 as u32))
+    }
+}
+
+/// Any number is a cursor; one past the last slot gives an empty last page.
+impl From<u64> for Cursor {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<Cursor> for u64 {
+    fn from(cursor: Cursor) -> Self {
+        cursor.0
+    }
+}
+
+/// One step of a scan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScanPage<T = Vec<u8>> {
+    /// The keys found.
+    pub keys: Vec<T>,
+    /// Where to go on, or `None` at the end.
+    pub next: Option<Cursor>,
+}
+
+/// About `count` entries from `cursor` on, each as `item` shows it.
+pub fn scan<V, S: Keyspace<V>, T>(
+    space: &S,
+    cursor: Cursor,
+    count: usize,
+    mut item: impl FnMut(&Entry<V>) -> T,
+) -> Result<ScanPage<T>, S::Error> {
+    scan_with(cursor, count, |slot, from, limit, found| {
+        space.read(Target::slot(slot), |slot| {
+            if slot.is_empty() {
+                return None;
+            }
+            let page = slot.page(from, limit);
+            found.extend(page.entries.into_iter().map(&mut item));
+            page.next
+        })
+    })
+}
+
+/// Drives a scan. `page(slot, from, limit, found)` adds a page of a slot and returns its `next`.
+pub fn scan_with<T, E>(
+    mut cursor: Cursor,
+    count: usize,
+    mut page: impl FnMut(Slot, u32, usize, &mut Vec<T>) -> Result<Option<u32>, E>,
+) -> Result<ScanPage<T>, E> {
+    let (mut keys, count) = (Vec::new(), count.max(1));
+    while let Some((slot, from)) = cursor.place().filter(|_| keys.len() < count) {
+        cursor = match page(slot, from, count - keys.len(), &mut keys)? {
+            Some(next) => Cursor::at(slot.index(), next),
+            None => Cursor::at(slot.index() + 1, 0),
+        };
+    }
+    Ok(ScanPage { keys, next: cursor.place().map(|_| cursor) })
+}
+
+/// Removes the entries that `keep` refuses.
+pub fn retain<V, S: Keyspace<V>>(
+    space: &S,
+    mut keep: impl FnMut(&[u8], &V) -> bool,
+) -> Result<(), S::Error> {
+    let step = |slot, from, _, _: &mut Vec<()>| {
+        space.write(Target::slot(slot), |slot| {
+            let page = slot.reader().page(from, usize::MAX);
+            let refused =
+                page.entries.into_iter().filter(|entry| !keep(entry.key(), entry.value()));
+            let (refused, next): (Vec<_>, _) =
+                (refused.map(|entry| entry.key().to_vec()).collect(), page.next);
+            for key in refused {
+                slot.remove(slot.family().key(&key));
+            }
+            next
+        })
+    };
+    scan_with(Cursor::START, usize::MAX, step).map(drop)
+}
+
+/// Removes every entry, a slot at a time.
+pub fn clear<V, S: Keyspace<V>>(space: &S) -> Result<(), S::Error> {
+    Slot::all().try_for_each(|slot| space.write(Target::slot(slot), |slot| slot.clear()))
+}
+
+/// The keys of a tag, at one moment.
+pub fn keys_of_tag<V, S: Keyspace<V>>(space: &S, tag: impl Key) -> Result<Vec<Vec<u8>>, S::Error> {
+    let tag = HashedTag::new(tag);
+    space.read(Target::slot(tag.slot()), |slot| {
+        slot.tagged(&tag).map(|entry| entry.key().to_vec()).collect()
+    })
+}
+
+/// Removes the keys of a tag atomically, and returns how many there were.
+pub fn invalidate_tag<V, S: Keyspace<V>>(space: &S, tag: impl Key) -> Result<usize, S::Error> {
+    let tag = HashedTag::new(tag);
+    space.write(Target::slot(tag.slot()), |slot| slot.remove_tag(&tag))
+}

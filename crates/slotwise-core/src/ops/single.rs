@@ -1,0 +1,215 @@
+//! Calls on one key.
+
+use std::time::Duration;
+
+use super::{Keyspace, Target};
+use crate::{
+    Key, Result, Ttl,
+    key::HashedKey,
+    store::{Room, SlotReader, Taken},
+    table::Entry,
+    time::{Lifetime, Timestamp},
+};
+
+/// What an `update` closure decides.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Update<V> {
+    /// Change nothing.
+    Keep,
+    /// Store this value and keep the key's deadline. A new key gets the cache's usual lifetime.
+    Replace(V),
+    /// Store this value as `insert` does, with a new lifetime.
+    Insert(V),
+    /// Store this value as `insert_with_ttl` does.
+    InsertWithTtl(V, Duration),
+    /// Remove the key.
+    Remove,
+}
+
+/// What an [`Update`] comes to.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub enum Action<V> {
+    Keep,
+    Put(V, Lifetime),
+    Remove,
+}
+
+impl<V> Action<V> {
+    /// The action for a key whose value, if it has one, has the `present` lifetime.
+    #[inline]
+    pub fn of(update: Update<V>, present: impl FnOnce() -> Option<Lifetime>) -> Self {
+        match update {
+            Update::Keep => Self::Keep,
+            Update::Replace(value) => Self::Put(value, present().unwrap_or(Lifetime::Default)),
+            Update::Insert(value) => Self::Put(value, Lifetime::Default),
+            Update::InsertWithTtl(value, ttl) => Self::Put(value, Lifetime::For(ttl)),
+            Update::Remove => Self::Remove,
+        }
+    }
+}
+
+/// Runs `f` on a key's value.
+#[inline(always)]
+pub fn read<V, S: Keyspace<V>, R>(
+    space: &S,
+    key: impl Key,
+    f: impl FnOnce(&V) -> R,
+) -> Result<Option<R>, S::Error> {
+    space.family().with_key(
+        &key,
+        #[inline(always)]
+        |key| read_hashed(space, key, f),
+    )
+}
+
+#[inline(always)]
+pub(super) fn read_hashed<V, S: Keyspace<V>, R>(
+    space: &S,
+    key: HashedKey<'_>,
+    f: impl FnOnce(&V) -> R,
+) -> Result<Option<R>, S::Error> {
+    space.read(
+        Target::key(&key),
+        #[inline(always)]
+        |slot| slot.get(key).map(|entry| f(entry.value())),
+    )
+}
+
+/// Whether a key has a value. It does not count as a read.
+pub fn contains_key<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<bool, S::Error> {
+    space
+        .family()
+        .with_key(&key, |key| space.read(Target::key(&key), |slot| slot.peek(key).is_some()))
+}
+
+/// How long a key has left.
+pub fn ttl<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<Ttl>, S::Error> {
+    space.family().with_key(&key, |key| {
+        space.read(Target::key(&key), |slot| {
+            let slot = slot.frozen();
+            Some(Ttl::until(slot.peek(key)?.expires_at(), || slot.now()))
+        })
+    })
+}
+
+/// Sets or clears a key's deadline. False if it has no value.
+pub fn set_deadline<V, S: Keyspace<V>>(
+    space: &S,
+    key: impl Key,
+    deadline: Option<Timestamp>,
+) -> Result<bool, S::Error> {
+    space.family().with_key(&key, |key| {
+        space.write(Target::key(&key), |slot| slot.set_deadline(key, deadline))
+    })
+}
+
+/// Stores a value.
+#[inline]
+pub fn insert<V, S: Keyspace<V>>(
+    space: &S,
+    key: impl Key,
+    value: V,
+    lifetime: Lifetime,
+) -> Result<Result<()>, S::Error> {
+    space
+        .family()
+        .with_key(&key, |key| Ok(insert_if(space, key, value, lifetime, |_| true)?.map(drop)))
+}
+
+/// Stores a value unless the key has one. Returns whether it did.
+pub fn insert_if_absent<V, S: Keyspace<V>>(
+    space: &S,
+    key: impl Key,
+    value: V,
+    lifetime: Lifetime,
+) -> Result<Result<bool>, S::Error> {
+    space.family().with_key(&key, |key| {
+        insert_if(space, key, value, lifetime, |slot| slot.peek(key).is_none())
+    })
+}
+
+/// Makes room for a value and stores it, if `condition` holds under the lock. Returns whether it did.
+///
+/// A value that can never fit is an error, and removes the older one, which is no longer current.
+#[inline(always)]
+pub fn insert_if<V, S: Keyspace<V>>(
+    space: &S,
+    key: HashedKey<'_>,
+    value: V,
+    lifetime: Lifetime,
+    condition: impl Fn(SlotReader<'_, V>) -> bool,
+) -> Result<Result<bool>, S::Error> {
+    let mut unstored = Some(value);
+    let mut room: Option<Room<V>> = None;
+    loop {
+        let mut shortfall = None;
+        let stored = space.write(
+            Target::key(&key),
+            #[inline(always)]
+            |slot| {
+                let Some(value) = unstored.as_ref().filter(|_| condition(slot.reader())) else {
+                    return Ok(false);
+                };
+                let prepared =
+                    slot.prepare(key, value, lifetime).inspect_err(|_| _ = slot.remove(key))?;
+                if let Some(room) = &mut room {
+                    slot.spend(room);
+                }
+                if let Some(Err(refused)) =
+                    unstored.take().map(|value| slot.try_put(key, value, prepared))
+                {
+                    (unstored, shortfall) = (Some(refused.0), Some(refused.1));
+                }
+                Ok(true)
+            },
+        )?;
+        let Some(shortfall) = shortfall else { return Ok(stored) };
+        drop(room.take());
+        // If the bounds have shrunk below the value meanwhile, the next try says so.
+        room = shortfall.wait().ok();
+    }
+}
+
+/// Removes a key and returns its value.
+#[inline]
+pub fn remove<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<V>, S::Error> {
+    let taken = space
+        .family()
+        .with_key(&key, |key| space.write(Target::key(&key), |slot| slot.take(key)))?;
+    Ok(taken.map(Taken::open))
+}
+
+/// Decides a key's next value from its present one, atomically.
+#[inline]
+pub fn update<V, S: Keyspace<V>>(
+    space: &S,
+    key: impl Key,
+    decide: impl FnOnce(Option<&V>) -> Update<V>,
+) -> Result<Result<()>, S::Error> {
+    space.family().with_key(&key, |key| {
+        space.write(Target::key(&key), |slot| {
+            let old = slot.reader().touch(key);
+            match Action::of(decide(old.map(Entry::value)), || Some(old?.meta().deadline.into())) {
+                Action::Keep => {}
+                Action::Put(value, lifetime) => {
+                    slot.set(key, value, lifetime).inspect_err(|_| _ = slot.remove(key))?
+                }
+                Action::Remove => _ = slot.remove(key),
+            }
+            Ok(())
+        })
+    })
+}
+
+/// Changes a key's value in place. `None` if it has none.
+pub fn modify<V, S: Keyspace<V>, R>(
+    space: &S,
+    key: impl Key,
+    change: impl FnOnce(&mut V) -> R,
+) -> Result<Result<Option<R>>, S::Error> {
+    space
+        .family()
+        .with_key(&key, |key| space.write(Target::key(&key), |slot| slot.modify(key, change)))
+}

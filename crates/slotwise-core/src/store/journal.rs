@@ -1,0 +1,107 @@
+//! The feed of resolved effects that replicas follow, and its other end.
+
+use std::{
+    fmt,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use super::{SlotWriter, Store};
+use crate::{Cause, Slot, table::Entry, time::Timestamp};
+
+/// A change to a value that gives the same result on every copy of it.
+pub type Edit<V> = Arc<dyn Fn(&mut V) + Send + Sync>;
+
+/// One change to a slot. Evictions and expiries are removals; reads that extend an idle deadline
+/// are not recorded, so on a follower an entry idles from its last write.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub enum Effect<V> {
+    Put(Entry<V>),
+    Remove { key: Box<[u8]> },
+    Deadline { key: Box<[u8]>, deadline: Option<Timestamp> },
+    Edit { key: Box<[u8]>, edit: Edit<V>, heap_bytes: u64 },
+    Clear,
+}
+
+/// Receives a store's changes.
+pub trait Journal<V>: Send + Sync {
+    /// Clones a value for [`Effect::Put`]. It may panic: nothing has changed yet.
+    fn copy(&self, value: &V) -> V;
+
+    /// Takes all that one writer did, under the slot's lock. It must not panic, wait for a slot's
+    /// lock, or drop a value.
+    fn append(&self, slot: Slot, effects: Vec<Effect<V>>);
+}
+
+impl<V> Store<V> {
+    /// Starts feeding the journal, which `journal` makes the first time. Writers that already hold
+    /// a lock are not in it, so a copy of each slot made afterwards misses nothing.
+    pub fn start_journal(&self, journal: impl FnOnce() -> Box<dyn Journal<V>>) {
+        self.journal.get_or_init(journal);
+        self.is_journaling.store(true, SeqCst);
+    }
+
+    /// Stops feeding the journal.
+    pub fn stop_journal(&self) {
+        self.is_journaling.store(false, SeqCst);
+    }
+
+    /// A follower ignores its bounds, reclaims nothing and writes [quietly](SlotWriter::quietly).
+    /// When it stops following, it evicts down to its bounds.
+    pub fn set_follower(&self, is_follower: bool) {
+        self.is_follower.store(is_follower, SeqCst);
+        if !is_follower {
+            self.enforce_bounds();
+        }
+    }
+
+    /// Whether this store only follows another.
+    #[inline]
+    pub fn is_follower(&self) -> bool {
+        self.is_follower.load(SeqCst)
+    }
+}
+
+impl<V> SlotWriter<'_, V> {
+    /// Repeats another store's effect, whether or not the entry has expired by now.
+    pub fn apply(&mut self, effect: Effect<V>) {
+        let family = self.family();
+        match effect {
+            Effect::Put(entry) => self.put_entry(entry),
+            Effect::Remove { key } => {
+                if let Some(entry) = self.detach(family.key(&key), Cause::Removed) {
+                    self.depart(&key, entry.value, Cause::Removed);
+                }
+            }
+            Effect::Deadline { key, deadline } => {
+                self.overwrite_deadline(family.key(&key), deadline);
+            }
+            Effect::Edit { key, edit, heap_bytes } => {
+                let hashed = family.key(&key);
+                if let Some(entry) = self.find_mut(hashed) {
+                    edit(&mut entry.value);
+                    if let Some(idle) = family.options.time_to_idle {
+                        entry.extend_idle(family.time.after(idle));
+                    }
+                    self.reweigh(hashed, heap_bytes);
+                    self.record(|| Effect::Edit { key, edit, heap_bytes });
+                }
+            }
+            Effect::Clear => self.clear(),
+        }
+    }
+}
+
+impl<V> fmt::Debug for Effect<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Put(entry) => write!(f, "Put({entry:?})"),
+            Self::Remove { key } => write!(f, "Remove({})", key.escape_ascii()),
+            Self::Deadline { key, deadline } => {
+                write!(f, "Deadline({}, {deadline:?})", key.escape_ascii())
+            }
+            Self::Edit { key, .. } => write!(f, "Edit({})", key.escape_ascii()),
+            Self::Clear => f.write_str("Clear"),
+        }
+    }
+}

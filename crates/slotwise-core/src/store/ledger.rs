@@ -1,0 +1,138 @@
+//! What a call owes once it has let go of its slot: room to make, listeners, values to drop.
+
+use std::{
+    any::Any,
+    mem,
+    panic::{self, AssertUnwindSafe},
+};
+
+use smallvec::SmallVec;
+
+use super::{Store, budget::Credit};
+use crate::{
+    Cause, KeyBuf, Slot,
+    table::{Entry, Table},
+    time::Timestamp,
+};
+
+pub(super) struct Ledger<V> {
+    pub(super) credit: Credit,
+    /// Whether any entry was written or removed.
+    pub(super) changed: bool,
+    /// Whether the store may now be over a bound on this call's account.
+    pub(super) grew: bool,
+    /// The hash and weight of each entry that making room afterwards should spare.
+    pub(super) own: SmallVec<[(u32, u64); 2]>,
+    dropped: SmallVec<[V; 1]>,
+    rare: Option<Box<Rare<V>>>,
+}
+
+/// The parts that most calls never need.
+pub(super) struct Rare<V> {
+    pub(super) departed: Vec<(KeyBuf, V, Cause)>,
+    /// Whole tables, each with the time of its removal if the listener is to hear of it.
+    pub(super) cleared: Vec<(Table<V>, Option<Timestamp>)>,
+    /// Entries that no eviction may take, sorted.
+    pub(super) spared: Vec<(Slot, u32)>,
+    /// Whether the slot took entries that the eviction queues do not know yet.
+    pub(super) must_adopt: bool,
+    /// The first panic in a user's code. It goes on when all the rest is done.
+    panic: Option<Box<dyn Any + Send>>,
+}
+
+impl<V> Ledger<V> {
+    #[inline]
+    pub(super) fn new() -> Self {
+        let (own, dropped) = (SmallVec::new(), SmallVec::new());
+        Self { credit: Credit::default(), changed: false, grew: false, own, dropped, rare: None }
+    }
+
+    pub(super) fn rare(&mut self) -> &mut Rare<V> {
+        self.rare.get_or_insert_with(|| {
+            let (departed, cleared, spared) = Default::default();
+            Box::new(Rare { departed, cleared, spared, must_adopt: false, panic: None })
+        })
+    }
+
+    #[inline]
+    pub(super) fn must_adopt(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| rare.must_adopt)
+    }
+
+    #[inline]
+    pub(super) fn spares(&self, slot: Slot, hash: u32) -> bool {
+        self.rare.as_ref().is_some_and(|rare| rare.spared.binary_search(&(slot, hash)).is_ok())
+    }
+
+    /// Drops `value` once no lock is held.
+    #[inline]
+    pub(super) fn drop_later(&mut self, value: V) {
+        if mem::needs_drop::<V>() {
+            self.dropped.push(value);
+        }
+    }
+
+    /// Runs code that may call a user's. `None` if it panicked.
+    #[inline(always)]
+    pub(super) fn guard<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> Option<R> {
+        panic::catch_unwind(AssertUnwindSafe(|| f(self))).map_err(|panic| self.keep(panic)).ok()
+    }
+
+    #[cold]
+    fn keep(&mut self, panic: Box<dyn Any + Send>) {
+        self.rare().panic.get_or_insert(panic);
+    }
+
+    /// Tells the listener of the values that left, and drops them. No lock may be held.
+    #[inline]
+    pub(super) fn deliver(&mut self, store: &Store<V>) {
+        while let Some(value) = self.dropped.pop() {
+            self.guard(|_| drop(value));
+        }
+        if self.rare.is_some() {
+            self.deliver_rare(store);
+        }
+    }
+
+    #[cold]
+    fn deliver_rare(&mut self, store: &Store<V>) {
+        let listener = store.family.options.listener.as_ref();
+        for (key, value, cause) in mem::take(&mut self.rare().departed) {
+            self.guard(|_| listener.map(|listener| listener(&key, &value, cause)));
+            self.guard(|_| drop(value));
+        }
+        for (table, removed_at) in mem::take(&mut self.rare().cleared) {
+            for entry in table.into_entries() {
+                if let (Some(listener), Some(now)) = (listener, removed_at) {
+                    self.guard(|_| listener(entry.key(), entry.value(), cause_at(&entry, now)));
+                }
+                self.guard(|_| drop(entry));
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_panicked(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| rare.panic.is_some())
+    }
+
+    /// Delivers what is left, and then lets a user's panic go on.
+    #[inline]
+    pub(super) fn close(&mut self, store: &Store<V>) {
+        self.deliver(store);
+        if let Some(panic) = self.rare.as_mut().and_then(|rare| rare.panic.take())
+            && !std::thread::panicking()
+        {
+            panic::resume_unwind(panic);
+        }
+    }
+}
+
+/// Why an entry that is removed at `now` leaves.
+pub(super) fn cause_at<V>(entry: &Entry<V>, now: Timestamp) -> Cause {
+    if entry.expires_at().is_some_and(|deadline| deadline <= now) {
+        Cause::Expired
+    } else {
+        Cause::Removed
+    }
+}

@@ -1,0 +1,271 @@
+//! The store: a table and a lock for each slot, and one budget for them all.
+//!
+//! Every operation is written once, on a locked slot: [`SlotReader`] or [`SlotWriter`]. Every change
+//! ends in `commit`. Nothing waits for a slot's lock while it holds another.
+
+mod audit;
+mod budget;
+mod commit;
+mod expiry;
+mod family;
+mod journal;
+mod ledger;
+mod options;
+mod put;
+mod reader;
+mod room;
+mod stats;
+mod transfer;
+mod writer;
+
+use std::{
+    fmt, mem,
+    ops::DerefMut,
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{self, Ordering::SeqCst},
+    },
+};
+
+use budget::Budget;
+pub use budget::Usage;
+use expiry::Calendar;
+pub use family::Family;
+pub use journal::{Edit, Effect, Journal};
+use ledger::Ledger;
+pub use options::{Bounds, Options};
+pub use put::Prepared;
+pub use reader::SlotReader;
+pub use room::{Room, Shortfall};
+use stats::Locals;
+pub use stats::Stats;
+pub use transfer::Contents;
+pub use writer::{SlotWriter, Taken};
+
+use crate::{
+    Slot,
+    eviction::Policy,
+    key::HashedKey,
+    ops::Target,
+    sync::{AtomicBool, AtomicU64, Inside, Mutex, RwLock, prefetch},
+    table::{Hint, Table},
+    ticket::Desks,
+    time::Timestamp,
+};
+
+/// The entries of a cache, or of one node of a cluster.
+pub struct Store<V> {
+    cells: Box<[Cell<V>; Slot::COUNT]>,
+    family: Arc<Family<V>>,
+    this: Weak<Self>,
+    budget: Budget,
+    /// The entries of the budget that a [`Room`] holds.
+    reserved: AtomicU64,
+    /// Calls that must wait for room take turns, so that two cannot each hold half of it.
+    room_turn: Mutex<()>,
+    policy: Policy,
+    /// Whether entries are queued for eviction: from the first bound on.
+    is_queueing: AtomicBool,
+    bounds_turn: Mutex<()>,
+    calendar: Calendar,
+    desks: Desks,
+    locals: Locals,
+    journal: OnceLock<Box<dyn Journal<V>>>,
+    is_journaling: AtomicBool,
+    is_follower: AtomicBool,
+}
+
+/// One slot, in one cache line.
+#[repr(align(64))]
+struct Cell<V> {
+    data: RwLock<SlotData<V>>,
+    hint: Hint,
+}
+
+struct SlotData<V> {
+    table: Table<V>,
+    /// Nothing in the table expires before this. The calendar has a copy.
+    due: Timestamp,
+    /// Whether a ticket may be out for one of its keys.
+    is_ticketed: atomic::AtomicBool,
+    /// The router's state of this slot on this node. It stays when the entries move.
+    gate: u8,
+}
+
+impl<V> Default for SlotData<V> {
+    fn default() -> Self {
+        Self { table: Table::default(), due: Timestamp::MAX, is_ticketed: false.into(), gate: 0 }
+    }
+}
+
+impl<V> Store<V> {
+    /// An empty store with the bounds of the family's options.
+    pub fn new(family: Arc<Family<V>>) -> Arc<Self> {
+        let cell = |_| Cell { data: RwLock::default(), hint: Hint::default() };
+        let cells: Box<[Cell<V>]> = (0..Slot::COUNT).map(cell).collect();
+        let bounds = family.options.bounds;
+        let store = Arc::new_cyclic(|this| Self {
+            cells: cells.try_into().unwrap_or_else(|_| unreachable!("one cell for each slot")),
+            family,
+            this: this.clone(),
+            budget: Budget::unbounded(),
+            reserved: AtomicU64::new(0),
+            room_turn: Mutex::default(),
+            policy: Policy::default(),
+            is_queueing: AtomicBool::new(bounds != Bounds::default()),
+            bounds_turn: Mutex::default(),
+            calendar: Calendar::new(),
+            desks: Desks::default(),
+            locals: Locals::new(),
+            journal: OnceLock::new(),
+            is_journaling: AtomicBool::new(false),
+            is_follower: AtomicBool::new(false),
+        });
+        store.apply_bounds(bounds);
+        store
+    }
+
+    /// What this store shares with its siblings.
+    #[inline]
+    pub fn family(&self) -> &Arc<Family<V>> {
+        &self.family
+    }
+
+    /// The entries held, with those that have expired and are not yet reclaimed.
+    pub fn len(&self) -> usize {
+        self.budget.used().entries.saturating_sub(self.reserved.load(SeqCst)) as usize
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The weight of the entries held, and of those for which room is reserved.
+    pub fn bytes(&self) -> usize {
+        self.budget.used().bytes as usize
+    }
+
+    /// The counters.
+    pub fn stats(&self) -> Stats {
+        self.locals.total()
+    }
+
+    /// Panics if the caller is a closure under one of this family's locks.
+    pub fn assert_not_reentered(&self) {
+        Inside::enter(self.family.id);
+    }
+
+    /// Runs `f` with the slot's lock shared.
+    #[inline(always)]
+    pub fn read_slot<R>(&self, slot: Slot, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
+        let _inside = Inside::enter(self.family.id);
+        let data = self.cell(slot).data.read();
+        f(SlotReader { store: self, slot, data: &data, now: None })
+    }
+
+    /// Runs `f` with the slot's lock held alone. Then, with no lock held and even if `f` panics,
+    /// it makes room for what `f` added, calls the listener and drops the values that left.
+    #[inline]
+    pub fn write_slot<R>(&self, slot: Slot, f: impl FnOnce(&mut SlotWriter<'_, V>) -> R) -> R {
+        self.write_locked(slot, || self.cell(slot).data.write(), f)
+    }
+
+    /// [`write_slot`](Self::write_slot), after waiting for any [hold](SlotReader::hold) on the keys.
+    #[inline(always)]
+    pub fn write_keys<R>(
+        &self,
+        target: Target<'_>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> R {
+        let lock = || {
+            let mut data = self.cell(target.slot).data.write();
+            if *data.is_ticketed.get_mut()
+                && let Some(hold) = self.desks.hold_on(target)
+            {
+                drop(data);
+                hold.wait_for_release();
+                data = self.cell(target.slot).data.write();
+            }
+            data
+        };
+        self.write_locked(target.slot, lock, f)
+    }
+
+    /// Starts loading a slot's lock and header.
+    #[inline(always)]
+    pub fn prefetch_slot(&self, slot: Slot) {
+        prefetch(std::ptr::from_ref(self.cell(slot)).addr());
+    }
+
+    /// Starts loading a key's entry. This reads the slot's header, so prefetch that first.
+    #[inline(always)]
+    pub fn prefetch_entry(&self, key: HashedKey<'_>) {
+        self.cell(key.slot()).hint.prefetch::<V>(key.hash());
+    }
+
+    #[inline(always)]
+    fn cell(&self, slot: Slot) -> &Cell<V> {
+        &self.cells[usize::from(slot.index()) % Slot::COUNT]
+    }
+
+    fn share(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a store is only ever reached through its Arc")
+    }
+
+    #[inline(always)]
+    fn write_locked<G: DerefMut<Target = SlotData<V>>, R>(
+        &self,
+        slot: Slot,
+        lock: impl FnOnce() -> G,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> R {
+        let mut ledger = Ledger::new();
+        let result = {
+            let _inside = Inside::enter(self.family.id);
+            self.run(slot, &mut lock(), &mut ledger, f)
+        };
+        self.finish(slot, &mut ledger);
+        result.expect("a panic has been resumed")
+    }
+
+    /// The part of a write that is under the lock. `None` if it panicked.
+    #[inline(always)]
+    fn run<R>(
+        &self,
+        slot: Slot,
+        data: &mut SlotData<V>,
+        ledger: &mut Ledger<V>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> Option<R> {
+        let result = ledger.guard(|ledger| {
+            let mut writer = SlotWriter::open(self, slot, data, ledger);
+            let result = f(&mut writer);
+            writer.reap_a_little();
+            result
+        });
+        self.budget.settle(mem::take(&mut ledger.credit));
+        result
+    }
+
+    /// The part of a write that is after the lock.
+    #[inline(always)]
+    fn finish(&self, slot: Slot, ledger: &mut Ledger<V>) {
+        if ledger.must_adopt() {
+            self.adopt(slot);
+        }
+        if ledger.grew && self.budget.is_exceeded() {
+            self.shed(slot, ledger);
+        }
+        ledger.close(self);
+    }
+}
+
+impl<V> fmt::Debug for Store<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("len", &self.len()).field("bounds", &self.bounds()).finish()
+    }
+}
+
+#[cfg(not(shuttle))]
+const _: () = assert!(size_of::<Cell<u64>>() == 64);

@@ -1,0 +1,184 @@
+//! What can be done with a slot under its shared lock.
+
+use std::{fmt, sync::atomic::Ordering::Relaxed};
+
+use super::{SlotData, Store, Usage, stats::Count};
+use crate::{
+    Slot,
+    key::{HashedKey, HashedTag},
+    table::{Entry, Page},
+    ticket::{Claim, Purpose, Ticket},
+    time::Timestamp,
+};
+
+/// A locked slot. Entries past their deadline are hidden, except where a method says otherwise.
+pub struct SlotReader<'a, V> {
+    pub(super) store: &'a Store<V>,
+    pub(super) slot: Slot,
+    pub(super) data: &'a SlotData<V>,
+    /// The present, once it has been frozen.
+    pub(super) now: Option<Timestamp>,
+}
+
+impl<'a, V> SlotReader<'a, V> {
+    /// The store that this slot is in.
+    pub fn store(self) -> &'a Store<V> {
+        self.store
+    }
+
+    /// Which slot this is.
+    pub fn slot(self) -> Slot {
+        self.slot
+    }
+
+    /// The router's state of this slot on this node, 0 at first.
+    #[inline]
+    pub fn gate(self) -> u8 {
+        self.data.gate
+    }
+
+    /// The present.
+    pub fn now(self) -> Timestamp {
+        self.now.unwrap_or_else(|| self.store.family.now())
+    }
+
+    /// This slot with the time stopped, so that no key expires between two looks.
+    #[must_use]
+    #[inline]
+    pub fn frozen(self) -> Self {
+        // Spare the clock when nothing here has a deadline.
+        if self.data.due == Timestamp::MAX { self } else { Self { now: Some(self.now()), ..self } }
+    }
+
+    /// Reads an entry as a user does: it counts as a hit or a miss, and keeps the entry alive.
+    #[inline(always)]
+    pub fn get(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
+        let found = self.touch(key);
+        self.store.locals.count(if found.is_some() { Count::Hit } else { Count::Miss });
+        found
+    }
+
+    /// [`get`](Self::get), without counting in the statistics.
+    #[inline(always)]
+    pub fn touch(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
+        let entry = self.find(key)?;
+        if entry.can_expire() && !self.prolong(entry) {
+            return None;
+        }
+        entry.warm();
+        Some(entry)
+    }
+
+    /// Looks at an entry and leaves no trace.
+    #[inline]
+    pub fn peek(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
+        self.find(key).filter(|entry| self.is_live(entry))
+    }
+
+    /// Every entry.
+    pub fn entries(self) -> impl Iterator<Item = &'a Entry<V>> {
+        let this = self.frozen();
+        self.data.table.iter().filter(move |entry| this.is_live(entry))
+    }
+
+    /// The entries of a tag.
+    pub fn tagged(self, tag: &HashedTag) -> impl Iterator<Item = &'a Entry<V>> {
+        self.entries().filter(|entry| tag.covers(entry.key()))
+    }
+
+    /// About `limit` entries from the hash `from` on; start at 0. A page may be empty and still
+    /// have a next. Pages give every key that stays throughout, once, in any sibling store.
+    pub fn page(self, from: u32, limit: usize) -> Page<'a, V> {
+        let mut page = self.data.table.page(from, limit, &self.store.family.hasher);
+        let this = self.frozen();
+        page.entries.retain(|entry| this.is_live(entry));
+        page
+    }
+
+    /// How many entries the slot holds, expired ones included.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.data.table.len()
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// The room that the slot takes, expired entries included. It never visits over 850 entries.
+    pub fn usage(self) -> Usage {
+        Usage { entries: self.len() as u64, bytes: self.data.table.weight() }
+    }
+
+    /// A ticket that any change to the key voids. Reclaiming an entry that has already expired is
+    /// a change too: [`purge_if_expired`](super::SlotWriter::purge_if_expired) gets it over with.
+    pub fn watch(self, key: HashedKey<'_>) -> Ticket {
+        self.ticketed().desks.issue(key, Purpose::Watch)
+    }
+
+    /// A [`watch`](Self::watch) that also makes the key's writers wait until it is dropped, for a
+    /// second at most. [`Store::write_slot`] does not wait.
+    pub fn hold(self, key: HashedKey<'_>) -> Ticket {
+        self.ticketed().desks.issue(key, Purpose::Hold)
+    }
+
+    /// Whether the ticket is from this store, and its key has not changed since.
+    pub fn honours(self, ticket: &Ticket) -> bool {
+        self.store.desks.honours(ticket)
+    }
+
+    /// The one ticket to load or refresh a key, or the flight of whoever has it.
+    pub(crate) fn claim(self, key: HashedKey<'_>, purpose: Purpose) -> Claim {
+        self.ticketed().desks.claim(key, purpose)
+    }
+
+    /// Whether `time` has come.
+    #[inline]
+    pub fn has_passed(self, time: Timestamp) -> bool {
+        time <= self.now.unwrap_or_else(|| self.store.family.time.now_for(time))
+    }
+
+    #[inline]
+    pub(super) fn is_live(self, entry: &Entry<V>) -> bool {
+        entry.expires_at().is_none_or(|deadline| !self.has_passed(deadline))
+    }
+
+    /// An entry, even an expired one.
+    #[inline(always)]
+    pub(super) fn find(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
+        debug_assert_eq!(key.slot(), self.slot);
+        self.data.table.find(key.hash(), |entry| entry.has_key(key.bytes()))
+    }
+
+    /// Restarts an entry's idle time. False if it has expired.
+    #[inline]
+    fn prolong(self, entry: &Entry<V>) -> bool {
+        let family = &self.store.family;
+        let is_live = self.is_live(entry);
+        if let (true, Some(idle)) = (is_live, family.options.time_to_idle) {
+            entry.extend_idle(family.time.after(idle));
+        }
+        is_live
+    }
+
+    fn ticketed(self) -> &'a Store<V> {
+        self.data.is_ticketed.store(true, Relaxed);
+        self.store
+    }
+}
+
+impl<V> Clone for SlotReader<'_, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<V> Copy for SlotReader<'_, V> {}
+
+impl<V> fmt::Debug for SlotReader<'_, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SlotReader").field("slot", &self.slot).field("len", &self.len()).finish()
+    }
+}

@@ -1,0 +1,380 @@
+//! Keeping a store within its bounds: evicting under a slot's lock, and waiting when that fails.
+
+use std::{
+    fmt, mem,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use super::{Bounds, SlotData, SlotWriter, Store, Usage, ledger::Ledger};
+use crate::{
+    Cause, Result, Slot,
+    eviction::{Fate, Handle, Residents, Stuck, Trial, Visit},
+    key::{HashedKey, KeyHasher},
+    sync::{Inside, yield_now},
+    table::Entry,
+};
+
+/// Evicting many entries, a call lets go of its lock after this many.
+const VICTIMS_PER_LOCK: usize = 64;
+
+impl<V> Store<V> {
+    /// The bounds.
+    pub fn bounds(&self) -> Bounds {
+        self.budget.bounds()
+    }
+
+    /// Changes the bounds, and evicts until they hold.
+    pub fn set_bounds(&self, change: impl FnOnce(&mut Bounds)) {
+        self.assert_not_reentered();
+        let turn = self.bounds_turn.lock();
+        let mut bounds = self.bounds();
+        change(&mut bounds);
+        if bounds != Bounds::default() && !self.is_queueing.swap(true, SeqCst) {
+            Slot::all().for_each(|slot| self.adopt(slot));
+        }
+        self.apply_bounds(bounds);
+        drop(turn);
+        self.enforce_bounds();
+    }
+
+    /// Evicts until there is room for `need`, and sets it aside.
+    ///
+    /// Other writers may wait for that room, so spend or drop it soon, and do not write to this
+    /// store in between.
+    ///
+    /// # Errors
+    /// `TooLarge` if it is more than the bounds.
+    pub fn reserve(&self, need: Usage) -> Result<Room<V>> {
+        self.assert_not_reentered();
+        let mut room = Room { store: self.share(), ledger: Ledger::new(), reserved: 0 };
+        let turn = self.room_turn.lock();
+        let mut slot = Slot::wrapping(0);
+        while !self.is_follower() && !room.ledger.has_panicked() {
+            self.budget.check_fits(need)?;
+            let is_covered = |credit: &mut _| self.budget.cover(credit, need);
+            if is_covered(&mut room.ledger.credit) {
+                break;
+            }
+            self.evict_some(&mut slot, &mut room.ledger, is_covered);
+        }
+        drop(turn);
+        room.reserved = room.ledger.credit.entries();
+        self.reserved.fetch_add(room.reserved, SeqCst);
+        Ok(room)
+    }
+
+    pub(super) fn apply_bounds(&self, bounds: Bounds) {
+        let capacity = bounds.entries.filter(|_| bounds.bytes.is_none());
+        self.policy.resize(capacity.map(|entries| entries as u64), self.len() as u64);
+        self.budget.set_bounds(bounds);
+    }
+
+    pub(super) fn enforce_bounds(&self) {
+        let mut ledger = Ledger::new();
+        self.shed(Slot::wrapping(0), &mut ledger);
+        ledger.close(self);
+    }
+
+    /// Evicts until the bounds hold again, sparing what the ledger's call wrote in `own_slot`.
+    #[cold]
+    pub(super) fn shed(&self, own_slot: Slot, ledger: &mut Ledger<V>) {
+        let (mut slot, mut spared_within) = (own_slot, None);
+        while self.budget.is_exceeded() && !self.is_follower() {
+            if spared_within.replace(self.bounds()) != Some(self.bounds()) {
+                self.spare_what_fits(own_slot, ledger);
+            }
+            let finished = self.evict_some(&mut slot, ledger, |credit| {
+                self.budget.settle(mem::take(credit));
+                !self.budget.is_exceeded()
+            });
+            self.budget.settle(mem::take(&mut ledger.credit));
+            // A listener may write, so it waits for the bounds, unless too many values would.
+            if ledger.own.is_empty() {
+                ledger.deliver(self);
+            }
+            if !finished {
+                return;
+            }
+        }
+    }
+
+    fn spare_what_fits(&self, slot: Slot, ledger: &mut Ledger<V>) {
+        let last_weights: std::collections::HashMap<u32, u64> =
+            ledger.own.iter().copied().collect();
+        let (mut unseen, mut total, mut spared) = (last_weights, Usage::NONE, Vec::new());
+        for &(hash, _) in &ledger.own {
+            if let Some(with_it) = unseen.remove(&hash).map(|weight| total + Usage::entry(weight))
+                && self.budget.check_fits(with_it).is_ok()
+            {
+                total = with_it;
+                spared.push((slot, hash));
+            }
+        }
+        spared.sort_unstable();
+        ledger.rare().spared = spared;
+    }
+
+    /// Waits for `slot` and frees entries until there is `enough` credit, or for a while. If the
+    /// victims are behind another lock, that becomes `slot`. False if a user's clock panicked.
+    fn evict_some(
+        &self,
+        slot: &mut Slot,
+        ledger: &mut Ledger<V>,
+        enough: impl Fn(&mut super::budget::Credit) -> bool,
+    ) -> bool {
+        let outcome = ledger.guard(|ledger| {
+            let _inside = Inside::enter(self.family.id);
+            let mut data = self.cell(*slot).data.write();
+            let mut writer = SlotWriter::open(self, *slot, &mut data, ledger);
+            let mut visit = self.policy.enter(&self.locals.mine().turns);
+            for _ in 0..VICTIMS_PER_LOCK {
+                if enough(&mut writer.ledger.credit) {
+                    break;
+                }
+                writer.free_one(&mut visit)?;
+            }
+            Ok(())
+        });
+        match outcome {
+            Some(Err(Stuck::Busy(busy))) => *slot = busy,
+            Some(Err(Stuck::NoVictim)) => yield_now(),
+            _ => {}
+        }
+        outcome.is_some()
+    }
+
+    /// Queues all the entries of a slot for eviction, a segment at a time.
+    pub(super) fn adopt(&self, slot: Slot) {
+        let mut next = Some(0).filter(|_| self.is_queueing.load(SeqCst));
+        while let Some(from) = next {
+            let (mut data, mut ledger) = (self.cell(slot).data.write(), Ledger::new());
+            next = data.table.end_of_segment(from);
+            if data.table.len() == 0 {
+                return;
+            }
+            let mut visit = self.policy.enter(&self.locals.mine().turns);
+            let restamp = |entry: &mut Entry<V>| {
+                let hash = self.family.hasher.hash(entry.key());
+                let handle = visit.new_handle(slot, hash, self.queue_weight(entry.weight()));
+                entry.set_stamp(handle.stamp());
+                (handle, entry.hotness() > 0)
+            };
+            let handles: Vec<_> = data.table.segment_entries(from).map(restamp).collect();
+            let mut writer = SlotWriter::open(self, slot, &mut data, &mut ledger);
+            for (handle, is_hot) in handles {
+                visit.adopt(handle, is_hot, &mut writer);
+            }
+        }
+    }
+
+    /// What an entry counts for when probation is compared with the rest.
+    #[inline]
+    fn queue_weight(&self, weight: u64) -> u64 {
+        if self.budget.bounds_bytes() { weight } else { 1 }
+    }
+}
+
+impl<V> SlotWriter<'_, V> {
+    /// Lets this writer's next puts use room that was set aside, if it is this store's.
+    pub fn spend(&mut self, room: &mut Room<V>) {
+        if std::ptr::eq(&*room.store, self.store) {
+            self.store.reserved.fetch_sub(mem::take(&mut room.reserved), SeqCst);
+            self.ledger.credit.absorb(mem::take(&mut room.ledger.credit));
+            // The bounds may have shrunk since.
+            self.ledger.grew = true;
+        }
+    }
+
+    #[cold]
+    pub(super) fn shortfall(&self, need: Usage) -> Shortfall<V> {
+        Shortfall { store: self.store.share(), need }
+    }
+
+    /// Adds a new entry to the table and the queues, first making its room if `within_bounds`.
+    #[inline]
+    pub(super) fn add_queued(
+        &mut self,
+        key: HashedKey<'_>,
+        mut entry: Entry<V>,
+        weight: u64,
+        hotness: Option<u8>,
+        within_bounds: bool,
+    ) -> Result<(), V> {
+        let store = self.store;
+        let mut visit = store.policy.enter(&store.locals.mine().turns);
+        let handle = visit.new_handle(self.slot, key.hash(), store.queue_weight(weight));
+        if within_bounds && !self.make_room(Usage::entry(weight), &mut visit) {
+            return Err(entry.value);
+        }
+        entry.set_stamp(handle.stamp());
+        self.data.table.insert(key.hash(), entry, &store.family.hasher);
+        match hotness {
+            None => visit.admit(handle, self),
+            Some(hotness) => visit.adopt(handle, hotness > 0, self),
+        }
+        Ok(())
+    }
+
+    /// Makes room for a key's value to be replaced by a heavier one.
+    pub(super) fn make_room_to_grow(&mut self, key: HashedKey<'_>, bytes: u64) -> bool {
+        let (store, need) = (self.store, Usage { entries: 0, bytes });
+        if store.budget.cover(&mut self.ledger.credit, need) {
+            self.ledger.grew |= store.budget.is_exceeded();
+            return true;
+        }
+        self.ledger.rare().spared = vec![(self.slot, key.hash())];
+        self.make_room(need, &mut store.policy.enter(&store.locals.mine().turns))
+    }
+
+    /// Frees entries until the credit covers `need`. False if that would mean waiting.
+    #[inline(always)]
+    fn make_room(&mut self, need: Usage, visit: &mut Visit<'_>) -> bool {
+        let mut has_evicted = false;
+        while !self.store.budget.cover(&mut self.ledger.credit, need) {
+            if self.free_one(visit).is_err() {
+                return false;
+            }
+            has_evicted = true;
+        }
+        // Room that was free may have been taken under a bound that has just been lowered.
+        self.ledger.grew |= !has_evicted || self.store.budget.bounds_bytes();
+        true
+    }
+
+    /// Reclaims expired entries, or else evicts a live one.
+    #[inline]
+    fn free_one(&mut self, visit: &mut Visit<'_>) -> Result<(), Stuck> {
+        if self.reap_for_room() { Ok(()) } else { visit.evict(self) }
+    }
+
+    /// Runs `f` on this slot or another, unless that one is locked.
+    #[inline]
+    pub(super) fn try_slot<R>(
+        &mut self,
+        slot: Slot,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> Option<R> {
+        if slot == self.slot {
+            // An eviction is heard of even when the write that needs it is not.
+            let was_quiet = mem::replace(&mut self.is_quiet, self.store.is_follower());
+            let result = f(self);
+            self.is_quiet = was_quiet;
+            return Some(result);
+        }
+        let mut data = self.store.cell(slot).data.try_write()?;
+        Some(f(&mut SlotWriter::open(self.store, slot, &mut data, self.ledger)))
+    }
+
+    /// Runs `f` on a handle's entry, if it still exists. `None` if its slot is locked.
+    #[inline]
+    fn try_entry<R>(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(Option<&mut Entry<V>>) -> R,
+    ) -> Option<R> {
+        let hasher = &self.store.family.hasher;
+        let visit = |data: &mut SlotData<V>| {
+            f(data.table.find_mut(handle.hash(), is_entry_of(handle, hasher)))
+        };
+        if handle.slot() == self.slot {
+            Some(visit(self.data))
+        } else {
+            self.store.cell(handle.slot()).data.try_write().map(|mut data| visit(&mut data))
+        }
+    }
+
+    #[inline]
+    fn judge(&mut self, handle: Handle, trial: Trial) -> Fate {
+        let hasher = &self.store.family.hasher;
+        let Some(entry) = self.data.table.find_mut(handle.hash(), is_entry_of(handle, hasher))
+        else {
+            return Fate::Gone;
+        };
+        if self.ledger.spares(self.slot, handle.hash()) {
+            return Fate::Spared;
+        }
+        match (trial, entry.hotness()) {
+            (Trial::Condemned, _) | (_, 0) => {}
+            (trial, hotness) => {
+                entry.set_hotness(if matches!(trial, Trial::Tenure) { hotness - 1 } else { 0 });
+                return Fate::Reprieved;
+            }
+        }
+        let victim = std::ptr::from_ref(entry);
+        if let Some(entry) =
+            self.data.table.remove(handle.hash(), |entry| std::ptr::eq(entry, victim), hasher)
+        {
+            self.retire_hashed(handle.hash(), entry, Cause::Evicted);
+        }
+        Fate::Evicted
+    }
+}
+
+#[inline]
+fn is_entry_of<V>(handle: Handle, hasher: &KeyHasher) -> impl Fn(&Entry<V>) -> bool {
+    move |entry| entry.stamp() == handle.stamp() && hasher.hash(entry.key()) == handle.hash()
+}
+
+impl<V> Residents for SlotWriter<'_, V> {
+    #[inline]
+    fn count(&self) -> u64 {
+        self.store.budget.used().entries.saturating_sub(self.ledger.credit.entries())
+    }
+
+    #[inline]
+    fn try_evict(&mut self, handle: Handle, trial: Trial) -> Fate {
+        self.try_slot(handle.slot(), |slot| slot.judge(handle, trial)).unwrap_or(Fate::Busy)
+    }
+
+    #[inline]
+    fn cool(&mut self, handle: Handle) -> bool {
+        self.try_entry(handle, |entry| entry.map(|entry| entry.set_hotness(0)).is_some())
+            != Some(false)
+    }
+
+    fn may_exist(&mut self, handle: Handle) -> bool {
+        self.try_entry(handle, |entry| entry.is_some()) != Some(false)
+    }
+
+    #[inline]
+    fn prefetch(&self, entry: Handle, slot: Slot) {
+        self.store.prefetch_slot(slot);
+        self.store.cell(entry.slot()).hint.prefetch::<V>(entry.hash());
+    }
+}
+
+/// Room that a write needs and could not make without waiting.
+#[derive(Debug)]
+pub struct Shortfall<V> {
+    store: Arc<Store<V>>,
+    need: Usage,
+}
+
+impl<V> Shortfall<V> {
+    /// Waits for the room. No lock, and no other [`Room`], may be held.
+    pub fn wait(self) -> Result<Room<V>> {
+        self.store.reserve(self.need)
+    }
+}
+
+/// Room that is set aside. Drop it with no lock held: that gives back what was not spent, and
+/// only then does the listener, which may need room itself, hear of the evictions.
+pub struct Room<V> {
+    store: Arc<Store<V>>,
+    ledger: Ledger<V>,
+    reserved: u64,
+}
+
+impl<V> Drop for Room<V> {
+    fn drop(&mut self) {
+        self.store.budget.settle(mem::take(&mut self.ledger.credit));
+        self.store.reserved.fetch_sub(self.reserved, SeqCst);
+        self.ledger.close(&self.store);
+    }
+}
+
+impl<V> fmt::Debug for Room<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Room").field("entries", &self.reserved).finish_non_exhaustive()
+    }
+}

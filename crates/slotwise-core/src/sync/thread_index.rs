@@ -1,0 +1,74 @@
+//! A small number for each live thread, to index state that no other thread writes.
+
+use std::{
+    cell::Cell,
+    sync::atomic::{
+        AtomicU64, AtomicUsize,
+        Ordering::{Acquire, Relaxed, Release},
+    },
+};
+
+/// A number below [`ThreadIndex::COUNT`]. The first 64 live threads each own one; later ones share.
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadIndex(usize);
+
+const OWNED: usize = u64::BITS as usize;
+const SHARED: usize = 16;
+
+/// One bit for each index that a live thread owns.
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// Past [`ThreadIndex::COUNT`] until the thread first asks.
+    static INDEX: Cell<usize> = const { Cell::new(usize::MAX) };
+    static LEASE: Lease = const { Lease };
+}
+
+impl ThreadIndex {
+    pub(crate) const COUNT: usize = OWNED + SHARED;
+
+    #[inline]
+    pub(crate) fn current() -> Self {
+        match INDEX.get() {
+            index @ ..Self::COUNT => Self(index),
+            _ => Self(assign()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(self) -> usize {
+        self.0
+    }
+
+    /// Whether no other live thread has this index.
+    #[inline]
+    pub(crate) fn is_owned(self) -> bool {
+        self.0 < OWNED
+    }
+}
+
+#[cold]
+fn assign() -> usize {
+    static SHARERS: AtomicUsize = AtomicUsize::new(0);
+    let take_lowest_free = |taken: u64| Some(taken | taken.checked_add(1)?);
+    // A thread that is already ending could not give an index back.
+    let owned = LEASE.try_with(|_| TAKEN.try_update(Acquire, Relaxed, take_lowest_free));
+    let index = match owned {
+        Ok(Ok(taken)) => taken.trailing_ones() as usize,
+        _ => OWNED + SHARERS.fetch_add(1, Relaxed) % SHARED,
+    };
+    INDEX.set(index);
+    index
+}
+
+/// Gives the thread's index back when the thread ends.
+struct Lease;
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let index = INDEX.replace(OWNED);
+        if index < OWNED {
+            TAKEN.fetch_and(!(1 << index), Release);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A large slot, split into segments by the leading bits of the hash (extendible hashing).
+//!
+//! One hash tag can put millions of keys in a slot. Splitting keeps every rehash, scan step and
+//! search for expired entries as small as one segment.
+
+use std::{iter, mem};
+
+use super::{Entry, segment::Segment};
+use crate::{key::KeyHasher, time::Timestamp};
+
+/// A segment splits rather than outgrow 1024 buckets.
+pub(super) const SEGMENT_LIMIT: usize = 850;
+/// Past this many bits segments grow instead: keys with one hash could never be parted.
+const MAX_DEPTH: u32 = 20;
+
+pub(super) struct Directory<V> {
+    /// For each value of the hash's leading `depth` bits, its part.
+    index: Vec<u32>,
+    depth: u32,
+    pub(super) parts: Vec<Part<V>>,
+    pub(super) len: usize,
+    pub(super) weight: u64,
+}
+
+pub(super) struct Part<V> {
+    pub(super) segment: Segment<V>,
+    /// How many leading bits its hashes share.
+    depth: u32,
+    /// None of its entries expires before this.
+    pub(super) due: Timestamp,
+}
+
+impl<V> Directory<V> {
+    pub(super) fn new(segment: Segment<V>) -> Self {
+        let (len, weight) = (segment.len(), segment.iter().map(Entry::weight).sum());
+        let due = segment.iter().filter_map(Entry::expires_at).min().unwrap_or(Timestamp::MAX);
+        Self { index: vec![0], depth: 0, parts: vec![Part { segment, depth: 0, due }], len, weight }
+    }
+
+    #[inline]
+    pub(super) fn part(&self, hash: u32) -> &Part<V> {
+        &self.parts[self.index[self.prefix(hash)] as usize]
+    }
+
+    #[inline]
+    pub(super) fn part_mut(&mut self, hash: u32) -> &mut Part<V> {
+        let part = self.index[self.prefix(hash)];
+        &mut self.parts[part as usize]
+    }
+
+    /// The first hash of the part after the one that holds `hash`.
+    pub(super) fn end_of_part(&self, hash: u32) -> Option<u32> {
+        (hash | u32::MAX >> self.part(hash).depth).checked_add(1)
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
+        let part = self.part(hash);
+        if part.segment.len() >= SEGMENT_LIMIT && part.depth < MAX_DEPTH {
+            self.split(hash, hasher);
+        }
+        self.part_mut(hash).segment.insert(hash, entry, hasher);
+        self.len += 1;
+    }
+
+    #[inline]
+    fn prefix(&self, hash: u32) -> usize {
+        (u64::from(hash) << self.depth >> u32::BITS) as usize
+    }
+
+    #[cold]
+    fn split(&mut self, hash: u32, hasher: &KeyHasher) {
+        if self.part(hash).depth == self.depth {
+            self.index = self.index.iter().flat_map(|&part| iter::repeat_n(part, 2)).collect();
+            self.depth += 1;
+        }
+        let lower = self.part_mut(hash);
+        lower.depth += 1;
+        let (depth, due) = (lower.depth, lower.due);
+        let half = || Segment::with_capacity(SEGMENT_LIMIT / 2);
+        let mut upper = half();
+        let deciding_bit = 1 << (u32::BITS - depth);
+        for entry in mem::replace(&mut lower.segment, half()).into_entries() {
+            let hash = hasher.hash(entry.key());
+            let side = if hash & deciding_bit == 0 { &mut lower.segment } else { &mut upper };
+            side.insert(hash, entry, hasher);
+        }
+        let first = self.prefix((hash | deciding_bit) & !(deciding_bit - 1));
+        self.index[first..][..1 << (self.depth - depth)].fill(self.parts.len() as u32);
+        self.parts.push(Part { segment: upper, depth, due });
+    }
+}

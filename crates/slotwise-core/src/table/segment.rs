@@ -1,0 +1,132 @@
+//! One hashbrown table, kept no larger than its entries need.
+
+use std::mem;
+
+use hashbrown::HashTable;
+
+use super::{Entry, hint::Landmark};
+use crate::key::KeyHasher;
+
+pub(super) struct Segment<V>(HashTable<Entry<V>>);
+
+/// Hashbrown takes its bucket from the low bits and its tag from the top seven. The keys of a
+/// segment share the top bits of their own hash, so the tag must mix in all the others.
+#[inline]
+pub(super) fn widen(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+impl<V> Default for Segment<V> {
+    fn default() -> Self {
+        Self(HashTable::new())
+    }
+}
+
+impl<V> Segment<V> {
+    pub(super) fn with_capacity(entries: usize) -> Self {
+        Self(HashTable::with_capacity(entries))
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
+        self.0.find(widen(hash), is_it)
+    }
+
+    #[inline]
+    pub(super) fn find_mut(
+        &mut self,
+        hash: u32,
+        is_it: impl Fn(&Entry<V>) -> bool,
+    ) -> Option<&mut Entry<V>> {
+        self.0.find_mut(widen(hash), is_it)
+    }
+
+    /// Adds an entry whose key is not here.
+    #[inline]
+    pub(super) fn insert(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
+        // Left to itself, hashbrown doubles a table that is merely full of tombstones.
+        if self.len() == self.capacity() {
+            self.rebuild(self.len() + 1, hasher);
+        }
+        self.0.insert_unique(widen(hash), entry, |entry| widen(hasher.hash(entry.key())));
+    }
+
+    #[inline]
+    pub(super) fn remove(
+        &mut self,
+        hash: u32,
+        is_it: impl Fn(&Entry<V>) -> bool,
+        hasher: &KeyHasher,
+    ) -> Option<Entry<V>> {
+        let (entry, _) = self.0.find_entry(widen(hash), is_it).ok()?.remove();
+        self.shrink_if_sparse(hasher);
+        Some(entry)
+    }
+
+    /// Moves the entries that `goes` chooses to `out`. It must not panic.
+    pub(super) fn extract(
+        &mut self,
+        mut goes: impl FnMut(&Entry<V>) -> bool,
+        out: &mut Vec<Entry<V>>,
+        hasher: &KeyHasher,
+    ) {
+        out.extend(self.0.extract_if(|entry| goes(entry)));
+        self.shrink_if_sparse(hasher);
+    }
+
+    pub(super) fn reserve(&mut self, entries: usize, hasher: &KeyHasher) {
+        if entries > self.capacity() {
+            self.resize(entries, hasher);
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Entry<V>> {
+        self.0.iter()
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Entry<V>> {
+        self.0.iter_mut()
+    }
+
+    pub(super) fn into_entries(self) -> impl Iterator<Item = Entry<V>> {
+        self.0.into_iter()
+    }
+
+    pub(super) fn landmark(&self) -> Option<Landmark<'_, V>> {
+        let bucket = self.0.iter_buckets().next()?;
+        Some(Landmark { entry: self.0.get_bucket(bucket)?, bucket, buckets: self.0.num_buckets() })
+    }
+
+    /// Halves a table that would then be three quarters full, and frees an empty one.
+    #[inline]
+    fn shrink_if_sparse(&mut self, hasher: &KeyHasher) {
+        if self.len() == 0 {
+            *self = Self::default();
+        } else if self.len() * 3 <= self.0.num_buckets() && self.0.num_buckets() > 4 {
+            self.rebuild(self.len(), hasher);
+        }
+    }
+
+    /// Leaves some room, so that the next rebuild is not one insert away.
+    fn rebuild(&mut self, entries: usize, hasher: &KeyHasher) {
+        self.resize(entries + entries / 32, hasher);
+    }
+
+    #[inline(never)]
+    fn resize(&mut self, entries: usize, hasher: &KeyHasher) {
+        let hash = |entry: &Entry<V>| widen(hasher.hash(entry.key()));
+        for entry in mem::replace(self, Self::with_capacity(entries)).into_entries() {
+            self.0.insert_unique(hash(&entry), entry, hash);
+        }
+    }
+}

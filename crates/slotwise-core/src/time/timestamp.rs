@@ -1,0 +1,104 @@
+use std::time::{Duration, SystemTime};
+
+/// A point in time since the Unix epoch, in eight bytes. Arithmetic on it saturates.
+///
+/// It counts nanoseconds up to the year 2262 and milliseconds from there, so it is exact both for
+/// an app's lifetimes and for any deadline that Redis accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(u64);
+
+const NANOS_PER_MILLI: u64 = 1_000_000;
+/// Where nanoseconds give way to milliseconds.
+const FAR_MILLIS: u64 = i64::MAX as u64 / NANOS_PER_MILLI;
+const FAR: u64 = FAR_MILLIS * NANOS_PER_MILLI;
+
+impl Timestamp {
+    /// The latest time there is.
+    pub const MAX: Self = Self(FAR + (i64::MAX as u64 - FAR_MILLIS));
+
+    /// The time of this many Unix milliseconds.
+    pub fn from_unix_millis(millis: u64) -> Self {
+        Self::from_epoch(Duration::from_millis(millis))
+    }
+
+    /// Unix milliseconds, rounded down. They fit an `i64`.
+    pub fn unix_millis(self) -> u64 {
+        self.since_epoch().as_millis() as u64
+    }
+
+    /// This time plus `duration`.
+    #[inline]
+    pub fn saturating_add(self, duration: Duration) -> Self {
+        match u64::try_from(u128::from(self.0) + duration.as_nanos()) {
+            Ok(nanos @ ..FAR) => Self(nanos),
+            _ => Self::from_epoch(self.since_epoch().saturating_add(duration)),
+        }
+    }
+
+    /// The time from `earlier` to this, or zero.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.since_epoch().saturating_sub(earlier.since_epoch())
+    }
+
+    #[inline]
+    pub(crate) const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    /// A number that orders as the times do.
+    #[inline]
+    pub(crate) const fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    fn from_epoch(since: Duration) -> Self {
+        match u64::try_from(since.as_nanos()) {
+            Ok(nanos @ ..FAR) => Self(nanos),
+            _ => Self(FAR + (since.as_millis().min(i64::MAX as u128) as u64 - FAR_MILLIS)),
+        }
+    }
+
+    fn since_epoch(self) -> Duration {
+        match self.0.checked_sub(FAR) {
+            None => Duration::from_nanos(self.0),
+            Some(millis) => Duration::from_millis(FAR_MILLIS + millis),
+        }
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self::from_epoch(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        // Some platforms' calendars end sooner than ours.
+        let epoch = Self::UNIX_EPOCH;
+        epoch.checked_add(time.since_epoch()).unwrap_or(epoch + Duration::from_nanos(FAR))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_redis_deadline_comes_back_and_keeps_its_order() {
+        let millis = [0, 1, 1 << 41, FAR_MILLIS - 1, FAR_MILLIS, FAR_MILLIS + 1, i64::MAX as u64];
+        let times = millis.map(Timestamp::from_unix_millis);
+        assert_eq!(times.map(Timestamp::unix_millis), millis);
+        assert!(times.is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn adding_is_exact_and_then_saturates() {
+        let start = Timestamp::from_unix_millis(1 << 41);
+        for step in [Duration::from_nanos(1), Duration::from_secs(1 << 40)] {
+            assert_eq!(start.saturating_add(step).since(start), step);
+        }
+        assert_eq!(start.saturating_add(Duration::MAX), Timestamp::MAX);
+        assert_eq!(Timestamp::MAX.saturating_add(Duration::from_secs(1)), Timestamp::MAX);
+    }
+}

@@ -1,0 +1,123 @@
+use std::time::Duration;
+
+use slotwise_core::raw::{Lifetime, ops};
+
+use super::reached;
+use crate::{Cache, Key, Result, Update};
+
+/// # Reading and writing
+impl<V, C> Cache<V, C> {
+    /// A clone of a key's value. Wrap large values in an `Arc`, or use [`read`](Self::read).
+    #[inline]
+    pub fn get(&self, key: impl Key) -> Option<V>
+    where
+        V: Clone,
+    {
+        self.read(key, V::clone)
+    }
+
+    /// Runs `f` on a key's value, [under its slot's lock](Cache#closures-and-locks).
+    #[inline]
+    pub fn read<R>(&self, key: impl Key, f: impl FnOnce(&V) -> R) -> Option<R> {
+        reached(ops::read(&self.store, key, f))
+    }
+
+    /// Whether a key has a value. This is no read: it neither counts nor keeps the entry alive.
+    pub fn contains_key(&self, key: impl Key) -> bool {
+        reached(ops::contains_key(&self.store, key))
+    }
+
+    /// The values of keys, in their order. In a large cache this is several times faster than a
+    /// loop of `get`. Each key is read atomically; the batch is not.
+    pub fn get_many(&self, keys: &[impl Key]) -> Vec<Option<V>>
+    where
+        V: Clone,
+    {
+        reached(ops::get_many(&self.store, keys))
+    }
+
+    /// Stores a value, first evicting others if its room is needed. It can be read at once.
+    ///
+    /// # Errors
+    /// [`TooLarge`](crate::ErrorKind::TooLarge) if it can never fit the bounds, or its key is over
+    /// 512 MiB. The key's older value is then removed, since it is no longer current.
+    #[inline]
+    pub fn insert(&self, key: impl Key, value: V) -> Result<()> {
+        reached(ops::insert(&self.store, key, value, Lifetime::Default))
+    }
+
+    /// [`insert`](Self::insert), with a lifetime of its own.
+    #[inline]
+    pub fn insert_with_ttl(&self, key: impl Key, value: V, ttl: Duration) -> Result<()> {
+        reached(ops::insert(&self.store, key, value, Lifetime::For(ttl)))
+    }
+
+    /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
+    pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
+        reached(ops::insert_if_absent(&self.store, key, value, Lifetime::Default))
+    }
+
+    /// [`insert`](Self::insert)s each pair in turn, faster than a loop would.
+    ///
+    /// # Errors
+    /// That of the first value that can never fit. The others are stored all the same; for all or
+    /// nothing, use a [`transaction`](Self::transaction).
+    pub fn insert_many<K: Key>(&self, entries: impl IntoIterator<Item = (K, V)>) -> Result<()> {
+        reached(ops::insert_many(&self.store, entries))
+    }
+
+    /// Decides a key's next value from its present one, atomically and
+    /// [under its slot's lock](Cache#closures-and-locks). If `decide` panics, nothing changes.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use slotwise::{Cache, Update};
+    ///
+    /// // Count the requests of the minute that starts with the first.
+    /// let requests = Cache::new(1000);
+    /// requests.update("user:7", |count| match count {
+    ///     None => Update::InsertWithTtl(1, Duration::from_secs(60)),
+    ///     Some(count) => Update::Replace(count + 1),
+    /// })?;
+    /// assert_eq!(requests.get("user:7"), Some(1));
+    /// # Ok::<_, slotwise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`insert`](Self::insert). Here the room is made after the write, before this returns.
+    #[inline]
+    pub fn update(
+        &self,
+        key: impl Key,
+        decide: impl FnOnce(Option<&V>) -> Update<V>,
+    ) -> Result<()> {
+        reached(ops::update(&self.store, key, decide))
+    }
+
+    /// Changes a key's value in place, [under its slot's lock](Cache#closures-and-locks), and keeps
+    /// its deadline. `None` if it has no value. If `change` panics, the value stays as it was left.
+    ///
+    /// # Errors
+    /// [`TooLarge`](crate::ErrorKind::TooLarge) if the value has outgrown the bounds. It is removed.
+    pub fn modify<R>(&self, key: impl Key, change: impl FnOnce(&mut V) -> R) -> Result<Option<R>> {
+        reached(ops::modify(&self.store, key, change))
+    }
+
+    /// Removes a key and returns its value. A load of it that is under way will not be cached.
+    #[inline]
+    pub fn remove(&self, key: impl Key) -> Option<V> {
+        reached(ops::remove(&self.store, key))
+    }
+
+    /// Removes the entries that `keep` refuses, a slot at a time and
+    /// [under its lock](Cache#closures-and-locks).
+    pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) {
+        reached(ops::retain(&self.store, keep));
+    }
+
+    /// Removes every entry, a slot at a time. No load that is under way will be cached.
+    pub fn clear(&self) {
+        reached(ops::clear(&self.store));
+        self.store.maintain();
+    }
+}

@@ -1,0 +1,29 @@
+//! A bounded, typed, concurrent cache with Redis Cluster's data model.
+//!
+//! ```
+//! use slotwise::Cache;
+//!
+//! let cache = Cache::new(10_000);
+//! cache.insert("answer", 42)?;
+//! assert_eq!(cache.get("answer"), Some(42));
+//! assert_eq!(cache.get_or_insert_with("question", || 6 * 9), 54);
+//! # Ok::<_, slotwise::Error>(())
+//! ```
+//!
+//! Start at [`Cache`]. Keys hash to 16384 [slots](Slot), each a table under its own lock, and keys
+//! that share a [`Tag`] share a slot, so they can share a [transaction](Cache::transaction).
+#![forbid(unsafe_code)]
+
+mod cache;
+#[cfg(doctest)]
+mod manual;
+
+pub use cache::{Cache, CacheBuilder, Iter};
+#[cfg(feature = "msgpack")]
+pub use slotwise_core::MessagePack;
+pub use slotwise_core::{
+    Bincode, Bounds, Cause, Clock, Codec, CodecId, Cursor, Error, ErrorKind, Event, Filter, Key,
+    KeyBuf, ManualClock, RawBytes, Refresh, Result, ScanPage, Slot, Stats, Subscription, Tag, Text,
+    Ttl, Update,
+};
+pub use slotwise_txn::{Transaction, Watch};

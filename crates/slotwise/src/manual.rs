@@ -1,0 +1,4 @@
+//! The pages of the manual, so that the tests compile and run their examples.
+
+#[doc = include_str!("../../../docs/formats.md")]
+mod formats {}

@@ -1,0 +1,3 @@
+//! The public API, as an app uses it.
+
+mod front_door;
