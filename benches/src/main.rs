@@ -1,0 +1,101 @@
+//! Measures slotwise beside other caches and concurrent maps, and prints Markdown tables.
+//!
+//! Each measure is one file in `measure/` with a `run` function, and one variant of [`Measure`].
+
+#![forbid(unsafe_code)]
+
+mod lineup;
+mod measure;
+mod options;
+mod plot;
+mod table;
+mod timing;
+mod workload;
+
+use std::{error::Error, path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use options::Options;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+/// Measures slotwise beside quick_cache, moka, DashMap, papaya and scc.
+#[derive(Parser)]
+struct Arguments {
+    /// With none: every measure that needs no input, which takes several minutes.
+    #[command(subcommand)]
+    measure: Option<Measure>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Measure {
+    /// Reads and overwrites, by number of keys, key shape, threads and access pattern.
+    Throughput,
+    /// Deadlines, 1 KiB values, integer keys, one hot key, one hot tag, and 32 threads.
+    Special,
+    /// Batches of 64 lookups, against each peer's loop.
+    GetMany,
+    /// Get, and insert on a miss, with ten times more keys than fit.
+    Churn,
+    /// Resident bytes an entry after tenfold turnover.
+    Memory,
+    /// Resident bytes after 3 million insert-then-remove pairs.
+    Pairs,
+    /// Total time and slowest insert while growing to 2 million keys, spread or under one tag.
+    Growth,
+    /// Percentiles of the time of single calls.
+    Latency,
+    /// Hit ratios on recorded traces.
+    HitRatio {
+        /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
+        /// figures come from there; otherwise quick_cache and moka are replayed too.
+        traces: PathBuf,
+    },
+    /// One memory measurement, in a process that has done nothing else.
+    #[command(hide = true)]
+    Resident(measure::memory::Probe),
+}
+
+impl Measure {
+    const SELF_CONTAINED: &[Self] = &[
+        Self::Throughput,
+        Self::Special,
+        Self::GetMany,
+        Self::Churn,
+        Self::Memory,
+        Self::Pairs,
+        Self::Growth,
+        Self::Latency,
+    ];
+
+    fn run(&self, options: &Options) -> Result {
+        match self {
+            Self::Throughput => measure::throughput::run(options),
+            Self::Special => measure::special::run(options),
+            Self::GetMany => measure::get_many::run(options),
+            Self::Churn => measure::churn::run(options),
+            Self::Memory => measure::memory::run_turnover(options),
+            Self::Pairs => measure::memory::run_pairs(options),
+            Self::Growth => measure::growth::run(options),
+            Self::Latency => measure::latency::run(options),
+            Self::HitRatio { traces } => measure::hit_ratio::run(traces, options),
+            Self::Resident(probe) => probe.run(),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { measure, options } = Arguments::parse();
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this is a debug build; measure with --release");
+    }
+    let outcome = match measure {
+        Some(measure) => measure.run(&options),
+        None => Measure::SELF_CONTAINED.iter().try_for_each(|measure| measure.run(&options)),
+    };
+    outcome
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,10 @@
+//! One module for each table.
+
+pub mod churn;
+pub mod get_many;
+pub mod growth;
+pub mod hit_ratio;
+pub mod latency;
+pub mod memory;
+pub mod special;
+pub mod throughput;
