@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod glob;
-mod quoted;
 pub mod rdb;
 #[cfg(feature = "remote")]
 pub mod remote;

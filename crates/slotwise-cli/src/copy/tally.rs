@@ -6,7 +6,7 @@ use std::{
 };
 
 use indicatif::HumanCount;
-use slotwise_redis::rdb::raw::Quoted;
+use slotwise_core::raw::quoted;
 
 /// How many troubled keys are named.
 const NAMED: usize = 20;
@@ -41,7 +41,7 @@ impl Tally {
 
     fn name(&mut self, trouble: &str, key: &[u8], reason: impl Display) {
         if self.troubles.len() < NAMED {
-            self.troubles.push(format!("{trouble}: {}: {reason}", Quoted(key)));
+            self.troubles.push(format!("{trouble}: {}: {reason}", quoted(key)));
         }
     }
 

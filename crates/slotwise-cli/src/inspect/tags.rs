@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
+use slotwise_core::raw::hash_tag;
 
 use super::report::Size;
 
@@ -60,11 +61,6 @@ impl Tags {
         all.truncate(count);
         all
     }
-}
-
-fn hash_tag(key: &[u8]) -> Option<&[u8]> {
-    let rest = &key[key.iter().position(|&byte| byte == b'{')? + 1..];
-    Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]).filter(|tag| !tag.is_empty())
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ pub use writer::Writer;
 #[doc(hidden)]
 pub mod raw {
     pub use super::open_file::{OpenFile, RdbFile};
-    pub use crate::{glob::matches, quoted::Quoted};
+    pub use crate::glob::matches;
 }
 
 /// The byte that says how a value is laid out.

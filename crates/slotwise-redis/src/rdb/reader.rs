@@ -8,11 +8,14 @@ use std::{
 
 use slotwise_core::{
     Error, ErrorKind, Result,
-    raw::rdb::{is_known_version, type_name},
+    raw::{
+        quoted,
+        rdb::{is_known_version, type_name},
+    },
 };
 
 use super::{codec::is_hollow, decode, extent, opcodes::*, types, window::Window};
-use crate::{Value, quoted::Quoted};
+use crate::Value;
 
 /// The first version whose files end in a checksum.
 const CHECKSUMS_SINCE: u16 = 5;
@@ -209,7 +212,7 @@ impl<R: Read> Reader<R> {
         self.input.skip_string()?;
         let key = self.input.since(start).string()?.into_owned();
         let refuse = |reason: String| {
-            let message = format!("the key {} at byte {} {reason}", Quoted(&key), start - 1);
+            let message = format!("the key {} at byte {} {reason}", quoted(&key), start - 1);
             Err(Error::new(ErrorKind::Unsupported, message))
         };
         let what = || format!("is {} (RDB type {rdb_type})", type_name(rdb_type));
