@@ -6,6 +6,7 @@ mod batch;
 mod bulk_load;
 mod keyspace;
 mod load;
+mod offload;
 mod refresh;
 mod scan;
 mod single;
@@ -14,6 +15,7 @@ pub use batch::{get_many, insert_many};
 pub use bulk_load::{load_many, load_many_async};
 pub use keyspace::{Keyspace, Target};
 pub use load::{load, load_async};
+pub use offload::{Offload, load_offloaded};
 pub use refresh::{Refresh, get_or_refresh};
 pub use scan::{Cursor, ScanPage, clear, invalidate_tag, keys_of_tag, retain, scan, scan_with};
 pub use single::{

@@ -10,6 +10,7 @@ mod expiry;
 mod family;
 mod journal;
 mod ledger;
+mod lent;
 mod options;
 mod put;
 mod reader;

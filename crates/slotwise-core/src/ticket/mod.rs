@@ -42,6 +42,8 @@ struct Stub {
     key: KeyBuf,
     purpose: Purpose,
     flight: Option<Arc<Flight>>,
+    /// What the key held, if it lives in another process.
+    stamp: Option<u64>,
 }
 
 #[derive(Default)]
@@ -103,6 +105,14 @@ impl Desks {
         });
     }
 
+    /// Stamps a key's new tickets, and voids those that have another stamp.
+    pub(crate) fn stamp(&self, key: HashedKey<'_>, stamp: u64) {
+        let is_void = |_: &Number, stub: &mut Stub| {
+            *stub.key == *key.bytes() && *stub.stamp.get_or_insert(stamp) != stamp
+        };
+        self.desk(key.slot()).lock().stubs.extract_if(of_key(key), is_void).for_each(drop);
+    }
+
     /// Voids the tickets of some of a slot's keys. Returns whether it has others.
     pub(crate) fn void_in_slot(&self, slot: Slot, of_key: impl Fn(&[u8]) -> bool) -> bool {
         self.void_where(of_slot(slot), |stub| of_key(&stub.key))
@@ -137,8 +147,10 @@ impl File {
         self.issued += 1;
         let number = (key.slot(), key.hash(), self.issued);
         let flight = (purpose != Purpose::Watch).then(Arc::default);
-        self.stubs
-            .insert(number, Stub { key: KeyBuf::of(key.bytes()), purpose, flight: flight.clone() });
+        self.stubs.insert(
+            number,
+            Stub { key: KeyBuf::of(key.bytes()), purpose, flight: flight.clone(), stamp: None },
+        );
         Ticket { desk: desk.clone(), number, flight }
     }
 

@@ -1,0 +1,34 @@
+//! For a store that holds entries only during a call, because they live in another process.
+//!
+//! Its tickets outlast the entries. Each is stamped with what its key held when it was issued, and
+//! is void once the key is seen to hold something else.
+
+use std::mem;
+
+use super::{Prepared, SlotWriter};
+use crate::key::HashedKey;
+
+impl<V> SlotWriter<'_, V> {
+    /// Puts an entry in without that being a change to its key.
+    pub fn lend(&mut self, key: HashedKey<'_>, value: V, prepared: Prepared<V>) {
+        self.unnoticed(|slot| slot.put(key, value, prepared));
+    }
+
+    /// Takes every entry out, in the same way.
+    pub fn end_loans(&mut self) {
+        self.unnoticed(Self::clear);
+    }
+
+    /// Stamps the key's new tickets, and voids those that have another stamp.
+    pub fn stamp_tickets(&mut self, key: HashedKey<'_>, stamp: u64) {
+        if *self.data.is_ticketed.get_mut() {
+            self.store.desks.stamp(key, stamp);
+        }
+    }
+
+    fn unnoticed(&mut self, change: impl FnOnce(&mut Self)) {
+        let is_ticketed = mem::take(self.data.is_ticketed.get_mut());
+        self.quietly(change);
+        *self.data.is_ticketed.get_mut() = is_ticketed;
+    }
+}
