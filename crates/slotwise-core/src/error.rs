@@ -49,6 +49,16 @@ pub enum ErrorKind {
     ServerFull,
     /// A server refused the call for another reason, which the message quotes.
     Refused,
+    /// A node sent the call elsewhere, or a client was sent on for longer than it may wait.
+    Redirected,
+    /// The keys of the call are on both sides of a half-moved slot. The call had no effect.
+    TryAgain,
+    /// The cluster, or the part of it that has these keys, is down. The call had no effect.
+    ClusterDown,
+    /// The master has too few good replicas to take a write. The call had no effect.
+    NoReplicas,
+    /// The cluster cannot be changed in that way as it stands. The message says what comes first.
+    Topology,
 }
 
 impl Error {

@@ -13,6 +13,11 @@ pub use crate::table::{Entry, Meta, Page};
 pub use crate::ticket::Ticket;
 pub use crate::time::{Lifetime, Timestamp};
 
+/// Locks and atomics that shuttle can stand in for.
+pub mod sync {
+    pub use crate::sync::{AtomicU64, Mutex, MutexGuard, thread_local, yield_now};
+}
+
 /// The calls of a cache, for any [`Keyspace`].
 pub mod ops {
     pub use crate::ops::*;

@@ -85,6 +85,26 @@ pub trait Keyspace<V> {
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R, Self::Error>;
 
+    /// Runs `f` on all of a slot at one moment. Its keys are in two parts while it is half moved.
+    #[inline]
+    fn read_parts<R>(
+        &self,
+        slot: Slot,
+        f: impl FnOnce(&[SlotReader<'_, V>]) -> R,
+    ) -> Result<R, Self::Error> {
+        self.read(Target::slot(slot), |slot| f(&[slot]))
+    }
+
+    /// Runs `f` on each [part](Self::read_parts) of a slot, with the locks of all held alone.
+    #[inline]
+    fn write_parts(
+        &self,
+        slot: Slot,
+        f: impl FnMut(&mut SlotWriter<'_, V>),
+    ) -> Result<(), Self::Error> {
+        self.write(Target::slot(slot), f)
+    }
+
     /// Starts loading the entries of a batch.
     fn prefetch(&self, _keys: &[HashedKey<'_>]) {}
 }

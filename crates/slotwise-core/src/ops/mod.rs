@@ -17,7 +17,9 @@ pub use keyspace::{Keyspace, Target};
 pub use load::{load, load_async};
 pub use offload::{Offload, load_offloaded};
 pub use refresh::{Refresh, get_or_refresh};
-pub use scan::{Cursor, ScanPage, clear, invalidate_tag, keys_of_tag, retain, scan, scan_with};
+pub use scan::{
+    Cursor, ScanPage, clear, invalidate_tag, keys_of_tag, page_of, retain, scan, scan_with,
+};
 pub use single::{
     Action, Update, contains_key, insert, insert_if, insert_if_absent, modify, read, remove,
     set_deadline, ttl, update,

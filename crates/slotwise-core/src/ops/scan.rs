@@ -1,7 +1,12 @@
 //! Calls on a whole tag, or on every slot in turn.
 
-use super::{Keyspace, Target};
-use crate::{Key, Slot, key::HashedTag, table::Entry};
+use super::Keyspace;
+use crate::{
+    Key, Slot,
+    key::HashedTag,
+    store::SlotReader,
+    table::{Entry, Page},
+};
 
 /// Where a scan goes on: a slot and a place in it, which stays right whatever grows or shrinks.
 ///
@@ -54,15 +59,30 @@ pub fn scan<V, S: Keyspace<V>, T>(
     mut item: impl FnMut(&Entry<V>) -> T,
 ) -> Result<ScanPage<T>, S::Error> {
     scan_with(cursor, count, |slot, from, limit, found| {
-        space.read(Target::slot(slot), |slot| {
-            if slot.is_empty() {
-                return None;
-            }
-            let page = slot.page(from, limit);
+        space.read_parts(slot, |parts| {
+            let page = page_of(parts, from, limit);
             found.extend(page.entries.into_iter().map(&mut item));
             page.next
         })
     })
+}
+
+/// [`SlotReader::page`] over all the parts of a slot.
+pub fn page_of<'a, V>(parts: &[SlotReader<'a, V>], from: u32, limit: usize) -> Page<'a, V> {
+    let pages = parts.iter().filter(|part| !part.is_empty()).map(|part| part.page(from, limit));
+    let merged = pages.reduce(|mut page, other| {
+        page.entries.extend(other.entries);
+        page.next = earlier(page.next, other.next);
+        let hash = |entry: &Entry<V>| parts[0].store().family().key(entry.key()).hash();
+        page.entries.retain(|entry| page.next.is_none_or(|next| hash(entry) < next));
+        page
+    });
+    merged.unwrap_or(Page { entries: Vec::new(), next: None })
+}
+
+/// The earlier of two places to go on from, where `None` is the end.
+fn earlier(one: Option<u32>, other: Option<u32>) -> Option<u32> {
+    one.into_iter().chain(other).min()
 }
 
 /// Drives a scan. `page(slot, from, limit, found)` adds a page of a slot and returns its `next`.
@@ -87,36 +107,38 @@ pub fn retain<V, S: Keyspace<V>>(
     mut keep: impl FnMut(&[u8], &V) -> bool,
 ) -> Result<(), S::Error> {
     let step = |slot, from, _, _: &mut Vec<()>| {
-        space.write(Target::slot(slot), |slot| {
+        let mut next = None;
+        space.write_parts(slot, |slot| {
             let page = slot.reader().page(from, usize::MAX);
+            next = earlier(next, page.next);
             let refused =
                 page.entries.into_iter().filter(|entry| !keep(entry.key(), entry.value()));
-            let (refused, next): (Vec<_>, _) =
-                (refused.map(|entry| entry.key().to_vec()).collect(), page.next);
-            for key in refused {
+            for key in refused.map(|entry| entry.key().to_vec()).collect::<Vec<_>>() {
                 slot.remove(slot.family().key(&key));
             }
-            next
-        })
+        })?;
+        Ok(next)
     };
     scan_with(Cursor::START, usize::MAX, step).map(drop)
 }
 
 /// Removes every entry, a slot at a time.
 pub fn clear<V, S: Keyspace<V>>(space: &S) -> Result<(), S::Error> {
-    Slot::all().try_for_each(|slot| space.write(Target::slot(slot), |slot| slot.clear()))
+    Slot::all().try_for_each(|slot| space.write_parts(slot, |slot| slot.clear()))
 }
 
 /// The keys of a tag, at one moment.
 pub fn keys_of_tag<V, S: Keyspace<V>>(space: &S, tag: impl Key) -> Result<Vec<Vec<u8>>, S::Error> {
     let tag = HashedTag::new(tag);
-    space.read(Target::slot(tag.slot()), |slot| {
-        slot.tagged(&tag).map(|entry| entry.key().to_vec()).collect()
+    space.read_parts(tag.slot(), |parts| {
+        parts.iter().flat_map(|part| part.tagged(&tag)).map(|entry| entry.key().to_vec()).collect()
     })
 }
 
 /// Removes the keys of a tag atomically, and returns how many there were.
 pub fn invalidate_tag<V, S: Keyspace<V>>(space: &S, tag: impl Key) -> Result<usize, S::Error> {
     let tag = HashedTag::new(tag);
-    space.write(Target::slot(tag.slot()), |slot| slot.remove_tag(&tag))
+    let mut removed = 0;
+    space.write_parts(tag.slot(), |slot| removed += slot.remove_tag(&tag))?;
+    Ok(removed)
 }

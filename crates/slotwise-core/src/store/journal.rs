@@ -46,13 +46,15 @@ impl<V> Store<V> {
         self.is_journaling.store(false, SeqCst);
     }
 
+    /// Whether the journal is being fed.
+    pub fn is_journaling(&self) -> bool {
+        self.is_journaling.load(SeqCst)
+    }
+
     /// A follower ignores its bounds, reclaims nothing and writes [quietly](SlotWriter::quietly).
-    /// When it stops following, it evicts down to its bounds.
+    /// When it stops following, [`enforce_bounds`](Self::enforce_bounds) once no lock is held.
     pub fn set_follower(&self, is_follower: bool) {
         self.is_follower.store(is_follower, SeqCst);
-        if !is_follower {
-            self.enforce_bounds();
-        }
     }
 
     /// Whether this store only follows another.

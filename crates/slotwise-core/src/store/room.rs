@@ -69,7 +69,8 @@ impl<V> Store<V> {
         self.budget.set_bounds(bounds);
     }
 
-    pub(super) fn enforce_bounds(&self) {
+    /// Evicts until the bounds hold.
+    pub fn enforce_bounds(&self) {
         let mut ledger = Ledger::new();
         self.shed(Slot::wrapping(0), &mut ledger);
         ledger.close(self);
@@ -175,6 +176,20 @@ impl<V> Store<V> {
 }
 
 impl<V> SlotWriter<'_, V> {
+    /// Spends `need` of this store's `room` and keeps the rest, topping it up from what is free.
+    /// False, with nothing spent, if both together are too little.
+    pub fn spend_part(&mut self, room: &mut Room<V>, need: Usage) -> bool {
+        let is_covered = self.store.budget.cover(&mut room.ledger.credit, need);
+        if is_covered {
+            let reserved = room.reserved.min(need.entries);
+            room.reserved -= reserved;
+            self.store.reserved.fetch_sub(reserved, SeqCst);
+            room.ledger.credit.exchange(Usage::NONE, need);
+            self.ledger.credit.exchange(need, Usage::NONE);
+        }
+        is_covered
+    }
+
     /// Lets this writer's next puts use room that was set aside, if it is this store's.
     pub fn spend(&mut self, room: &mut Room<V>) {
         if std::ptr::eq(&*room.store, self.store) {

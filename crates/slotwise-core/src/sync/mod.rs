@@ -10,7 +10,7 @@ mod simulated;
 mod thread_index;
 
 #[cfg(not(shuttle))]
-pub(crate) use {
+pub use {
     parking_lot::{Condvar, Mutex, MutexGuard, RwLock},
     std::{
         sync::atomic::{AtomicBool, AtomicU64},
@@ -19,7 +19,7 @@ pub(crate) use {
     },
 };
 #[cfg(shuttle)]
-pub(crate) use {
+pub use {
     shuttle::{
         sync::atomic::{AtomicBool, AtomicU64},
         thread::yield_now,

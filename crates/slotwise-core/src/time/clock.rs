@@ -17,6 +17,12 @@ use super::Timestamp;
 pub trait Clock: Send + Sync + 'static {
     /// The present. It should never go back.
     fn now(&self) -> SystemTime;
+
+    /// Lets a cluster that is stepped by hand move this clock along.
+    #[doc(hidden)]
+    fn as_manual(&self) -> Option<&ManualClock> {
+        None
+    }
 }
 
 /// A clock for tests, which moves only when told to. Clones show the same time.
@@ -47,6 +53,10 @@ impl Default for ManualClock {
 }
 
 impl Clock for ManualClock {
+    fn as_manual(&self) -> Option<&ManualClock> {
+        Some(self)
+    }
+
     fn now(&self) -> SystemTime {
         Timestamp::from_bits(self.0.load(SeqCst)).into()
     }
