@@ -76,6 +76,22 @@ impl Error {
         Self(Arc::new(Details { kind, message: message.into(), source: Some(source.into()) }))
     }
 
+    /// This error, with `context` before its message.
+    #[cold]
+    pub(crate) fn within(self, context: impl fmt::Display) -> Self {
+        let message = format!("{context}: {self}");
+        match Arc::try_unwrap(self.0) {
+            Ok(details) => Self(Arc::new(Details { message, ..details })),
+            Err(shared) => Self::with_source(shared.kind, message, Self(shared)),
+        }
+    }
+
+    /// This error, said of one key.
+    #[cold]
+    pub(crate) fn at_key(self, key: &[u8]) -> Self {
+        self.within(format_args!("key {}", crate::key::quoted(key)))
+    }
+
     /// The kind of this error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

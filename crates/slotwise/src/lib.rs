@@ -22,8 +22,9 @@ pub use cache::{Cache, CacheBuilder, Iter};
 #[cfg(feature = "msgpack")]
 pub use slotwise_core::MessagePack;
 pub use slotwise_core::{
-    Bincode, Bounds, Cause, Clock, Codec, CodecId, Cursor, Error, ErrorKind, Event, Filter, Key,
-    KeyBuf, ManualClock, RawBytes, Refresh, Result, ScanPage, Slot, Stats, Subscription, Tag, Text,
-    Ttl, Update,
+    Batch, BatchItem, Bincode, Bounds, Cause, Clock, Codec, CodecId, Cursor, Error, ErrorKind,
+    Event, Filter, Key, KeyBuf, LoadReport, ManualClock, RawBytes, Refresh, RestoreOptions, Result,
+    SaveReport, ScanPage, Slot, SlotExport, SnapshotOptions, SnapshotProgress, Stats, Subscription,
+    Tag, Text, Ttl, Update,
 };
 pub use slotwise_txn::{Transaction, Watch};

@@ -4,6 +4,7 @@
 
 mod batch;
 mod bulk_load;
+mod dump;
 mod keyspace;
 mod load;
 mod offload;
@@ -13,12 +14,14 @@ mod single;
 
 pub use batch::{get_many, insert_many};
 pub use bulk_load::{load_many, load_many_async};
+pub use dump::{RestoreOptions, dump, restore};
 pub use keyspace::{Keyspace, Target};
 pub use load::{load, load_async};
 pub use offload::{Offload, load_offloaded};
 pub use refresh::{Refresh, get_or_refresh};
 pub use scan::{
-    Cursor, ScanPage, clear, invalidate_tag, keys_of_tag, page_of, retain, scan, scan_with,
+    Cursor, ScanPage, clear, count_keys_in_slot, invalidate_tag, keys_in_slot, keys_of_tag,
+    page_of, retain, scan, scan_with,
 };
 pub use single::{
     Action, Update, contains_key, insert, insert_if, insert_if_absent, modify, read, remove,

@@ -127,6 +127,27 @@ pub fn clear<V, S: Keyspace<V>>(space: &S) -> Result<(), S::Error> {
     Slot::all().try_for_each(|slot| space.write_parts(slot, |slot| slot.clear()))
 }
 
+/// How many live keys a slot has.
+pub fn count_keys_in_slot<V, S: Keyspace<V>>(space: &S, slot: Slot) -> Result<usize, S::Error> {
+    space.read_parts(slot, |parts| parts.iter().map(|part| part.live_len()).sum())
+}
+
+/// Up to `limit` of a slot's keys, at one moment.
+pub fn keys_in_slot<V, S: Keyspace<V>>(
+    space: &S,
+    slot: Slot,
+    limit: usize,
+) -> Result<Vec<Vec<u8>>, S::Error> {
+    space.read_parts(slot, |parts| {
+        parts
+            .iter()
+            .flat_map(|part| part.entries())
+            .take(limit)
+            .map(|entry| entry.key().to_vec())
+            .collect()
+    })
+}
+
 /// The keys of a tag, at one moment.
 pub fn keys_of_tag<V, S: Keyspace<V>>(space: &S, tag: impl Key) -> Result<Vec<Vec<u8>>, S::Error> {
     let tag = HashedTag::new(tag);

@@ -3,6 +3,7 @@
 //! Every operation is written once, on a locked slot: [`SlotReader`] or [`SlotWriter`]. Every change
 //! ends in `commit`. Nothing waits for a slot's lock while it holds another.
 
+mod arrival;
 mod audit;
 mod budget;
 mod commit;
@@ -47,6 +48,7 @@ use crate::{
     Slot,
     eviction::Policy,
     key::HashedKey,
+    migration::Migrations,
     ops::Target,
     sync::{AtomicBool, AtomicU64, Inside, Mutex, RwLock, prefetch},
     table::{Hint, Table},
@@ -70,6 +72,7 @@ pub struct Store<V> {
     bounds_turn: Mutex<()>,
     calendar: Calendar,
     desks: Desks,
+    pub(crate) migrations: Migrations,
     locals: Locals,
     journal: OnceLock<Box<dyn Journal<V>>>,
     is_journaling: AtomicBool,
@@ -117,6 +120,7 @@ impl<V> Store<V> {
             bounds_turn: Mutex::default(),
             calendar: Calendar::new(),
             desks: Desks::default(),
+            migrations: Migrations::default(),
             locals: Locals::new(),
             journal: OnceLock::new(),
             is_journaling: AtomicBool::new(false),

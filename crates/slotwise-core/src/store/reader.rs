@@ -101,6 +101,11 @@ impl<'a, V> SlotReader<'a, V> {
         self.data.table.len()
     }
 
+    /// How many live entries the slot holds. It visits them only if some may have expired.
+    pub fn live_len(self) -> usize {
+        if self.has_passed(self.data.due) { self.entries().count() } else { self.len() }
+    }
+
     /// Whether [`len`](Self::len) is zero.
     #[inline]
     pub fn is_empty(self) -> bool {

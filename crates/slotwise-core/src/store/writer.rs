@@ -58,6 +58,11 @@ impl<'a, V> SlotWriter<'a, V> {
         SlotReader { store: self.store, slot: self.slot, data: self.data, now: self.now }
     }
 
+    /// The store that this slot is in.
+    pub fn store(&self) -> &'a Store<V> {
+        self.store
+    }
+
     /// What this store shares with its siblings.
     #[inline]
     pub fn family(&self) -> &'a Family<V> {

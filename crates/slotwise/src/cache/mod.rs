@@ -1,12 +1,15 @@
 //! [`Cache`]: each method finds its slot in one store, and calls the operation in core.
 
 mod builder;
+mod dump;
 mod entries;
 mod expiry;
 mod iter;
 mod load;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod migration;
+mod snapshot;
 mod transaction;
 
 use std::{convert::Infallible, fmt, sync::Arc};

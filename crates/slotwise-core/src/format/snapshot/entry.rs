@@ -3,40 +3,11 @@
 use crate::{
     Codec, Result,
     format::{
+        entry_head::{EntryHead, Times},
         payload,
         rdb::{self, Reader},
     },
 };
-
-const HOTNESS: u8 = 0b011;
-/// The flag of the first of an entry's [`Times`]. The others follow it.
-const FIRST_TIME: u8 = 0b100;
-const KNOWN_FLAGS: u8 = 0b1_1111;
-
-/// An entry's times, in Unix milliseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Times {
-    /// When it expires, however often it is read.
-    pub deadline: Option<u64>,
-    /// When it expires unless it is read before.
-    pub idle_deadline: Option<u64>,
-    /// When a reader should reload it.
-    pub refresh_at: Option<u64>,
-}
-
-impl Times {
-    /// The earlier of the two deadlines.
-    #[inline]
-    pub fn expires_at(self) -> Option<u64> {
-        self.deadline.into_iter().chain(self.idle_deadline).min()
-    }
-
-    #[inline]
-    fn fields(&mut self) -> impl Iterator<Item = (u8, &mut Option<u64>)> {
-        let fields = [&mut self.deadline, &mut self.idle_deadline, &mut self.refresh_at];
-        [FIRST_TIME, FIRST_TIME << 1, FIRST_TIME << 2].into_iter().zip(fields)
-    }
-}
 
 /// Entries of one slot, on their way into a snapshot.
 #[derive(Clone, Debug, Default)]
@@ -56,7 +27,7 @@ impl Block {
         times: Times,
         hotness: u8,
     ) -> Result<()> {
-        self.begin_entry(key, times, hotness);
+        self.begin_entry(EntryHead { key, times, hotness });
         rdb::write_string_with(&mut self.bytes, |out| {
             if codec.id().version().is_some() {
                 return codec.encode(value, out);
@@ -67,19 +38,10 @@ impl Block {
         })
     }
 
-    /// Writes all of an entry but its value.
     #[inline]
-    pub(super) fn begin_entry(&mut self, key: &[u8], mut times: Times, hotness: u8) {
+    pub(super) fn begin_entry(&mut self, head: EntryHead<'_>) {
         self.entries += 1;
-        let flags = self.bytes.len();
-        self.bytes.push(hotness.min(HOTNESS));
-        for (flag, time) in times.fields() {
-            if let Some(time) = time {
-                self.bytes[flags] |= flag;
-                self.bytes.extend_from_slice(&time.to_le_bytes());
-            }
-        }
-        rdb::write_string(&mut self.bytes, key);
+        head.write(&mut self.bytes);
     }
 
     /// Empties the block, and keeps its memory.
@@ -107,21 +69,12 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     #[inline]
     pub(super) fn read(reader: &mut Reader<'a>, codec_header: &'a [u8]) -> Result<Self> {
-        let flags = reader.byte()?;
-        if flags > KNOWN_FLAGS {
-            return Err(reader.corrupt("an entry has unknown flags"));
-        }
-        let mut times = Times::default();
-        for (flag, time) in times.fields() {
-            if flags & flag != 0 {
-                *time = Some(u64::from_le_bytes(reader.array()?));
-            }
-        }
-        let (key, value) = (reader.plain_string()?, reader.plain_string()?);
+        let EntryHead { key, times, hotness } = EntryHead::read(reader)?;
+        let value = reader.plain_string()?;
         if codec_header.is_empty() {
             payload::split_version(value)?;
         }
-        Ok(Self { key, times, hotness: flags & HOTNESS, codec_header, value })
+        Ok(Self { key, times, hotness, codec_header, value })
     }
 
     /// The value, for a codec that [`Snapshot::check_codec`](super::Snapshot::check_codec) passed.
@@ -132,6 +85,11 @@ impl<'a> Entry<'a> {
         } else {
             codec.decode(self.value)
         }
+    }
+
+    /// How many bytes the value takes in the file.
+    pub fn value_len(&self) -> usize {
+        self.value.len()
     }
 
     /// Appends the value as a DUMP payload.

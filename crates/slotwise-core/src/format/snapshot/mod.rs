@@ -11,10 +11,11 @@ mod tests;
 mod writer;
 
 pub use self::{
-    entry::{Block, Entry, Times},
+    entry::{Block, Entry},
     reader::Snapshot,
     writer::{PayloadWriter, Writer},
 };
+pub use super::entry_head::Times;
 use crate::Slot;
 
 const MAGIC: &[u8; 8] = b"SLOTWISE";

@@ -5,7 +5,7 @@ use std::{io::Write, mem};
 use super::{Block, END, Index, MAGIC, Times, VERSION};
 use crate::{
     CodecId, Result, Slot,
-    format::{crc64::crc64, payload, rdb},
+    format::{crc64::crc64, entry_head::EntryHead, payload, rdb},
 };
 
 /// Large enough to make system calls rare, and small enough to stay in the processor's cache.
@@ -116,7 +116,11 @@ impl<W: Write> PayloadWriter<W> {
         payload::split_version(value)?;
         let block = &mut self.blocks[usize::from(Slot::of(key).index())];
         let before = block.bytes.len();
-        block.begin_entry(key, Times { deadline, ..Times::default() }, hotness);
+        block.begin_entry(EntryHead {
+            key,
+            times: Times { deadline, ..Times::default() },
+            hotness,
+        });
         rdb::write_string(&mut block.bytes, value);
         self.held += block.bytes.len() - before;
         if self.held >= SORTED_AT_ONCE { self.write_blocks() } else { Ok(()) }

@@ -1,0 +1,86 @@
+//! Writing a snapshot, one locked slot at a time.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+use atomic_write_file::AtomicWriteFile;
+
+use super::{SLOTS_PER_STEP, SnapshotOptions};
+use crate::{
+    Codec, Error, Result,
+    format::snapshot::{Block, Writer},
+    ops::Keyspace,
+    store::SlotReader,
+};
+
+/// What a save wrote.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SaveReport {
+    /// The entries in the snapshot.
+    pub entries: u64,
+    /// The snapshot's length.
+    pub bytes: u64,
+}
+
+/// Replaces the file at `path` by a snapshot, atomically and durably.
+pub fn save_file<V, S: Keyspace<V, Error: Into<Error>>>(
+    space: &S,
+    codec: &impl Codec<V>,
+    path: &Path,
+    options: SnapshotOptions<'_>,
+) -> Result<SaveReport> {
+    let save = || {
+        let mut file = open_replacement(path)?;
+        let report = save_snapshot(space, codec, &mut file, options)?;
+        file.commit()?;
+        Ok(report)
+    };
+    save().map_err(|error: Error| error.within(format_args!("cannot save {}", path.display())))
+}
+
+fn open_replacement(path: &Path) -> io::Result<AtomicWriteFile> {
+    // A rename would replace a link rather than its target, and a device as readily as a file.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+        let problem = "it is not a regular file: choose another path, or use `save_to`";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+    }
+    AtomicWriteFile::open(path)
+}
+
+/// Writes a snapshot to `out`, which is never called with a lock held.
+pub fn save_snapshot<V, S: Keyspace<V, Error: Into<Error>>>(
+    space: &S,
+    codec: &impl Codec<V>,
+    out: impl Write,
+    mut options: SnapshotOptions<'_>,
+) -> Result<SaveReport> {
+    let slots = options.take_slots();
+    let mut file = Writer::new(out, codec.id());
+    let (mut block, mut entries) = (Block::default(), 0);
+    for (done, &slot) in slots.iter().enumerate() {
+        if done % SLOTS_PER_STEP == 0 {
+            options.report(done as u64, slots.len() as u64);
+        }
+        block.clear();
+        let encoded = space.read_parts(slot, |parts| {
+            parts.iter().try_for_each(|&part| encode_slot(part, codec, &mut block))
+        });
+        encoded.map_err(Into::into)??;
+        entries += file.write_block(slot, &block)?;
+    }
+    let (_, bytes) = file.finish()?;
+    options.report(slots.len() as u64, slots.len() as u64);
+    Ok(SaveReport { entries, bytes })
+}
+
+fn encode_slot<V>(slot: SlotReader<'_, V>, codec: &impl Codec<V>, block: &mut Block) -> Result<()> {
+    slot.entries().try_for_each(|entry| {
+        block
+            .push(codec, entry.key(), entry.value(), entry.meta().into(), entry.hotness())
+            .map_err(|error| error.at_key(entry.key()))
+    })
+}

@@ -1,0 +1,55 @@
+//! Entries that come from a snapshot or a migration batch, and so have a past.
+
+use super::{Prepared, SlotWriter, Usage};
+use crate::{
+    Result,
+    format::entry_head::Times,
+    key::HashedKey,
+    table::Meta,
+    time::{Lifetime, Timestamp},
+};
+
+impl From<Meta> for Times {
+    #[inline]
+    fn from(meta: Meta) -> Self {
+        Self {
+            deadline: meta.deadline.map(Timestamp::unix_millis),
+            idle_deadline: meta.idle_deadline.map(Timestamp::unix_millis),
+            refresh_at: meta.refresh_at.map(Timestamp::unix_millis),
+        }
+    }
+}
+
+impl<V> SlotWriter<'_, V> {
+    /// [`prepare`](Self::prepare) for an entry that keeps its times and hotness. Arriving never
+    /// gives it longer than it had, nor a longer idle time than this store allows.
+    #[inline(always)]
+    pub fn prepare_arrival(
+        &self,
+        key: HashedKey<'_>,
+        value: &V,
+        times: Times,
+        hotness: u8,
+    ) -> Result<Prepared<V>> {
+        let mut prepared = self.prepare(key, value, Lifetime::Forever)?;
+        let meta = &mut prepared.meta;
+        // Where reads do not extend an idle deadline, it is a plain one.
+        let deadline =
+            if meta.idle_deadline.is_some() { times.deadline } else { times.expires_at() };
+        let no_later = |fresh: Timestamp, stored: Option<u64>| {
+            stored.map_or(fresh, |stored| fresh.min(Timestamp::from_unix_millis(stored)))
+        };
+        meta.deadline = deadline.map(Timestamp::from_unix_millis);
+        meta.idle_deadline = meta.idle_deadline.map(|fresh| no_later(fresh, times.idle_deadline));
+        meta.refresh_at = meta.refresh_at.map(|fresh| no_later(fresh, times.refresh_at));
+        prepared.hotness = Some(hotness);
+        Ok(prepared)
+    }
+
+    /// Takes free room, evicting nothing, until this writer has `need`. False if there is too
+    /// little. What its puts do not use goes back when it ends.
+    #[inline]
+    pub fn claim_free_room(&mut self, need: Usage) -> bool {
+        self.store.budget.cover(&mut self.ledger.credit, need)
+    }
+}
