@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+pub mod cluster;
 #[cfg(doctest)]
 mod manual;
 
@@ -27,4 +28,5 @@ pub use slotwise_core::{
     SaveReport, ScanPage, Slot, SlotExport, SnapshotOptions, SnapshotProgress, Stats, Subscription,
     Tag, Text, Ttl, Update,
 };
+pub use slotwise_router::{Client, Cluster, ClusterBuilder};
 pub use slotwise_txn::{Transaction, Watch};

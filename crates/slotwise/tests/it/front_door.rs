@@ -31,3 +31,19 @@ fn the_first_calls_of_a_new_user() -> Result<(), Error> {
     cache.raw_store().audit();
     Ok(())
 }
+
+#[test]
+fn the_first_calls_on_a_cluster() -> Result<(), Error> {
+    let cluster: slotwise::Cluster<u64> =
+        slotwise::Cluster::builder().shards(3).replicas(1).build()?;
+    let client = cluster.client();
+    client.insert("k", 1)?;
+    let shard = cluster.add_shard()?;
+    cluster.rebalance()?;
+    assert!(cluster.remove_shard(shard).is_err());
+    cluster.drain(shard)?;
+    cluster.remove_shard(shard)?;
+    assert!(cluster.check().is_healthy());
+    assert_eq!(client.get("k")?, Some(1));
+    Ok(())
+}

@@ -1,0 +1,128 @@
+use std::time::{Duration, SystemTime};
+
+use slotwise_core::{
+    Key, Result, Ttl, Update,
+    raw::{Lifetime, ops},
+};
+
+use crate::Client;
+
+/// # Reading and writing
+impl<V: Send + Sync + 'static, C> Client<V, C> {
+    /// A clone of a key's value.
+    #[inline]
+    pub fn get(&self, key: impl Key) -> Result<Option<V>>
+    where
+        V: Clone,
+    {
+        self.read(key, V::clone)
+    }
+
+    /// Runs `f` on a key's value, under its slot's lock.
+    #[inline]
+    pub fn read<R>(&self, key: impl Key, f: impl FnOnce(&V) -> R) -> Result<Option<R>> {
+        ops::read(self, key, f)
+    }
+
+    /// Whether a key has a value. This is no read: it neither counts nor keeps the entry alive.
+    pub fn contains_key(&self, key: impl Key) -> Result<bool> {
+        ops::contains_key(self, key)
+    }
+
+    /// The values of keys, in their order, from whichever shards have them.
+    pub fn get_many(&self, keys: &[impl Key]) -> Result<Vec<Option<V>>>
+    where
+        V: Clone,
+    {
+        ops::get_many(self, keys)
+    }
+
+    /// Stores a value, first evicting others from its shard if its room is needed.
+    #[inline]
+    pub fn insert(&self, key: impl Key, value: V) -> Result<()> {
+        ops::insert(self, key, value, Lifetime::Default)?
+    }
+
+    /// [`insert`](Self::insert), with a lifetime of its own.
+    #[inline]
+    pub fn insert_with_ttl(&self, key: impl Key, value: V, ttl: Duration) -> Result<()> {
+        ops::insert(self, key, value, Lifetime::For(ttl))?
+    }
+
+    /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
+    pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
+        ops::insert_if_absent(self, key, value, Lifetime::Default)?
+    }
+
+    /// [`insert`](Self::insert)s each pair in turn. It stops at a slot that is not served in time,
+    /// and the pairs before that one stay.
+    pub fn insert_many<K: Key>(&self, entries: impl IntoIterator<Item = (K, V)>) -> Result<()> {
+        ops::insert_many(self, entries)?
+    }
+
+    /// Decides a key's next value from its present one, atomically and under its slot's lock.
+    #[inline]
+    pub fn update(
+        &self,
+        key: impl Key,
+        mut decide: impl FnMut(Option<&V>) -> Update<V>,
+    ) -> Result<()> {
+        ops::update(self, key, &mut decide)?
+    }
+
+    /// Changes a key's value in place and keeps its deadline. `None` if it has no value.
+    pub fn modify<R>(
+        &self,
+        key: impl Key,
+        mut change: impl FnMut(&mut V) -> R,
+    ) -> Result<Option<R>> {
+        ops::modify(self, key, &mut change)?
+    }
+
+    /// Removes a key and returns its value.
+    #[inline]
+    pub fn remove(&self, key: impl Key) -> Result<Option<V>> {
+        ops::remove(self, key)
+    }
+
+    /// Removes the entries that `keep` refuses, a slot at a time. In a large slot that is half
+    /// moved, it may be asked about an entry twice.
+    pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) -> Result<()> {
+        ops::retain(self, keep)
+    }
+
+    /// Removes every entry, a slot at a time.
+    pub fn clear(&self) -> Result<()> {
+        ops::clear(self)?;
+        self.maintain()
+    }
+}
+
+/// # Deadlines
+impl<V: Send + Sync + 'static, C> Client<V, C> {
+    /// How long a key has left, or `None` if it has no value.
+    pub fn ttl(&self, key: impl Key) -> Result<Option<Ttl>> {
+        ops::ttl(self, key)
+    }
+
+    /// Makes a key expire after `ttl`. Returns whether it has a value.
+    pub fn expire(&self, key: impl Key, ttl: Duration) -> Result<bool> {
+        ops::set_deadline(self, key, Some(self.cluster.family.now().saturating_add(ttl)))
+    }
+
+    /// Makes a key expire at `deadline`. Returns whether it has a value.
+    pub fn expire_at(&self, key: impl Key, deadline: SystemTime) -> Result<bool> {
+        ops::set_deadline(self, key, Some(deadline.into()))
+    }
+
+    /// Clears a key's deadline. Returns whether it has a value.
+    pub fn persist(&self, key: impl Key) -> Result<bool> {
+        ops::set_deadline(self, key, None)
+    }
+
+    /// Makes every master that is serving reclaim its expired entries now.
+    pub fn maintain(&self) -> Result<()> {
+        self.cluster.masters().filter(|it| it.is_serving()).for_each(|it| it.store.maintain());
+        Ok(())
+    }
+}

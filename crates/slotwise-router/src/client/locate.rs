@@ -1,0 +1,129 @@
+//! How a client finds and locks a slot, which is all that the operations in core need of it.
+
+use std::time::Duration;
+
+use slotwise_core::{
+    Error, Result, Slot,
+    raw::{Family, HashedKey, Keyspace, SlotReader, SlotWriter, Target},
+};
+
+use super::route::Route;
+use crate::{
+    Client, Refusal,
+    node::{Mode, Server},
+};
+
+#[doc(hidden)]
+impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
+    type Error = Error;
+
+    #[inline(always)]
+    fn family(&self) -> &Family<V> {
+        &self.cluster.family
+    }
+
+    #[inline(always)]
+    fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
+        self.cluster.traffic.count(target);
+        let server = self.cluster.server(self.routes.seat(target.slot, false));
+        match server.try_read(target, self.routes.mode(false), f) {
+            Ok(result) => Ok(result),
+            Err((f, _)) => {
+                self.route(target.slot, false, f, move |it, mode, f| it.read(target, mode, f))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write<R>(
+        &self,
+        target: Target<'_>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> Result<R> {
+        self.cluster.traffic.count(target);
+        let server = self.cluster.server(self.routes.seat(target.slot, true));
+        match self.noting(server, || server.try_write(target, Mode::default(), f)) {
+            Ok(result) => Ok(result),
+            Err((f, _)) => self.route(target.slot, true, f, move |server, mode, f| {
+                self.noting(server, || server.write(target, mode, f))
+            }),
+        }
+    }
+
+    fn read_parts<R>(&self, slot: Slot, f: impl FnOnce(&[SlotReader<'_, V>]) -> R) -> Result<R> {
+        self.route(slot, true, f, |server, mode, f| {
+            let mut f = Some(f);
+            let mut run = |parts: &[SlotReader<'_, V>]| f.take().map(|f| f(parts));
+            let outcome =
+                match server.read(Target::slot(slot), mode, |it| run(&[it])).map_err(|it| it.1) {
+                    Err(Refusal::TryAgain) => {
+                        self.cluster.lock_both_halves(server, slot, false, |ours, theirs| {
+                            run(&[ours.reader(), theirs.reader()])
+                        })
+                    }
+                    outcome => outcome,
+                };
+            match outcome {
+                Ok(result) => Ok(result.expect("it has run once")),
+                Err(refusal) => Err((f.expect("a refused call has not run"), refusal)),
+            }
+        })
+    }
+
+    fn write_parts(&self, slot: Slot, f: impl FnMut(&mut SlotWriter<'_, V>)) -> Result<()> {
+        self.route(slot, true, f, |server, mode, mut f| {
+            let outcome = self.noting(server, || {
+                match server.write(Target::slot(slot), mode, &mut f).map_err(|it| it.1) {
+                    Err(Refusal::TryAgain) => {
+                        let importer = self.cluster.importer(server, slot)?;
+                        self.noting(importer, || {
+                            self.cluster.lock_both_halves(server, slot, true, |ours, theirs| {
+                                f(ours);
+                                f(theirs);
+                            })
+                        })
+                    }
+                    outcome => outcome,
+                }
+            });
+            outcome.map_err(|refusal| (f, refusal))
+        })
+    }
+
+    #[inline]
+    fn prefetch(&self, keys: &[HashedKey<'_>]) {
+        let store =
+            |key: &HashedKey<'_>| &self.cluster.server(self.routes.seat(key.slot(), false)).store;
+        keys.iter().for_each(|key| store(key).prefetch_slot(key.slot()));
+        keys.iter().for_each(|key| store(key).prefetch_entry(*key));
+    }
+}
+
+impl<V: Send + Sync + 'static, C> Client<V, C> {
+    /// Takes `f` from node to node until one runs it.
+    #[inline(never)]
+    fn route<F, R>(
+        &self,
+        slot: Slot,
+        at_master: bool,
+        mut f: F,
+        attempt: impl Fn(&Server<V>, Mode, F) -> Result<R, (F, Refusal)>,
+    ) -> Result<R> {
+        let mut route = Route::new(&self.cluster, &self.routes, slot, at_master);
+        let mut waited = Duration::ZERO;
+        loop {
+            let refusal;
+            (f, refusal) = match attempt(self.cluster.server(route.seat), route.mode, f) {
+                Ok(result) => return Ok(result),
+                Err(refused) => refused,
+            };
+            if let Some(backoff) = route.refused(refusal)? {
+                if waited >= self.max_wait {
+                    return Err(route.give_up(self.max_wait));
+                }
+                waited += self.cluster.wait(backoff.min(self.max_wait - waited));
+                route.resume();
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! [`Client`]: each method finds its slot in the cluster, and calls the operation in core.
+
+mod entries;
+mod listing;
+mod load;
+mod locate;
+mod map;
+mod persistence;
+mod route;
+mod transaction;
+mod wait;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+pub use listing::ClientIter;
+use parking_lot::Mutex;
+pub use route::RouteStats;
+use route::Routes;
+use slotwise_core::{Bincode, Filter, Result, Slot, Stats, Subscription};
+
+use crate::{NodeId, replication::Write, shared::Handle};
+
+/// A [`Cluster`](crate::Cluster) used as one cache.
+///
+/// It has `Cache`'s methods, with the same meaning and the same rules for closures, but each
+/// returns a [`Result`]. It sends a call to the node that its slot map names, and follows
+/// redirects, moves and failovers by itself. A call fails only when that takes longer than
+/// [`max_wait`](Self::with_max_wait), and then it has had no effect.
+///
+/// Clones are cheap and share the slot map. A client keeps its cluster alive.
+pub struct Client<V, C = Bincode> {
+    cluster: Handle<V>,
+    routes: Routes,
+    max_wait: Duration,
+    /// This handle's last write to each master, if the cluster has replicas.
+    writes: Mutex<Vec<Write>>,
+    codec: Arc<C>,
+}
+
+impl<V: Send + Sync + 'static, C> Client<V, C> {
+    pub(crate) fn new(cluster: Handle<V>, codec: Arc<C>) -> Self {
+        let (routes, max_wait) = (Routes::new(&cluster.outline()), cluster.settings.max_wait);
+        Self { cluster, routes, max_wait, writes: Mutex::default(), codec }
+    }
+
+    /// Sets how long a call may wait for a move or a failover. Zero never waits.
+    ///
+    /// The default is that of [`ClusterBuilder::max_wait`](crate::ClusterBuilder::max_wait).
+    #[must_use]
+    pub fn with_max_wait(self, max_wait: Duration) -> Self {
+        Self { max_wait, ..self }
+    }
+
+    /// Makes its reads of keys go to replicas, where there are any. They may be out of date.
+    #[must_use]
+    pub fn reading_from_replicas(self) -> Self {
+        Self { routes: self.routes.reading_from_replicas(&self.cluster.outline()), ..self }
+    }
+
+    /// The node to which it would first send a write to this slot.
+    pub fn route_of(&self, slot: Slot) -> NodeId {
+        self.cluster.server(self.routes.seat(slot, true)).id()
+    }
+
+    /// How often it and its clones have been turned away, by kind.
+    pub fn route_stats(&self) -> RouteStats {
+        self.routes.stats()
+    }
+
+    /// How many entries the masters hold. During a move it may miss or repeat a few slots.
+    pub fn len(&self) -> Result<usize> {
+        Ok(self.cluster.masters().map(|master| master.store.len()).sum())
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.len()? == 0)
+    }
+
+    /// The bytes that the masters' entries are charged.
+    pub fn bytes(&self) -> Result<usize> {
+        Ok(self.cluster.masters().map(|master| master.store.bytes()).sum())
+    }
+
+    /// The hits, misses, inserts, evictions and expirations of the whole cluster so far.
+    pub fn stats(&self) -> Result<Stats> {
+        Ok(self.cluster.servers().map(|server| server.store.stats()).sum())
+    }
+
+    /// Subscribes to the changes of the keys that `filter` names, on whichever master they are.
+    /// Moves and replication make no events.
+    pub fn subscribe(&self, filter: Filter, capacity: usize) -> Result<Subscription> {
+        Ok(self.cluster.family.subscribe(filter, capacity))
+    }
+}
+
+impl<V, C> Clone for Client<V, C> {
+    fn clone(&self) -> Self {
+        Self {
+            cluster: self.cluster.clone(),
+            routes: self.routes.clone(),
+            max_wait: self.max_wait,
+            writes: Mutex::default(),
+            codec: Arc::clone(&self.codec),
+        }
+    }
+}
+
+// A panic in a user's code leaves the cluster whole.
+impl<V, C> std::panic::UnwindSafe for Client<V, C> {}
+impl<V, C> std::panic::RefUnwindSafe for Client<V, C> {}
+
+impl<V, C> fmt::Debug for Client<V, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("max_wait", &self.max_wait)
+            .field("route_stats", &self.routes.stats())
+            .finish_non_exhaustive()
+    }
+}

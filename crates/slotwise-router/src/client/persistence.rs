@@ -1,0 +1,76 @@
+use std::{io::Write, path::Path};
+
+use slotwise_core::{
+    Codec, Key, LoadReport, RestoreOptions, Result, SaveReport, SnapshotOptions,
+    raw::{self, ops},
+};
+
+use crate::Client;
+
+/// # Dumps and snapshots
+///
+/// A snapshot knows nothing of shards. It loads into a cluster of any size, or into a plain cache.
+impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
+    /// A key's value as a Redis DUMP payload.
+    pub fn dump(&self, key: impl Key) -> Result<Option<Vec<u8>>> {
+        ops::dump(self, &*self.codec, key)
+    }
+
+    /// Stores the value of a payload under a new key.
+    pub fn restore(&self, key: impl Key, payload: &[u8]) -> Result<()> {
+        self.restore_with(key, payload, RestoreOptions::new())
+    }
+
+    /// [`restore`](Self::restore), with a lifetime, a deadline, or leave to replace the key.
+    pub fn restore_with(
+        &self,
+        key: impl Key,
+        payload: &[u8],
+        options: RestoreOptions,
+    ) -> Result<()> {
+        ops::restore(self, &*self.codec, key, payload, options)
+    }
+
+    /// Writes a snapshot to `path`, atomically. Each slot is saved as it was at one moment, even
+    /// if it is moving.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<SaveReport> {
+        self.save_with(path, SnapshotOptions::new())
+    }
+
+    /// [`save`](Self::save) of some slots, or with reports of progress.
+    pub fn save_with(
+        &self,
+        path: impl AsRef<Path>,
+        options: SnapshotOptions<'_>,
+    ) -> Result<SaveReport> {
+        raw::save_file(self, &*self.codec, path.as_ref(), options)
+    }
+
+    /// Writes a snapshot to any output, and flushes it.
+    pub fn save_to(&self, out: impl Write, options: SnapshotOptions<'_>) -> Result<SaveReport> {
+        raw::save_snapshot(self, &*self.codec, out, options)
+    }
+
+    /// Verifies the whole snapshot at `path`, and then adds its entries. Live keys win, and each
+    /// shard takes the hottest entries that it has room for.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<LoadReport> {
+        self.load_with(path, SnapshotOptions::new())
+    }
+
+    /// [`load`](Self::load) of some slots, or with reports of progress.
+    pub fn load_with(
+        &self,
+        path: impl AsRef<Path>,
+        options: SnapshotOptions<'_>,
+    ) -> Result<LoadReport> {
+        // A load evicts nothing, so expired entries must not hold its room.
+        self.maintain()?;
+        raw::load_file(self, &*self.codec, path.as_ref(), options)
+    }
+
+    /// [`load_with`](Self::load_with) for a snapshot that is already in memory.
+    pub fn load_from(&self, snapshot: &[u8], options: SnapshotOptions<'_>) -> Result<LoadReport> {
+        self.maintain()?;
+        raw::load_snapshot(self, &*self.codec, snapshot, options)
+    }
+}

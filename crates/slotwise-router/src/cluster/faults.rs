@@ -1,0 +1,124 @@
+use std::{ops::RangeInclusive, time::Duration};
+
+use slotwise_core::Result;
+
+use crate::{
+    Cluster, ClusterEvent, NodeId,
+    control::{Control, invalid},
+    gossip::Millis,
+};
+
+/// A longer delay could outlast the ban on a node that has been removed.
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+
+/// # Faults
+///
+/// Partitions, delays and losses are faults of the bus between nodes, which carries gossip and
+/// replication. Clients reach every running node, on either side of a partition.
+impl<V: Send + Sync + 'static, C> Cluster<V, C> {
+    /// Ends a node's process. Its data is gone, and its peers see their links break.
+    pub fn kill(&self, node: NodeId) -> Result<()> {
+        self.inject(|control| control.kill(node))
+    }
+
+    /// Starts a node again, after killing it if need be. It remembers the cluster but has no data,
+    /// so a master lets a replica that has some replace it.
+    pub fn restart(&self, node: NodeId) -> Result<()> {
+        self.inject(|control| control.restart(node))
+    }
+
+    /// Freezes a node. It keeps its data and its beliefs, and what is sent to it is lost.
+    pub fn pause(&self, node: NodeId) -> Result<()> {
+        self.inject(|control| control.pause(node))
+    }
+
+    /// Lets a paused node go on where it stopped.
+    pub fn resume(&self, node: NodeId) -> Result<()> {
+        self.inject(|control| control.resume(node))
+    }
+
+    /// Cuts these nodes off from all the others that there are now.
+    pub fn partition(&self, side: &[NodeId]) -> Result<()> {
+        self.inject(|control| {
+            side.iter().try_for_each(|&node| control.state.shard_of(node).map(drop))?;
+            for other in control.state.nodes().into_iter().filter(|node| !side.contains(node)) {
+                side.iter().for_each(|&node| control.state.bus.cut(node, other));
+            }
+            Ok(())
+        })
+    }
+
+    /// Cuts the link between two nodes, and no other.
+    pub fn cut_link(&self, one: NodeId, other: NodeId) -> Result<()> {
+        self.inject(|control| {
+            control.state.shard_of(one).and(control.state.shard_of(other))?;
+            control.state.bus.cut(one, other);
+            Ok(())
+        })
+    }
+
+    /// Delays each message by a random time in this range, which must end by 30 s.
+    pub fn delay_messages(&self, delay: RangeInclusive<Duration>) -> Result<()> {
+        if delay.is_empty() || *delay.end() > LONGEST_DELAY {
+            return Err(invalid(format!(
+                "{delay:?} is not a range of delays up to {LONGEST_DELAY:?}"
+            )));
+        }
+        let millis = delay.start().as_millis() as Millis..=delay.end().as_millis() as Millis;
+        self.inject(|control| {
+            control.state.bus.set_delay(millis);
+            Ok(())
+        })
+    }
+
+    /// Loses each message with this probability, from 0 to 1.
+    pub fn drop_messages(&self, probability: f64) -> Result<()> {
+        if !(0.0..=1.0).contains(&probability) {
+            return Err(invalid(format!("{probability} is not a probability from 0 to 1")));
+        }
+        self.inject(|control| {
+            control.state.bus.set_loss(probability);
+            Ok(())
+        })
+    }
+
+    /// Ends every partition, delay and loss. Dead and paused nodes stay as they are.
+    pub fn heal(&self) {
+        self.handle.control().state.bus.heal();
+    }
+
+    fn inject(&self, fault: impl FnOnce(&mut Control<'_, V>) -> Result<()>) -> Result<()> {
+        let result = fault(&mut self.handle.keep_time()?.control());
+        self.handle.wake_driver();
+        result
+    }
+}
+
+/// # Time and history
+impl<V: Send + Sync + 'static, C> Cluster<V, C> {
+    /// Makes time pass at once: nodes gossip, replicate and elect as they would in that long. A
+    /// [`ManualClock`](slotwise_core::ManualClock) moves along, so entries expire too.
+    pub fn advance(&self, by: Duration) {
+        self.handle.control().advance(by);
+    }
+
+    /// Runs whatever is due by the clock, and brings replicas as far as the bus allows.
+    pub fn step(&self) {
+        self.advance(Duration::ZERO);
+    }
+
+    /// The cluster's own time, which starts at zero.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_millis(self.handle.control().state.now)
+    }
+
+    /// Takes what has happened since the last call, oldest first. The last 10,000 events are kept.
+    pub fn events(&self) -> Vec<ClusterEvent> {
+        std::mem::take(&mut self.handle.control().state.events).into()
+    }
+
+    /// How many messages the nodes have sent each other, lost ones included.
+    pub fn messages_sent(&self) -> u64 {
+        self.handle.control().state.bus.sent()
+    }
+}

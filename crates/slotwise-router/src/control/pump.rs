@@ -1,0 +1,99 @@
+//! Time passes and messages arrive.
+
+use std::time::Duration;
+
+use super::{Control, Packet};
+use crate::{bus::Envelope, gossip::Millis, node::Life};
+
+impl<V: Send + Sync + 'static> Control<'_, V> {
+    /// Runs whatever the clock has made due.
+    pub fn catch_up(&mut self) {
+        let reading = self.shared.now();
+        let elapsed = millis(reading.duration_since(self.state.clock_reading).unwrap_or_default());
+        self.state.clock_reading += Duration::from_millis(elapsed);
+        self.run_for(elapsed);
+    }
+
+    /// Makes time pass, on the clock too if it is a manual one.
+    pub fn advance(&mut self, by: Duration) {
+        self.catch_up();
+        self.shared.advance_clock(by);
+        self.state.clock_reading = self.shared.now();
+        self.run_for(millis(by));
+    }
+
+    /// Exchanges messages, with no time passing, until only delayed ones are left.
+    pub fn settle(&mut self) {
+        self.deliver();
+        // Enough for a graceful failover: catch up, be elected, feed the old master.
+        for _ in 0..3 {
+            self.offer_logs();
+            self.deliver();
+        }
+    }
+
+    /// How long nothing will be due, unless someone writes.
+    pub fn idle_for(&self) -> Duration {
+        Duration::from_millis(self.next_due().saturating_sub(self.state.now).max(1))
+    }
+
+    fn next_due(&self) -> Millis {
+        self.state.bus.next_arrival().unwrap_or(Millis::MAX).min(self.state.next_tick)
+    }
+
+    fn run_for(&mut self, elapsed: Millis) {
+        let rules = self.shared.settings.rules;
+        let end = self.state.now.saturating_add(elapsed).min(Millis::MAX / 2);
+        // Every timer of the protocol has run out by then, so a leap of a year costs no more.
+        let longest = 100 * rules.node_timeout + 120_000;
+        let first_tick =
+            if self.shared.is_ticking() { end.saturating_sub(longest) } else { end + 1 };
+        self.state.next_tick = self.state.next_tick.max(first_tick);
+
+        self.offer_logs();
+        self.deliver();
+        while self.next_due() <= end {
+            self.state.now = self.next_due().max(self.state.now);
+            self.deliver();
+            if self.state.next_tick <= self.state.now {
+                self.state.next_tick = self.state.now + rules.tick();
+                self.tick();
+            }
+        }
+        self.state.now = end;
+    }
+
+    fn tick(&mut self) {
+        for at in 0..self.state.members.len() {
+            let node = self.state.members[at].id;
+            if self.server(node).life() == Life::Running {
+                self.tell(node, |gossip, now| gossip.tick(now));
+            }
+        }
+        self.deliver();
+        self.offer_logs();
+        self.deliver();
+        self.count_good_replicas();
+    }
+
+    /// Hands over every message that is due, and those that they cause.
+    pub fn deliver(&mut self) {
+        let now = self.state.now;
+        while let Some(Envelope { from, to, message }) = self.state.bus.receive(now) {
+            let server = self.server(to);
+            let life = if server.id() == to { server.life() } else { Life::Killed };
+            match (life, message) {
+                (Life::Paused, _) | (Life::Killed, Packet::Reset) => {}
+                (Life::Killed, _) => self.state.send(to, from, Packet::Reset),
+                (_, Packet::Gossip(message)) => self.tell(to, |it, now| it.receive(now, message)),
+                (_, Packet::Reset) => self.tell(to, |gossip, now| gossip.link_broke(now, from)),
+                (_, Packet::Offer(position)) => self.accept_offer(from, to, position),
+                (_, Packet::Ack(position)) => self.accept_ack(to, from, position),
+            }
+        }
+    }
+}
+
+fn millis(duration: Duration) -> Millis {
+    duration.as_millis().try_into().unwrap_or(Millis::MAX)
+}

@@ -1,0 +1,121 @@
+//! What the control plane does to a node's store.
+
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+
+use slotwise_core::{
+    Slot,
+    raw::{Effect, Room, Usage},
+};
+
+use super::{Server, SlotState};
+use crate::{SlotSet, shared::Shared};
+
+/// Work that runs an app's code, such as dropping values, put off until no lock is held.
+#[derive(Default)]
+pub(crate) struct Litter(Vec<Box<dyn FnOnce()>>);
+
+impl Litter {
+    pub fn add(&mut self, values: impl Sized + 'static) {
+        self.0.push(Box::new(move || drop(values)));
+    }
+}
+
+impl Drop for Litter {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(|chore| chore());
+    }
+}
+
+impl<V: Send + Sync + 'static> Server<V> {
+    pub fn usage_of(&self, slot: Slot) -> Usage {
+        self.store.read_slot(slot, |slot| slot.usage())
+    }
+
+    /// Those of `slots` that hold a key.
+    pub fn occupied(&self, slots: impl Iterator<Item = Slot>) -> impl Iterator<Item = Slot> {
+        let slots = slots.take_while(|_| !self.store.is_empty());
+        slots.filter(|&slot| self.store.read_slot(slot, |slot| !slot.is_empty()))
+    }
+
+    /// The commit point of a hand-over: under both locks, the entries and the right to serve them
+    /// change nodes. Returns how many went, or `None` if they have outgrown `room`.
+    pub fn hand_over(&self, slot: Slot, heir: &Self, room: &mut Room<V>) -> Option<u64> {
+        self.heir.store(heir.id().to_bits(), SeqCst);
+        self.store.write_both(&heir.store, slot, |ours, theirs| {
+            let usage = ours.reader().usage();
+            if !theirs.spend_part(room, usage) {
+                return None;
+            }
+            theirs.install(ours.take_contents());
+            ours.set_gate(SlotState::HANDED_OVER.0);
+            theirs.set_gate(SlotState::OWNED.0);
+            if usage.entries > 0 {
+                self.record(slot, vec![Effect::Clear]);
+            }
+            Some(usage.entries)
+        })
+    }
+
+    /// Turns a key-by-key move around under both locks, so that neither side is ever unreachable.
+    pub fn swap_ends(&self, slot: Slot, importer: &Self) {
+        self.imports.fetch_add(1, SeqCst);
+        self.store.write_both(&importer.store, slot, |ours, theirs| {
+            ours.set_gate(SlotState::IMPORTING.0);
+            theirs.set_gate(SlotState::MIGRATING.0);
+        });
+    }
+
+    /// Starts or stops keeping a log for the shard's other nodes.
+    pub fn keep_log(&self, shared: &Shared<V>, keeps_log: bool) {
+        self.view.lock().keeps_log = keeps_log;
+        if keeps_log {
+            self.recorder.get_or_init(|| shared.recorder_for(&self.log));
+        }
+        self.set_journaling(keeps_log && self.is_master());
+    }
+
+    /// Logs changes that the store does not. The caller holds the slot's lock.
+    pub fn record(&self, slot: Slot, effects: Vec<Effect<V>>) {
+        if let Some(recorder) = self.recorder.get().filter(|_| self.store.is_journaling()) {
+            slotwise_core::raw::Journal::append(recorder, slot, effects);
+        }
+    }
+
+    /// Makes the store a master's, which evicts and expires for itself.
+    pub(super) fn lead(&self, keeps_log: bool, litter: &mut Litter) {
+        self.set_journaling(keeps_log);
+        self.store.set_follower(false);
+        let store = Arc::clone(&self.store);
+        litter.0.push(Box::new(move || store.enforce_bounds()));
+    }
+
+    pub(super) fn set_state(&self, slot: Slot, state: SlotState) {
+        self.store.write_slot(slot, |slot| slot.set_gate(state.0));
+    }
+
+    pub(super) fn set_states(&self, slots: &SlotSet, state: SlotState) {
+        slots.iter().for_each(|slot| self.set_state(slot, state));
+    }
+
+    /// Returns once every write that was admitted before the status changed is done.
+    pub(super) fn wait_for_writers(&self, slots: &SlotSet) {
+        slots.iter().for_each(|slot| self.store.read_slot(slot, |_| ()));
+    }
+
+    /// Drops the entries of slots, with no event.
+    pub fn discard(&self, slots: impl Iterator<Item = Slot>, litter: &mut Litter) {
+        for slot in self.occupied(slots) {
+            litter.add(self.store.write_slot(slot, |writer| {
+                self.record(slot, vec![Effect::Clear]);
+                writer.take_contents()
+            }));
+        }
+    }
+
+    fn set_journaling(&self, is_on: bool) {
+        match self.recorder.get().filter(|_| is_on) {
+            Some(recorder) => self.store.start_journal(|| Box::new(recorder.clone())),
+            None => self.store.stop_journal(),
+        }
+    }
+}

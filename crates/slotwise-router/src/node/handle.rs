@@ -1,0 +1,247 @@
+//! [`Node`]: one node, addressed directly.
+
+use std::fmt;
+
+use slotwise_core::{
+    Key, Result, Slot,
+    raw::{Family, Keyspace, Lifetime, SlotReader, SlotWriter, Target, ops},
+};
+
+use super::{Life, Mode, Refusal, Server};
+use crate::{NodeId, Role, ShardId, SlotSet, Topology, shared::Handle};
+
+/// One node of a cluster, as a Redis client sees it: it serves a request or says why not.
+///
+/// It follows no redirect and never waits. Once the node is removed, it is unreachable.
+pub struct Node<V> {
+    pub(crate) cluster: Handle<V>,
+    id: NodeId,
+}
+
+/// The forms of Redis's `CLUSTER SETSLOT`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SetSlot {
+    /// Accept keys of the slot from this master, and requests that are asking.
+    Importing(NodeId),
+    /// Answer ASK, naming this master, for keys that are not here.
+    Migrating(NodeId),
+    /// Make this master the owner. Keys that the old owner still has are dropped.
+    Node(NodeId),
+    /// Clear the mark of importing or migrating.
+    Stable,
+}
+
+impl<V: Send + Sync + 'static> Node<V> {
+    pub(crate) fn new(cluster: &Handle<V>, id: NodeId) -> Self {
+        Self { cluster: cluster.clone(), id }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// Its shard.
+    pub fn shard(&self) -> ShardId {
+        self.server().shard()
+    }
+
+    /// The role that it believes it has.
+    pub fn role(&self) -> Role {
+        if self.server().is_master() { Role::Master } else { Role::Replica }
+    }
+
+    /// Whether it runs.
+    pub fn life(&self) -> Life {
+        if self.is_seated() { self.server().life() } else { Life::Killed }
+    }
+
+    /// How many entries it holds.
+    pub fn len(&self) -> usize {
+        if self.is_seated() { self.server().store.len() } else { 0 }
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The cluster as this node sees it. It fails once the node has been removed.
+    pub fn topology(&self) -> Result<Topology> {
+        let control = self.cluster.control();
+        control.state.shard_of(self.id).map(|_| control.topology_of(self.id))
+    }
+
+    /// A plain request.
+    pub fn request(&self) -> Request<'_, V> {
+        Request { node: self, mode: Mode::default() }
+    }
+
+    /// A request that follows Redis's ASKING, so that a node that is importing its slot serves it.
+    pub fn asking(&self) -> Request<'_, V> {
+        Request { node: self, mode: Mode::new(true, false) }
+    }
+
+    /// A request that follows Redis's READONLY, so that a replica serves it if it only reads.
+    pub fn read_only(&self) -> Request<'_, V> {
+        Request { node: self, mode: Mode::new(false, true) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn server(&self) -> &Server<V> {
+        self.cluster.server(self.id.seat())
+    }
+
+    #[inline(always)]
+    fn is_seated(&self) -> bool {
+        self.server().id() == self.id
+    }
+}
+
+/// # Redis's CLUSTER commands
+///
+/// These act on one node, and refuse with Redis's own messages. The calls of
+/// [`Cluster`](crate::Cluster) do the same jobs more safely.
+impl<V: Send + Sync + 'static> Node<V> {
+    /// `CLUSTER SETSLOT`.
+    pub fn set_slot(&self, slot: Slot, change: SetSlot) -> Result<()> {
+        self.cluster.operate(|control| control.set_slot(self.id, slot, change))
+    }
+
+    /// `CLUSTER ADDSLOTS`: takes slots that have no owner.
+    pub fn add_slots(&self, slots: impl Into<SlotSet>) -> Result<()> {
+        self.cluster.operate(|control| control.add_slots(self.id, &slots.into()))
+    }
+
+    /// `CLUSTER DELSLOTS`: forgets who owns these slots. Other shards are not told.
+    pub fn delete_slots(&self, slots: impl Into<SlotSet>) -> Result<()> {
+        self.cluster.keep_time()?.operate(|control| control.delete_slots(self.id, &slots.into()))
+    }
+
+    /// `CLUSTER MEET`: greets another node of this cluster, even one that it has forgotten.
+    pub fn meet(&self, other: NodeId) -> Result<()> {
+        self.cluster.operate(|control| control.meet(self.id, other))
+    }
+
+    /// `CLUSTER FORGET`: drops a node from this one's view, and ignores gossip of it for a minute.
+    pub fn forget(&self, other: NodeId) -> Result<()> {
+        self.cluster.keep_time()?.operate(|control| control.forget(self.id, other))
+    }
+
+    /// `CLUSTER REPLICATE`: makes a replica, or an empty master, follow another master.
+    pub fn replicate(&self, master: NodeId) -> Result<()>
+    where
+        V: Clone,
+    {
+        self.cluster.allow_replicas()?.operate(|control| control.replicate(self.id, master))
+    }
+}
+
+impl<V> Clone for Node<V> {
+    fn clone(&self) -> Self {
+        Self { cluster: self.cluster.clone(), id: self.id }
+    }
+}
+
+impl<V> fmt::Debug for Node<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Node").field(&self.id).finish()
+    }
+}
+
+/// One request to one [`Node`]. Making it uses it up, as it uses up Redis's ASKING.
+#[derive(Debug)]
+#[must_use = "a request does nothing until one of its methods is called"]
+pub struct Request<'a, V> {
+    pub(crate) node: &'a Node<V>,
+    pub(crate) mode: Mode,
+}
+
+impl<V: Send + Sync + 'static> Request<'_, V> {
+    /// A clone of a key's value.
+    pub fn get(self, key: impl Key) -> Result<Option<V>, Refusal>
+    where
+        V: Clone,
+    {
+        ops::read(&self, key, V::clone)
+    }
+
+    /// The values of keys of one slot, at one moment, like Redis's MGET.
+    pub fn get_many(self, keys: &[impl Key]) -> Result<Vec<Option<V>>, Refusal>
+    where
+        V: Clone,
+    {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.family().with_keys(keys, |keys| {
+            self.read(Target::keys(keys).map_err(|_| Refusal::CrossSlot)?, |slot| {
+                keys.iter().map(|&key| slot.get(key).map(|entry| entry.value().clone())).collect()
+            })
+        })
+    }
+
+    /// Stores a value. The inner error is that it can never fit.
+    pub fn insert(self, key: impl Key, value: V) -> Result<Result<()>, Refusal> {
+        ops::insert(&self, key, value, Lifetime::Default)
+    }
+
+    /// Removes a key and returns its value.
+    pub fn remove(self, key: impl Key) -> Result<Option<V>, Refusal> {
+        ops::remove(&self, key)
+    }
+}
+
+#[doc(hidden)]
+impl<V: Send + Sync + 'static> Keyspace<V> for Request<'_, V> {
+    type Error = Refusal;
+
+    #[inline(always)]
+    fn family(&self) -> &Family<V> {
+        &self.node.cluster.family
+    }
+
+    #[inline]
+    fn read<R>(
+        &self,
+        target: Target<'_>,
+        f: impl FnOnce(SlotReader<'_, V>) -> R,
+    ) -> Result<R, Refusal> {
+        let node = self.node;
+        let outcome =
+            node.server().read(target, self.mode, |slot| node.is_seated().then(|| f(slot)));
+        self.conclude(target, outcome.map_err(|refused| refused.1))
+    }
+
+    #[inline]
+    fn write<R>(
+        &self,
+        target: Target<'_>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> Result<R, Refusal> {
+        let node = self.node;
+        let outcome =
+            node.server().write(target, self.mode, |slot| node.is_seated().then(|| f(slot)));
+        self.conclude(target, outcome.map_err(|refused| refused.1))
+    }
+}
+
+impl<V: Send + Sync + 'static> Request<'_, V> {
+    /// Another node may have taken this one's seat, and its answers are not this one's.
+    #[inline(always)]
+    fn conclude<R>(
+        &self,
+        target: Target<'_>,
+        outcome: Result<Option<R>, Refusal>,
+    ) -> Result<R, Refusal> {
+        match outcome {
+            Ok(Some(result)) => {
+                self.node.cluster.traffic.count(target);
+                Ok(result)
+            }
+            Err(refusal) if self.node.is_seated() => Err(refusal),
+            _ => Err(Refusal::Unreachable),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Serving one request: lock the slot, decide under that lock, then run or refuse.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use slotwise_core::{
+    Slot,
+    raw::{SlotReader, SlotWriter, Target, sync::yield_now},
+};
+
+use super::{
+    Mode, Refusal, Server,
+    admission::{Denial, Presence, SlotState, admit, is_plainly_served},
+};
+use crate::{Health, NodeId, SlotMark, shared::Shared};
+
+impl<V: Send + Sync + 'static> Server<V> {
+    /// Runs `f` under the slot's shared lock, or hands it back.
+    #[inline(always)]
+    pub fn try_read<R, F: FnOnce(SlotReader<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        mode: Mode,
+        f: F,
+    ) -> Result<R, (F, Denial)> {
+        if let Some(&[key]) = target.keys {
+            self.store.prefetch_entry(key);
+        }
+        self.store.read_slot(
+            target.slot,
+            #[inline(always)]
+            |mut slot| {
+                if !is_plainly_served(self.status(), SlotState(slot.gate())) {
+                    // A key that was found present must not expire before `f` looks.
+                    slot = slot.frozen();
+                    if let Err(denial) = self.admit(slot, target, false, mode) {
+                        return Err((f, denial));
+                    }
+                }
+                Ok(f(slot))
+            },
+        )
+    }
+
+    /// Runs `f` under the slot's exclusive lock, or hands it back.
+    #[inline(always)]
+    pub fn try_write<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        mode: Mode,
+        f: F,
+    ) -> Result<R, (F, Denial)> {
+        if let Some(&[key]) = target.keys {
+            self.store.prefetch_entry(key);
+        }
+        let outcome = self.store.write_keys(
+            target,
+            #[inline(always)]
+            |slot| {
+                if !is_plainly_served(self.status(), SlotState(slot.reader().gate())) {
+                    slot.freeze_time();
+                    if let Err(denial) = self.admit(slot.reader(), target, true, mode) {
+                        return Err((f, denial));
+                    }
+                }
+                Ok(f(slot))
+            },
+        );
+        self.log.drop_overflow();
+        outcome
+    }
+
+    /// [`try_read`](Self::try_read), with the reason for a refusal.
+    #[inline(always)]
+    pub fn read<R, F: FnOnce(SlotReader<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        mode: Mode,
+        f: F,
+    ) -> Result<R, (F, Refusal)> {
+        self.answer(target.slot, false, mode, f, |f| self.try_read(target, mode, f))
+    }
+
+    /// [`try_write`](Self::try_write), with the reason for a refusal.
+    #[inline(always)]
+    pub fn write<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        mode: Mode,
+        f: F,
+    ) -> Result<R, (F, Refusal)> {
+        self.answer(target.slot, true, mode, f, |f| self.try_write(target, mode, f))
+    }
+
+    /// Repeats an attempt until it runs, or until the node can say why not.
+    #[inline(always)]
+    fn answer<R, F>(
+        &self,
+        slot: Slot,
+        is_write: bool,
+        mode: Mode,
+        mut f: F,
+        attempt: impl Fn(F) -> Result<R, (F, Denial)>,
+    ) -> Result<R, (F, Refusal)> {
+        loop {
+            let denial;
+            (f, denial) = match attempt(f) {
+                Ok(result) => return Ok(result),
+                Err(denied) => denied,
+            };
+            match self.explain(denial, slot, is_write, mode) {
+                Some(refusal) => return Err((f, refusal)),
+                None => yield_now(),
+            }
+        }
+    }
+
+    /// Decides on a request for a slot that the caller has locked.
+    #[inline(never)]
+    fn admit(
+        &self,
+        slot: SlotReader<'_, V>,
+        target: Target<'_>,
+        is_write: bool,
+        mode: Mode,
+    ) -> Result<(), Denial> {
+        let presence = || {
+            let Some(keys) = target.keys else { return Presence::Mixed };
+            match keys.iter().filter(|&&key| slot.peek(key).is_some()).count() {
+                present if present == keys.len() => Presence::All,
+                0 if keys.iter().all(|key| key.bytes() == keys[0].bytes()) => Presence::OneAbsent,
+                0 => Presence::AllAbsent,
+                _ => Presence::Mixed,
+            }
+        };
+        admit(self.status(), SlotState(slot.gate()), is_write, self.honoured(mode), presence)
+    }
+
+    fn honoured(&self, mut mode: Mode) -> Mode {
+        mode.asking &= mode.imports.is_none_or(|imports| imports == self.imports());
+        mode
+    }
+
+    /// Says where a denied request should go. `None` means that things have changed: try again.
+    #[cold]
+    fn explain(&self, denial: Denial, slot: Slot, is_write: bool, mode: Mode) -> Option<Refusal> {
+        match denial {
+            Denial::Unreachable => return Some(Refusal::Unreachable),
+            Denial::TryAgain => return Some(Refusal::TryAgain),
+            Denial::WritesPaused => return Some(Refusal::WritesPaused),
+            Denial::NoReplicas => return Some(Refusal::NoReplicas),
+            Denial::HandedOver => {
+                let owner = NodeId::from_bits(self.heir.load(SeqCst));
+                return Some(Refusal::Moved { slot, owner });
+            }
+            Denial::Down | Denial::NotMine | Denial::Ask => {}
+        }
+        let (view, mode) = (self.view.lock(), self.honoured(mode));
+        let presence = || if denial == Denial::Ask { Presence::AllAbsent } else { Presence::All };
+        if admit(self.status(), view.state_of(slot), is_write, mode, presence) != Err(denial) {
+            return None;
+        }
+        let layout = view.gossip.layout();
+        let shard = match (layout.owner(slot), denial, view.marks.get(&slot)) {
+            (None, ..) => return Some(Refusal::SlotNotServed),
+            (_, Denial::Down, _) => return Some(Refusal::ClusterDown),
+            (_, Denial::Ask, Some(&SlotMark::Migrating(target))) => target,
+            (Some(owner), ..) => owner,
+        };
+        Some(match layout.master(shard) {
+            None => Refusal::Elsewhere { slot, shard },
+            Some(target) if denial == Denial::Ask => Refusal::Ask { slot, target },
+            Some(owner) if view.gossip.health_of(owner) == Health::Failed => Refusal::SlotNotServed,
+            Some(owner) => Refusal::Moved { slot, owner },
+        })
+    }
+}
+
+impl<V: Send + Sync + 'static> Shared<V> {
+    /// The master to which a node is migrating a slot.
+    pub fn importer(&self, source: &Server<V>, slot: Slot) -> Result<&Server<V>, Refusal> {
+        let view = source.view.lock();
+        let Some(&SlotMark::Migrating(to)) = view.marks.get(&slot) else {
+            return Err(Refusal::TryAgain);
+        };
+        let master = view.gossip.layout().master(to).filter(|&master| master != source.id());
+        master.map(|master| self.server(master.seat())).ok_or(Refusal::TryAgain)
+    }
+
+    /// Runs `f` on both halves of a slot that `source` is migrating, if both nodes would serve it.
+    pub fn lock_both_halves<R>(
+        &self,
+        source: &Server<V>,
+        slot: Slot,
+        is_write: bool,
+        f: impl FnOnce(&mut SlotWriter<'_, V>, &mut SlotWriter<'_, V>) -> R,
+    ) -> Result<R, Refusal> {
+        let importer = self.importer(source, slot)?;
+        let serves = |server: &Server<V>, half: SlotReader<'_, V>, state: SlotState| {
+            half.gate() == state.0
+                && server.admit(half, Target::slot(slot), is_write, Mode::LOCAL).is_ok()
+        };
+        source.store.write_both(&importer.store, slot, |ours, theirs| {
+            let is_served = serves(source, ours.reader(), SlotState::MIGRATING)
+                && serves(importer, theirs.reader(), SlotState::IMPORTING);
+            if is_served { Ok(f(ours, theirs)) } else { Err(Refusal::TryAgain) }
+        })
+    }
+}

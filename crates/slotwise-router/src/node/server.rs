@@ -1,0 +1,254 @@
+//! A node's parts, and how its view decides what it serves.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock, atomic::Ordering::SeqCst},
+};
+
+use slotwise_core::{
+    Slot,
+    raw::{
+        Store,
+        sync::{AtomicU64, Mutex},
+    },
+};
+
+use super::{
+    Litter,
+    admission::{SlotState, Status},
+};
+use crate::{
+    NodeId, ShardId, SlotMark, SlotSet,
+    gossip::Gossip,
+    replication::{Log, Position, Record, Recorder},
+};
+
+/// Whether a node's process runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Life {
+    /// It runs.
+    Running,
+    /// It keeps its data, but does nothing and answers nobody.
+    Paused,
+    /// It has been killed or removed, and its data is gone.
+    Killed,
+}
+
+/// Runs one node. When that node is removed, the server waits, empty, for the next one added.
+pub(crate) struct Server<V> {
+    pub store: Arc<Store<V>>,
+    /// A [`Status`].
+    status: AtomicU64,
+    id: AtomicU64,
+    shard: AtomicU64,
+    /// The node that last took slots from this one by hand-over.
+    pub(super) heir: AtomicU64,
+    /// How many imports have begun here, which tells an ASK from one for an earlier move.
+    pub(super) imports: AtomicU64,
+    pub log: Arc<Log<Record<V>>>,
+    /// What feeds the log, once the node has had a sibling.
+    pub recorder: OnceLock<Recorder<V>>,
+    pub view: Mutex<View>,
+}
+
+#[derive(Debug)]
+pub(crate) struct View {
+    pub gossip: Gossip,
+    pub life: Life,
+    pub marks: BTreeMap<Slot, SlotMark>,
+    /// The slots whose states say that this node's shard owns them.
+    owned: SlotSet,
+    /// Whether the shard has other nodes, for which its master keeps a log.
+    pub keeps_log: bool,
+    pub is_removed: bool,
+    /// A slot that is about to change owner and stay half moved, with its new mark.
+    pub reversing: Option<(Slot, SlotMark)>,
+}
+
+impl View {
+    pub fn new(gossip: Gossip) -> Self {
+        Self {
+            gossip,
+            life: Life::Killed,
+            marks: BTreeMap::new(),
+            owned: SlotSet::default(),
+            keeps_log: false,
+            is_removed: false,
+            reversing: None,
+        }
+    }
+
+    pub fn state_of(&self, slot: Slot) -> SlotState {
+        match (self.owned.contains(slot), self.marks.get(&slot)) {
+            (true, Some(SlotMark::Migrating(_))) => SlotState::MIGRATING,
+            (true, _) => SlotState::OWNED,
+            (false, Some(SlotMark::Importing(_))) => SlotState::IMPORTING,
+            (false, _) => SlotState::FOREIGN,
+        }
+    }
+
+    /// The slots in which this node may be taking writes.
+    pub fn writable(&self) -> SlotSet {
+        self.owned.union(&self.marks.keys().copied().collect())
+    }
+}
+
+impl<V: Send + Sync + 'static> Server<V> {
+    pub fn new(store: Arc<Store<V>>, view: View, backlog: u64, reads_when_down: bool) -> Self {
+        let flags = if reads_when_down { Status::READS_WHEN_DOWN } else { 0 };
+        let server = Self {
+            store,
+            status: AtomicU64::new((flags | Status::KILLED).into()),
+            id: AtomicU64::new(view.gossip.id().to_bits()),
+            shard: AtomicU64::new(0),
+            heir: AtomicU64::new(0),
+            imports: AtomicU64::new(0),
+            log: Arc::new(Log::new(backlog)),
+            recorder: OnceLock::new(),
+            view: Mutex::new(view),
+        };
+        server.store.set_follower(true);
+        server
+    }
+
+    /// Puts a new node in the place of one that was removed.
+    pub fn reassign(&self, next: View) {
+        let mut view = self.view.lock();
+        self.set_states(&view.writable(), SlotState::FOREIGN);
+        self.id.store(next.gossip.id().to_bits(), SeqCst);
+        *view = next;
+        self.store.stop_journal();
+        self.store.set_bounds(|bounds| *bounds = self.store.family().options().bounds);
+    }
+
+    #[inline]
+    pub fn id(&self) -> NodeId {
+        NodeId::from_bits(self.id.load(SeqCst))
+    }
+
+    #[inline]
+    pub fn shard(&self) -> ShardId {
+        ShardId(self.shard.load(SeqCst) as u32)
+    }
+
+    pub fn life(&self) -> Life {
+        match self.status() {
+            status if status.has(Status::RUNNING) => Life::Running,
+            status if status.has(Status::KILLED) => Life::Killed,
+            _ => Life::Paused,
+        }
+    }
+
+    pub fn is_master(&self) -> bool {
+        self.status().has(Status::MASTER)
+    }
+
+    /// Whether it is a master that serves its slots and is not handing over.
+    pub fn is_serving(&self) -> bool {
+        self.status().has(Status::SERVING) && !self.status().has(Status::WRITES_PAUSED)
+    }
+
+    pub fn can_feed(&self) -> bool {
+        self.status().has(Status::RUNNING | Status::MASTER | Status::HAS_DATA)
+    }
+
+    pub fn imports(&self) -> u64 {
+        self.imports.load(SeqCst)
+    }
+
+    pub fn set_lacks_replicas(&self, lacks: bool) {
+        self.set_status(Status::LACKS_REPLICAS, if lacks { Status::LACKS_REPLICAS } else { 0 });
+    }
+
+    /// Makes the node serve what its view says it should.
+    pub fn obey(&self, view: &mut View, rng: &mut fastrand::Rng, litter: &mut Litter) {
+        let (standing, was) = (view.gossip.standing(), self.status());
+        let is_master = view.gossip.is_master();
+        if self.shard() != view.gossip.shard() {
+            self.shard.store(view.gossip.shard().0.into(), SeqCst);
+        }
+        if is_master && !was.has(Status::MASTER) {
+            self.log.fork(rng.u64(1..));
+            self.lead(view.keeps_log, litter);
+        }
+        if *view.gossip.slots() != view.owned {
+            self.take_ownership(view, litter);
+        }
+        let flags = [
+            (view.life == Life::Running, Status::RUNNING),
+            (view.life == Life::Killed, Status::KILLED),
+            (is_master, Status::MASTER),
+            (standing.is_up, Status::UP),
+            (view.gossip.has_data(), Status::HAS_DATA),
+            (standing.writes_paused, Status::WRITES_PAUSED),
+        ];
+        let bits =
+            flags.iter().fold(0, |bits, &(is_set, bit)| if is_set { bits | bit } else { bits });
+        self.set_status(!(Status::LACKS_REPLICAS | Status::READS_WHEN_DOWN), bits);
+
+        if was.has(Status::MASTER) && !is_master {
+            self.store.set_follower(true);
+            self.store.stop_journal();
+            self.wait_for_writers(&SlotSet::all());
+        }
+        if standing.writes_paused && !was.has(Status::WRITES_PAUSED) {
+            self.wait_for_writers(&view.writable());
+            view.gossip.writes_stopped(self.log.end().offset);
+        }
+    }
+
+    fn take_ownership(&self, view: &mut View, litter: &mut Litter) {
+        let before = std::mem::replace(&mut view.owned, view.gossip.slots().clone());
+        let (gained, lost) = (view.owned.difference(&before), before.difference(&view.owned));
+        if let Some((slot, mark)) = view.reversing.take() {
+            return self.set_mark(view, slot, Some(mark));
+        }
+        view.marks.retain(|&slot, _| !gained.contains(slot) && !lost.contains(slot));
+        self.set_states(&gained, SlotState::OWNED);
+        self.set_states(&lost, SlotState::FOREIGN);
+        // As in Redis, a slot that is merely unassigned keeps its keys.
+        let is_taken = |&slot: &Slot| view.gossip.layout().owner(slot).is_some();
+        self.discard(lost.iter().filter(is_taken), litter);
+    }
+
+    pub fn set_mark(&self, view: &mut View, slot: Slot, mark: Option<SlotMark>) {
+        if let Some(SlotMark::Importing(_)) = mark {
+            self.imports.fetch_add(1, SeqCst);
+        }
+        match mark {
+            Some(mark) => view.marks.insert(slot, mark),
+            None => view.marks.remove(&slot),
+        };
+        self.set_state(slot, view.state_of(slot));
+    }
+
+    pub fn replace_marks(&self, marks: &BTreeMap<Slot, SlotMark>) {
+        let mut view = self.view.lock();
+        for slot in view.marks.keys().chain(marks.keys()).copied().collect::<Vec<_>>() {
+            self.set_mark(&mut view, slot, marks.get(&slot).copied());
+        }
+    }
+
+    /// Drops all data and the log, on a node that takes no more writes.
+    pub fn wipe(&self, rng: &mut fastrand::Rng, litter: &mut Litter) {
+        if self.is_master() {
+            self.wait_for_writers(&self.view.lock().writable());
+        }
+        self.discard(Slot::all(), litter);
+        litter.add(self.log.restart(Position { history: rng.u64(1..), offset: 0 }, None));
+    }
+
+    #[inline(always)]
+    pub(super) fn status(&self) -> Status {
+        Status(self.status.load(SeqCst) as u8)
+    }
+
+    /// Only the control plane writes the status, so this need not be one atomic step.
+    fn set_status(&self, mask: u8, bits: u8) {
+        let old = self.status().0;
+        if old & mask != bits {
+            self.status.store((old & !mask | bits).into(), SeqCst);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What the other slotwise crates need of this one. None of it is promised to apps.
+
+use std::sync::Arc;
+
+use slotwise_core::{Result, Slot, raw::Store};
+
+use crate::{
+    Cluster, Failover, Node, NodeId, OpenSlot, Request,
+    replication::Fate,
+    reshard::{OnConflict, Selection},
+};
+pub use crate::{
+    node::Mode,
+    replication::{Position, Write},
+};
+
+/// A request to one node in any mode. It is a `Keyspace`, whose error is a `Refusal`.
+#[inline(always)]
+pub fn request<V>(node: &Node<V>, mode: Mode) -> Request<'_, V> {
+    Request { node, mode }
+}
+
+/// A node's store. Writing to it directly skips the node's checks, but not its log.
+pub fn store<V: Send + Sync + 'static>(node: &Node<V>) -> &Arc<Store<V>> {
+    &node.server().store
+}
+
+/// A cluster's codec.
+pub fn codec<V, C>(cluster: &Cluster<V, C>) -> &Arc<C> {
+    &cluster.codec
+}
+
+/// Stands for every write that a node has taken so far. It takes no lock.
+#[inline]
+pub fn last_write<V: Send + Sync + 'static>(node: &Node<V>) -> Write {
+    node.server().last_write()
+}
+
+/// How many replicas have acknowledged a write, after letting them catch up. It does not wait.
+pub fn replicas_with<V: Send + Sync + 'static>(node: &Node<V>, write: Write) -> usize {
+    let mut control = node.cluster.control();
+    control.settle();
+    if let Fate::Held(replicas) = control.fate_of(write) { replicas } else { 0 }
+}
+
+/// Redis's `CLUSTER FAILOVER`, which returns before the failover is known to have succeeded.
+pub fn start_failover<V: Send + Sync + 'static>(node: &Node<V>, mode: Failover) -> Result<()> {
+    node.cluster.operate(|control| control.start_failover(node.id(), mode))
+}
+
+/// Redis's MIGRATE of some keys of one slot, between two masters. Returns how many there were.
+///
+/// Without `replace`, a key that the target has stays, the others go, and the error is `KeyExists`.
+/// The caller checks that the source and the target would serve the request.
+pub fn migrate<V: Send + Sync + 'static>(
+    source: &Node<V>,
+    target: NodeId,
+    slot: Slot,
+    keys: &[&[u8]],
+    replace: bool,
+) -> Result<usize> {
+    let to = source.cluster.control().state.shard_of(target)?;
+    let on_conflict = if replace { OnConflict::Replace } else { OnConflict::Fail };
+    let ends = OpenSlot { slot, from: source.shard(), to };
+    source.cluster.move_keys(ends, Selection::Named(keys), on_conflict, |_| Ok(()))
+}

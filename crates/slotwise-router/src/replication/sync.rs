@@ -1,0 +1,115 @@
+//! A replica's side: reading its master's log, or copying all of its data.
+
+use slotwise_core::{
+    Slot,
+    raw::{Effect, Entry},
+};
+
+use super::{Copier, Position, Record, log::Chunk};
+use crate::{NodeId, control::Control, node::Server};
+
+/// How many records ahead the slot's lock is fetched from memory.
+const LOOK_AHEAD: usize = 8;
+/// How many entries of a slot that was handed over are logged under one hold of its lock.
+const PAGE: usize = 1024;
+
+impl<V: Send + Sync + 'static> Server<V> {
+    /// Redis's partial resync. False if the master's log no longer reaches back to this replica.
+    pub(super) fn continue_from(&self, master: &Self, up_to: u64, copier: &Copier<V>) -> bool {
+        let from = self.log.end();
+        let Some(chunks) = master.log.read(from) else { return false };
+        let end = Position { offset: up_to.max(from.offset), ..master.log.end() };
+        if end != from {
+            // Should a value's `Clone` panic, the next sync is a full one.
+            self.log.derail();
+            for chunk in &chunks {
+                self.apply(chunk, copier, |_, offset| (from.offset..end.offset).contains(&offset));
+            }
+            self.log.restart(end, Some(&master.log));
+        }
+        true
+    }
+
+    /// Redis's full sync. It copies a slot at a time while the master's writers go on, and then
+    /// applies what each slot has gained since.
+    pub(super) fn copy_all_from(&self, master: &Self, copier: &Copier<V>) {
+        self.log.derail();
+        let _held = master.log.hold();
+        let start = master.log.end();
+        // From each of these slots on, the log was this long when the slot was copied.
+        let mut copied_at = vec![(0, start.offset)];
+        for slot in Slot::all() {
+            let (entries, offset) = master.store.read_slot(slot, |slot| {
+                let copy = |entry: &Entry<V>| entry.with_value((copier.value)(entry.value()));
+                let entries =
+                    (!slot.is_empty()).then(|| slot.entries().map(copy).collect::<Vec<_>>());
+                (entries, master.log.end().offset)
+            });
+            if copied_at.last().is_some_and(|last| last.1 != offset) {
+                copied_at.push((slot.index(), offset));
+            }
+            if entries.is_some() || self.occupied([slot].into_iter()).next().is_some() {
+                self.store.write_slot(slot, |slot| {
+                    slot.clear();
+                    entries.into_iter().flatten().for_each(|entry| slot.put_entry(entry));
+                });
+            }
+        }
+        let end = master.log.end();
+        let is_news = |slot: Slot, offset| {
+            let copied = copied_at[copied_at.partition_point(|run| run.0 <= slot.index()) - 1].1;
+            (copied..end.offset).contains(&offset)
+        };
+        for chunk in master.log.read(start).expect("a held log keeps everything") {
+            self.apply(&chunk, copier, is_news);
+        }
+        self.log.restart(end, Some(&master.log));
+    }
+
+    fn apply(
+        &self,
+        chunk: &Chunk<Record<V>>,
+        copier: &Copier<V>,
+        wanted: impl Fn(Slot, u64) -> bool,
+    ) {
+        let (mut at, mut effects) = (0, Vec::new());
+        for batch in chunk.records.split_inclusive(|record| record.is_last) {
+            if let Some(later) = chunk.records.get(at + LOOK_AHEAD) {
+                self.store.prefetch_slot(later.slot);
+            }
+            if wanted(batch[0].slot, chunk.start + at as u64) {
+                effects.extend(batch.iter().map(|record| (copier.effect)(&record.effect)));
+                self.store.write_slot(batch[0].slot, |slot| {
+                    effects.drain(..).for_each(|effect| slot.apply(effect));
+                });
+            }
+            at += batch.len();
+        }
+    }
+}
+
+impl<V: Send + Sync + 'static> Control<'_, V> {
+    /// Gives a master's replicas the slots that it has just been handed, while it serves them.
+    pub fn stage_on_replicas(&mut self, master: NodeId, slots: impl Iterator<Item = Slot>) {
+        let server = self.server(master);
+        let Some(recorder) = server.recorder.get().filter(|_| server.store.is_journaling()) else {
+            return;
+        };
+        for slot in slots {
+            let mut next = Some(0);
+            while let Some(from) = next {
+                next = server.store.read_slot(slot, |reader| {
+                    let page = reader.page(from, PAGE);
+                    let put =
+                        |it: &&Entry<V>| Effect::Put(it.with_value((recorder.copy)(it.value())));
+                    server.record(slot, page.entries.iter().map(put).collect());
+                    page.next
+                });
+                if next.is_some() {
+                    self.flush(master);
+                }
+            }
+        }
+        self.flush(master);
+    }
+}

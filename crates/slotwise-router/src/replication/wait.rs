@@ -1,0 +1,55 @@
+//! Redis's WAIT: how many replicas hold a write.
+
+use super::Position;
+use crate::{ShardId, control::Control, node::Server};
+
+/// Where a write stands in the log of the node that took it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Write {
+    pub(crate) shard: ShardId,
+    /// The end of the node's log after the write.
+    pub position: Position,
+}
+
+/// What has become of a [`Write`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// This many replicas have acknowledged it so far.
+    Held(usize),
+    /// Its shard has a master that never got it.
+    Lost,
+    /// Its shard was drained and removed.
+    HandedOn,
+}
+
+impl<V: Send + Sync + 'static> Server<V> {
+    #[inline]
+    pub fn last_write(&self) -> Write {
+        Write { shard: self.shard(), position: self.log.end() }
+    }
+
+    /// The last write, for a caller that began one while the log's history was `history`. If that
+    /// has ended since, nobody can vouch for it.
+    pub fn last_write_in(&self, history: u64) -> Write {
+        let mut write = self.last_write();
+        if self.log.end().history != history {
+            write.position = Position { history, offset: u64::MAX };
+        }
+        write
+    }
+}
+
+impl<V: Send + Sync + 'static> Control<'_, V> {
+    pub fn fate_of(&self, write: Write) -> Fate {
+        let Ok(master) = self.master_of(write.shard) else { return Fate::HandedOn };
+        let log = &self.server(master).log;
+        if log.has_passed(write.position) {
+            Fate::Held(self.replicas_at(master, write.position.offset))
+        } else if self.ask(master, |gossip| gossip.has_data()) {
+            Fate::Lost
+        } else {
+            // The master is dead, and its successor may yet turn out to have the write.
+            Fate::Held(0)
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Finds what is wrong with a cluster, as `redis-cli --cluster check` does.
+
+use std::fmt;
+
+use slotwise_core::Slot;
+
+use crate::{Life, NodeId, ShardId, SlotSet, control::Control, gossip::Gossip};
+
+/// What [`Cluster::check`](crate::Cluster::check) found. It prints one problem a line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckReport {
+    /// Everything that is not as it should be.
+    pub problems: Vec<Problem>,
+}
+
+impl CheckReport {
+    /// Whether all nodes serve and agree, and each slot has one owner that holds all its keys.
+    pub fn is_healthy(&self) -> bool {
+        self.problems.is_empty()
+    }
+}
+
+/// One finding of a [`CheckReport`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Problem {
+    /// This node is dead or paused.
+    NotRunning(NodeId),
+    /// This node answers CLUSTERDOWN.
+    Down(NodeId),
+    /// This node has its own idea of the cluster's nodes, their roles or their slots.
+    Disagrees(NodeId),
+    /// No shard owns these slots.
+    Uncovered(SlotSet),
+    /// More than one shard claims these slots.
+    Contested(SlotSet),
+    /// A key-by-key move has begun and not ended.
+    Open(OpenSlot),
+    /// A shard holds keys of slots that it neither owns nor imports.
+    StrayKeys {
+        /// The shard.
+        shard: ShardId,
+        /// The slots of those keys.
+        slots: SlotSet,
+    },
+}
+
+/// A slot in the middle of a key-by-key move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OpenSlot {
+    /// The slot.
+    pub slot: Slot,
+    /// The shard that its keys are leaving.
+    pub from: ShardId,
+    /// The shard that they are going to.
+    pub to: ShardId,
+}
+
+impl OpenSlot {
+    pub(crate) fn involves(&self, shard: ShardId) -> bool {
+        self.from == shard || self.to == shard
+    }
+}
+
+impl<V: Send + Sync + 'static> Control<'_, V> {
+    pub fn check(&self) -> CheckReport {
+        let (masters, holdings, nodes) = (self.masters(), self.holdings(), self.state.nodes());
+        let agrees = |gossip: &Gossip| {
+            let layout = gossip.layout();
+            nodes.iter().all(|&node| gossip.knows(node))
+                && masters.iter().all(|&(shard, master)| layout.master(shard) == Some(master))
+                && holdings.iter().all(|(shard, slots)| layout.slots_of(*shard) == *slots)
+        };
+        let mut problems = Vec::new();
+        for &node in &nodes {
+            if self.server(node).life() != Life::Running {
+                problems.push(Problem::NotRunning(node));
+                continue;
+            }
+            problems
+                .extend(self.ask(node, |it| !it.standing().is_up).then_some(Problem::Down(node)));
+            problems.extend(self.ask(node, |it| !agrees(it)).then_some(Problem::Disagrees(node)));
+        }
+
+        let (mut covered, mut contested) = (SlotSet::default(), SlotSet::default());
+        for (_, slots) in &holdings {
+            contested = contested.union(&covered.intersection(slots));
+            covered = covered.union(slots);
+        }
+        let unless_empty = |slots: SlotSet| Some(slots).filter(|slots| !slots.is_empty());
+        problems.extend(unless_empty(SlotSet::all().difference(&covered)).map(Problem::Uncovered));
+        problems.extend(unless_empty(contested).map(Problem::Contested));
+        problems.extend(self.open_slots().into_iter().map(Problem::Open));
+
+        for (shard, master) in masters {
+            let server = self.server(master);
+            let foreign = SlotSet::all().difference(&server.view.lock().writable());
+            let strays = server.occupied(foreign.iter()).collect();
+            problems.extend(unless_empty(strays).map(|slots| Problem::StrayKeys { shard, slots }));
+        }
+        CheckReport { problems }
+    }
+}
+
+impl fmt::Display for CheckReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.problems.iter().map(Problem::to_string).collect();
+        f.write_str(&if lines.is_empty() { "healthy".into() } else { lines.join("\n") })
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotRunning(node) => write!(f, "node {node:.8} is not running"),
+            Self::Down(node) => write!(f, "node {node:.8} answers CLUSTERDOWN"),
+            Self::Disagrees(node) => write!(f, "node {node:.8} disagrees with the masters"),
+            Self::Uncovered(slots) => write!(f, "no shard owns slots {slots}"),
+            Self::Contested(slots) => write!(f, "several shards claim slots {slots}"),
+            Self::Open(OpenSlot { slot, from, to }) => {
+                write!(f, "slot {slot} is on its way from {from} to {to}")
+            }
+            Self::StrayKeys { shard, slots } => {
+                write!(f, "{shard} holds keys of slots that it does not own: {slots}")
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Moving slots by pointer.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use slotwise_core::{
+    Error, ErrorKind, Result, Slot,
+    raw::{Room, Usage},
+};
+
+use crate::{
+    ShardId, SlotSet,
+    control::{Control, refused},
+    node::Server,
+    shared::Handle,
+};
+
+/// The most slots, and about the most keys, for which room is set aside at once. Between batches
+/// the control plane is free, and the move can be cancelled.
+const BATCH_SLOTS: usize = 128;
+const BATCH_KEYS: u64 = 16_384;
+
+/// What one batch moved.
+pub(super) struct Moved {
+    pub slots: usize,
+    pub keys: u64,
+}
+
+impl<V: Send + Sync + 'static> Handle<V> {
+    /// Hands over the first few of `slots`, and at least one.
+    pub(super) fn hand_over(&self, slots: &[Slot], from: ShardId, to: ShardId) -> Result<Moved> {
+        let mut headroom = Headroom::default();
+        loop {
+            let (source, target) = self.control().ends(from, to)?;
+            let (mut need, mut count) = (source.usage_of(slots[0]), 1);
+            for &slot in slots.iter().take(BATCH_SLOTS).skip(1) {
+                let with_it = need + source.usage_of(slot);
+                // A batch must not keep all of a small shard's room from its writers.
+                if with_it.entries > BATCH_KEYS || !fits(target, with_it + with_it) {
+                    break;
+                }
+                (need, count) = (with_it, count + 1);
+            }
+            // Making room calls the listener, so it is done before the control plane is locked.
+            let mut room = headroom.reserve(target, need, slots[0], to)?;
+            let moved =
+                self.operate(|it| it.hand_over(&slots[..count], from, to, target, &mut room))?;
+            if moved.slots > 0 {
+                return Ok(moved);
+            }
+        }
+    }
+}
+
+impl<'a, V: Send + Sync + 'static> Control<'a, V> {
+    /// The masters at both ends of a move, if it can be made safely now.
+    pub(super) fn ends(
+        &self,
+        from: ShardId,
+        to: ShardId,
+    ) -> Result<(&'a Server<V>, &'a Server<V>)> {
+        let (source, target) = (self.master_of_whole(from)?, self.master_of_whole(to)?);
+        if from == to {
+            return Err(refused(format!("{from} cannot move a slot to itself")));
+        }
+        if !self.state.bus.connects(source, target) {
+            let message = format!("the masters of {from} and {to} cannot reach each other");
+            return Err(Error::new(ErrorKind::Unreachable, message));
+        }
+        Ok((self.server(source), self.server(target)))
+    }
+
+    /// Fails unless a shard owns these slots, and no key-by-key move of one has begun.
+    pub(super) fn expect_movable(&self, slots: &SlotSet, from: ShardId) -> Result<()> {
+        let foreign = self.ask(self.master_of(from)?, |gossip| slots.difference(gossip.slots()));
+        if let Some(slot) = foreign.iter().next() {
+            return Err(refused(format!("{from} does not own slot {slot}: make a new plan")));
+        }
+        match self.open_slots().iter().find(|open| slots.contains(open.slot)) {
+            None => Ok(()),
+            Some(open) => Err(refused(format!(
+                "slot {} is already on its way to {}: finish that move, or call fix",
+                open.slot, open.to
+            ))),
+        }
+    }
+
+    fn hand_over(
+        &mut self,
+        slots: &[Slot],
+        from: ShardId,
+        to: ShardId,
+        reserved_on: &Server<V>,
+        room: &mut Room<V>,
+    ) -> Result<Moved> {
+        let (source, target) = self.ends(from, to)?;
+        self.expect_movable(&slots.iter().copied().collect(), from)?;
+        let has_room = |_: &&Slot| std::ptr::eq(target, reserved_on);
+        let keys =
+            slots.iter().filter(has_room).map_while(|&it| source.hand_over(it, target, room));
+        let keys: Vec<u64> = keys.collect();
+        let slots = &slots[..keys.len()];
+
+        // No fault can come between these steps, so no replica is promoted without the keys.
+        let occupied = slots.iter().zip(&keys).filter(|(_, keys)| **keys > 0).map(|it| *it.0);
+        let staged =
+            catch_unwind(AssertUnwindSafe(|| self.stage_on_replicas(target.id(), occupied)));
+        self.assign(&slots.iter().copied().collect(), to)?;
+        if let Err(panic) = staged {
+            // A value's `Clone` panicked. The move stands, and the replicas start afresh.
+            for replica in self.state.nodes_of(to).into_iter().filter(|&node| node != target.id()) {
+                self.server(replica).log.derail();
+            }
+            self.reset_feeds(target.id());
+            resume_unwind(panic);
+        }
+        self.flush(source.id());
+        Ok(Moved { slots: slots.len(), keys: keys.iter().sum() })
+    }
+}
+
+fn fits<V>(server: &Server<V>, need: Usage) -> bool {
+    let bounds = server.store.bounds();
+    let within = |need: u64, bound: Option<usize>| bound.is_none_or(|bound| need <= bound as u64);
+    within(need.entries, bounds.entries) && within(need.bytes, bounds.bytes)
+}
+
+/// Fails, with the reason, if a shard could not hold this much of a slot even if it were empty.
+pub(super) fn expect_fit<V>(
+    target: &Server<V>,
+    need: Usage,
+    slot: Slot,
+    to: ShardId,
+) -> Result<()> {
+    if fits(target, need) {
+        return Ok(());
+    }
+    let bounds = target.store.bounds();
+    let bound = [(bounds.entries, "entries"), (bounds.bytes, "bytes")];
+    let bound: Vec<_> =
+        bound.iter().filter_map(|(max, unit)| Some(format!("{} {unit}", (*max)?))).collect();
+    let message = format!(
+        "slot {slot} holds {} keys in {} bytes, and {to} is bounded at {}: raise that bound, or \
+         choose another shard",
+        need.entries,
+        need.bytes,
+        bound.join(" and "),
+    );
+    Err(Error::new(ErrorKind::TooLarge, message))
+}
+
+/// Room beyond what was measured. It doubles with each try, so no writer can outrun a move.
+#[derive(Default)]
+pub(super) struct Headroom(u32);
+
+impl Headroom {
+    pub fn reserve<V>(
+        &mut self,
+        target: &Server<V>,
+        need: Usage,
+        slot: Slot,
+        to: ShardId,
+    ) -> Result<Room<V>> {
+        expect_fit(target, need, slot, to)?;
+        let (bounds, spare) = (target.store.bounds(), (1 << self.0.min(40)) - 1);
+        self.0 += 1;
+        let pad = |need: u64, spare: u64, bound: Option<usize>| match bound {
+            Some(bound) => need.saturating_add(spare).min(bound as u64),
+            None => need,
+        };
+        target.store.reserve(Usage {
+            entries: pad(need.entries, spare, bounds.entries),
+            bytes: pad(need.bytes, spare * 256, bounds.bytes),
+        })
+    }
+}

@@ -1,0 +1,238 @@
+//! Moving a slot as Redis does: MIGRATING, IMPORTING, and the keys a few at a time.
+
+use std::fmt;
+
+use slotwise_core::{
+    Error, ErrorKind, Result, Slot,
+    raw::{Room, SlotReader, Usage},
+};
+
+use super::hand_over::{Headroom, expect_fit};
+use crate::{
+    OpenSlot, ShardId, SlotMark,
+    control::{Control, refused},
+    node::Server,
+    shared::Handle,
+};
+
+/// The most keys that move under one hold of the slot's locks.
+const BATCH: usize = 256;
+
+/// A key-by-key move that is under way. See [`Cluster::begin_move`](crate::Cluster::begin_move).
+///
+/// Dropping it leaves the slot half moved and fully served. `check` reports it, and `fix` ends it.
+#[must_use = "the slot stays half moved until the move is finished or fixed"]
+pub struct SlotMove<V> {
+    cluster: Handle<V>,
+    open: OpenSlot,
+}
+
+impl<V: Send + Sync + 'static> SlotMove<V> {
+    pub(crate) fn begin(cluster: &Handle<V>, slot: Slot, to: ShardId) -> Result<Self> {
+        let open = cluster.operate(|control| {
+            let from = control.owner_of(slot);
+            let from =
+                from.ok_or_else(|| refused(format!("slot {slot} has no owner: call fix")))?;
+            let (source, target) = control.ends(from, to)?;
+            control.expect_movable(&slot.into(), from)?;
+            expect_fit(target, source.usage_of(slot), slot, to)?;
+            Ok(control.open(OpenSlot { slot, from, to }))
+        })?;
+        Ok(Self::resume(cluster, open))
+    }
+
+    pub(super) fn resume(cluster: &Handle<V>, open: OpenSlot) -> Self {
+        Self { cluster: cluster.clone(), open }
+    }
+
+    /// The slot, and the shards at both ends.
+    pub fn slot(&self) -> OpenSlot {
+        self.open
+    }
+
+    /// Moves up to `keys` keys, and returns how many it moved. Fewer means that none is left.
+    ///
+    /// # Errors
+    /// If either shard is not serving, or the move has been ended by another call. After a
+    /// failover, the same move goes on between the new masters.
+    pub fn step(&self, keys: usize) -> Result<usize> {
+        let (cluster, open) = (&self.cluster, self.open);
+        let mut moved = 0;
+        while moved < keys {
+            let batch = Selection::First((keys - moved).min(BATCH));
+            match cluster.move_keys(open, batch, OnConflict::Replace, |it| it.expect_open(open))? {
+                0 => break,
+                count => moved += count,
+            }
+        }
+        Ok(moved)
+    }
+
+    /// Moves the keys that are left and makes the target the owner. Returns how many it moved.
+    ///
+    /// # Errors
+    /// As for [`step`](Self::step). The move stays open, and can be tried again.
+    pub fn finish(&self) -> Result<usize> {
+        let OpenSlot { slot, from, to } = self.open;
+        let mut moved = 0;
+        loop {
+            moved += self.step(usize::MAX)?;
+            let is_done = self.cluster.operate(|control| {
+                control.expect_open(self.open)?;
+                // New keys go to the target, so the source stays empty unless the move is reversed.
+                let (source, _) = control.ends(from, to)?;
+                let is_empty = source.store.read_slot(slot, |slot| slot.entries().next().is_none());
+                if is_empty {
+                    control.assign(&slot.into(), to)?;
+                }
+                Ok(is_empty)
+            })?;
+            if is_done {
+                return Ok(moved);
+            }
+        }
+    }
+
+    /// Turns the move around: finishing it now brings every key back to where it came from.
+    ///
+    /// # Errors
+    /// As for [`step`](Self::step).
+    pub fn reverse(&mut self) -> Result<()> {
+        let OpenSlot { slot, from, to } = self.open;
+        self.open = self.cluster.operate(|control| {
+            control.expect_open(self.open)?;
+            let (source, target) = control.ends(from, to)?;
+            // Each key must be found from the owner, so the owner changes with the direction.
+            source.swap_ends(slot, target);
+            for (shard, mark) in [(to, SlotMark::Migrating(from)), (from, SlotMark::Importing(to))]
+            {
+                for node in control.state.nodes_of(shard) {
+                    control.server(node).view.lock().reversing = Some((slot, mark));
+                }
+            }
+            control.assign(&slot.into(), to)?;
+            Ok(OpenSlot { slot, from: to, to: from })
+        })?;
+        Ok(())
+    }
+}
+
+impl<V> fmt::Debug for SlotMove<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SlotMove").field(&self.open).finish()
+    }
+}
+
+/// Which of a slot's keys to move.
+#[derive(Clone, Copy)]
+pub(crate) enum Selection<'a> {
+    First(usize),
+    Named(&'a [&'a [u8]]),
+}
+
+/// What to do with a key that the target already has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnConflict {
+    Replace,
+    KeepTheirs,
+    /// Move the others, leave this one, and fail.
+    Fail,
+}
+
+impl Selection<'_> {
+    fn keys<V>(self, slot: SlotReader<'_, V>) -> (Vec<Vec<u8>>, Usage) {
+        let family = slot.store().family();
+        let entries: Vec<_> = match self {
+            Self::First(count) => slot.entries().take(count).collect(),
+            Self::Named(keys) => keys.iter().filter_map(|key| slot.peek(family.key(key))).collect(),
+        };
+        let usage =
+            entries.iter().fold(Usage::default(), |sum, it| sum + Usage::entry(it.weight()));
+        (entries.iter().map(|entry| entry.key().to_vec()).collect(), usage)
+    }
+}
+
+impl<V: Send + Sync + 'static> Handle<V> {
+    /// Redis's MIGRATE, with nothing serialized. Returns how many keys left the source.
+    pub(crate) fn move_keys(
+        &self,
+        OpenSlot { slot, from, to }: OpenSlot,
+        selection: Selection<'_>,
+        on_conflict: OnConflict,
+        check: impl Fn(&Control<'_, V>) -> Result<()>,
+    ) -> Result<usize> {
+        let mut headroom = Headroom::default();
+        loop {
+            let (source, reserved_on) = {
+                let control = self.control();
+                check(&control).and_then(|()| control.ends(from, to))?
+            };
+            let (_, need) = source.store.read_slot(slot, |slot| selection.keys(slot));
+            let mut room = headroom.reserve(reserved_on, need, slot, to)?;
+            let mut control = self.control();
+            let (source, target) = check(&control).and_then(|()| control.ends(from, to))?;
+            if std::ptr::eq(target, reserved_on)
+                && let Some(moved) =
+                    transfer(source, target, slot, selection, on_conflict, &mut room)
+            {
+                // No fault can come between, so no promoted replica has a key twice or not at all.
+                control.flush(target.id());
+                control.flush(source.id());
+                return moved;
+            }
+        }
+    }
+}
+
+/// Moves keys under both locks, so that a reader finds each on one side. `None` if out of room.
+fn transfer<V>(
+    source: &Server<V>,
+    target: &Server<V>,
+    slot: Slot,
+    selection: Selection<'_>,
+    on_conflict: OnConflict,
+    room: &mut Room<V>,
+) -> Option<Result<usize>> {
+    source.store.write_both(&target.store, slot, |ours, theirs| {
+        ours.freeze_time();
+        let (keys, need) = selection.keys(ours.reader());
+        if !theirs.spend_part(room, need) {
+            return None;
+        }
+        let (mut moved, mut is_busy) = (0, false);
+        for key in keys.iter().map(|key| source.store.family().key(key)) {
+            let is_kept = on_conflict != OnConflict::Replace && theirs.reader().peek(key).is_some();
+            if is_kept && on_conflict == OnConflict::Fail {
+                is_busy = true;
+            } else if let Some(entry) = ours.quietly(|ours| ours.unlink(key)) {
+                moved += 1;
+                match is_kept {
+                    true => ours.drop_later(entry.into_value()),
+                    false => theirs.quietly(|theirs| theirs.put_entry(entry)),
+                }
+            }
+        }
+        let busy = || Error::new(ErrorKind::KeyExists, "BUSYKEY Target key name already exists.");
+        Some(if is_busy { Err(busy()) } else { Ok(moved) })
+    })
+}
+
+impl<V: Send + Sync + 'static> Control<'_, V> {
+    /// Marks both ends, the target first: the source must not send anyone to a closed door.
+    pub(super) fn open(&mut self, open: OpenSlot) -> OpenSlot {
+        self.mark(open.to, open.slot, Some(SlotMark::Importing(open.from)));
+        self.mark(open.from, open.slot, Some(SlotMark::Migrating(open.to)));
+        open
+    }
+
+    fn expect_open(&self, OpenSlot { slot, from, to }: OpenSlot) -> Result<()> {
+        let mark =
+            |shard| Some(*self.server(self.master_of(shard).ok()?).view.lock().marks.get(&slot)?);
+        if mark(from) == Some(SlotMark::Migrating(to))
+            && mark(to) == Some(SlotMark::Importing(from))
+        {
+            return Ok(());
+        }
+        Err(refused(format!("slot {slot} is no longer on its way from {from} to {to}")))
+    }
+}

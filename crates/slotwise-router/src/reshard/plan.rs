@@ -1,0 +1,111 @@
+//! What a reshard will do, and how far it has come.
+
+use std::fmt;
+
+use crate::{ShardId, SlotSet};
+
+/// What [`Cluster::plan`](crate::Cluster::plan) evens out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Balance {
+    /// The number of slots.
+    #[default]
+    Slots,
+    /// The number of slots, in proportion to these weights. A shard that is not named weighs 1.
+    Weights(Vec<(ShardId, u32)>),
+    /// The bytes held.
+    Bytes,
+    /// The requests served, as [`Cluster::slot_usage`](crate::Cluster::slot_usage) reports them.
+    Traffic,
+}
+
+/// Slots that go from one shard to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Move {
+    /// The slots.
+    pub slots: SlotSet,
+    /// The shard that owns them now.
+    pub from: ShardId,
+    /// The shard that will.
+    pub to: ShardId,
+}
+
+/// Moves that have not been made yet. Read or print it, then [`run`](crate::Cluster::run) it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "a plan does nothing until it is run"]
+pub struct Plan {
+    moves: Vec<Move>,
+    pub(super) is_key_by_key: bool,
+}
+
+impl Plan {
+    pub(super) fn new(moves: Vec<Move>) -> Self {
+        Self { moves, is_key_by_key: false }
+    }
+
+    /// The moves, in the order in which they will be made.
+    pub fn moves(&self) -> &[Move] {
+        &self.moves
+    }
+
+    /// How many slots will move.
+    pub fn slot_count(&self) -> usize {
+        self.moves.iter().map(|step| step.slots.len()).sum()
+    }
+
+    /// Whether there is nothing to do.
+    pub fn is_empty(&self) -> bool {
+        self.moves.is_empty()
+    }
+
+    /// Makes the moves as Redis does, with MIGRATING and IMPORTING, instead of by hand-over.
+    pub fn key_by_key(self) -> Self {
+        Self { is_key_by_key: true, ..self }
+    }
+}
+
+/// How far a [`Plan`] has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Slots that have their new owner.
+    pub slots_moved: usize,
+    /// Slots in the plan.
+    pub slots_planned: usize,
+    /// Keys that went with them.
+    pub keys_moved: usize,
+}
+
+impl Progress {
+    /// Whether the whole plan has been carried out.
+    pub fn is_complete(&self) -> bool {
+        self.slots_moved == self.slots_planned
+    }
+}
+
+impl fmt::Display for Move {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} -> {}: {} of its slots ({})",
+            self.from,
+            self.to,
+            self.slots.len(),
+            self.slots
+        )
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.moves.iter().map(Move::to_string).collect();
+        f.write_str(&if lines.is_empty() { "nothing to move".into() } else { lines.join("\n") })
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} slots, {} keys", self.slots_moved, self.slots_planned, self.keys_moved)
+    }
+}

@@ -1,0 +1,242 @@
+//! What all handles to one cluster share.
+
+use std::{
+    cell::Cell,
+    sync::{Arc, OnceLock},
+    thread::Thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use slotwise_core::{
+    Clock, Result,
+    raw::{Family, Store, sync::Mutex},
+};
+
+use crate::{
+    NodeId, Topology,
+    control::{Control, Driver, State},
+    gossip::{Millis, Rules},
+    ids::MAX_NODES,
+    node::{Litter, Server, View},
+    replication::{Copier, Log, Record, Recorder},
+    traffic::Traffic,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub rules: Rules,
+    /// How many replicas a new shard gets.
+    pub replicas: usize,
+    /// How many replicas a write needs, and how lately each must have acknowledged.
+    pub min_replicas: Option<(usize, Millis)>,
+    pub reads_when_down: bool,
+    pub backlog: u64,
+    pub max_wait: Duration,
+    pub is_manual: bool,
+}
+
+pub(crate) struct Shared<V> {
+    pub family: Arc<Family<V>>,
+    pub settings: Settings,
+    pub traffic: Traffic,
+    /// Set when the first replica is added.
+    pub copier: OnceLock<Copier<V>>,
+    pub driver: Arc<OnceLock<Thread>>,
+    /// Filled from the front and never emptied, so that a request finds its node with no lock.
+    seats: [OnceLock<Box<Server<V>>>; MAX_NODES],
+    control: Mutex<State>,
+}
+
+/// Keeps a cluster, and its driver, alive.
+pub(crate) struct Handle<V> {
+    driver: Arc<Driver>,
+    shared: Arc<Shared<V>>,
+}
+
+impl<V: Send + Sync + 'static> Handle<V> {
+    pub fn new(family: Arc<Family<V>>, settings: Settings, traffic: Traffic, seed: u64) -> Self {
+        let shared = Shared {
+            control: Mutex::new(State::new(seed, family.now().into())),
+            family,
+            settings,
+            traffic,
+            copier: OnceLock::new(),
+            driver: Arc::default(),
+            seats: [const { OnceLock::new() }; MAX_NODES],
+        };
+        Self { driver: Arc::default(), shared: Arc::new(shared) }
+    }
+
+    /// Carries out an operator's call, and lets the nodes hear of it.
+    pub fn operate<R>(&self, call: impl FnOnce(&mut Control<'_, V>) -> Result<R>) -> Result<R> {
+        let mut control = self.control();
+        let result = call(&mut control);
+        control.settle();
+        result
+    }
+
+    /// Readies the cluster for its first replica.
+    pub fn allow_replicas(&self) -> Result<&Self>
+    where
+        V: Clone,
+    {
+        self.copier.get_or_init(Copier::new);
+        self.keep_time()
+    }
+
+    /// Makes sure that time is kept, ahead of a call whose consequences take time.
+    pub fn keep_time(&self) -> Result<&Self> {
+        let _control = self.control();
+        self.driver.start(&self.shared).map(|()| self)
+    }
+}
+
+impl<V> Clone for Handle<V> {
+    fn clone(&self) -> Self {
+        Self { driver: Arc::clone(&self.driver), shared: Arc::clone(&self.shared) }
+    }
+}
+
+impl<V> std::ops::Deref for Handle<V> {
+    type Target = Shared<V>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Shared<V> {
+        &self.shared
+    }
+}
+
+impl<V: Send + Sync + 'static> Shared<V> {
+    /// Locks the control plane. Unless the cluster is stepped by hand, that brings it up to date.
+    pub fn control(&self) -> Control<'_, V> {
+        self.assert_not_reentered();
+        let inside = Inside::enter(std::ptr::from_ref(self).addr());
+        let state = self.control.lock();
+        let mut control =
+            Control { shared: self, state, _inside: inside, litter: Litter::default() };
+        if !self.settings.is_manual {
+            control.catch_up();
+        }
+        control
+    }
+
+    /// Waits about this long, which in a manual cluster is to step it. Returns how long it was.
+    pub fn wait(&self, duration: Duration) -> Duration {
+        if self.settings.is_manual {
+            // The cluster's own time counts whole milliseconds.
+            let duration = Duration::from_millis(duration.as_millis().max(1) as u64);
+            self.control().advance(duration);
+            duration
+        } else if cfg!(shuttle) {
+            slotwise_core::raw::sync::yield_now();
+            duration
+        } else {
+            let start = Instant::now();
+            std::thread::sleep(duration);
+            start.elapsed()
+        }
+    }
+
+    pub fn wake_driver(&self) {
+        self.driver.get().into_iter().for_each(Thread::unpark);
+    }
+
+    #[inline(always)]
+    pub fn server(&self, seat: usize) -> &Server<V> {
+        self.seats[seat % MAX_NODES].get().expect("no id names a seat before it is taken")
+    }
+
+    /// Every server, those of removed nodes included.
+    pub fn servers(&self) -> impl Iterator<Item = &Server<V>> {
+        self.seats.iter().map_while(|seat| seat.get().map(|server| &**server))
+    }
+
+    /// Gives a new node its server.
+    pub fn seat(&self, node: NodeId, view: View) {
+        match self.seats[node.seat()].get() {
+            Some(server) => server.reassign(view),
+            None => {
+                let Settings { backlog, reads_when_down, .. } = self.settings;
+                let store = Store::new(Arc::clone(&self.family));
+                let server = Server::new(store, view, backlog, reads_when_down);
+                self.seats[node.seat()].get_or_init(|| Box::new(server));
+            }
+        }
+    }
+
+    /// The node whose view is the best to be had.
+    pub fn best_informed(&self) -> Option<&Server<V>> {
+        let insight = |server: &&Server<V>| {
+            let view = server.view.lock();
+            std::cmp::Reverse((!view.is_removed, view.gossip.insight()))
+        };
+        self.servers().min_by_key(insight)
+    }
+
+    /// The best view of shards and roles, got without the control plane's lock.
+    pub fn outline(&self) -> Topology {
+        self.assert_not_reentered();
+        self.best_informed().expect("a cluster has a node").view.lock().gossip.topology(0)
+    }
+
+    /// Each shard's master, by the best view.
+    pub fn masters(&self) -> impl Iterator<Item = &Server<V>> {
+        let masters = self.outline().shards.into_iter().filter_map(|shard| shard.master);
+        masters.map(|master| self.server(master.seat()))
+    }
+
+    pub fn is_ticking(&self) -> bool {
+        self.settings.is_manual || self.driver.get().is_some()
+    }
+
+    pub fn now(&self) -> SystemTime {
+        self.family.now().into()
+    }
+
+    pub fn advance_clock(&self, by: Duration) {
+        if let Some(clock) = self.family.options().clock.as_deref().and_then(Clock::as_manual) {
+            clock.advance(by);
+        }
+    }
+
+    pub fn copier(&self) -> &Copier<V> {
+        self.copier.get().expect("every call that adds a replica sets it")
+    }
+
+    pub fn recorder_for(&self, log: &Arc<Log<Record<V>>>) -> Recorder<V> {
+        let driver = Arc::clone(&self.driver);
+        Recorder { log: Arc::clone(log), copy: self.copier().value, driver }
+    }
+
+    fn assert_not_reentered(&self) {
+        if let Some(server) = self.servers().next() {
+            server.store.assert_not_reentered();
+        }
+    }
+}
+
+slotwise_core::raw::sync::thread_local! {
+    /// The address of the cluster whose control plane this thread has locked.
+    static CONTROLLED: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Turns a deadlock on the control plane's lock into a panic that says why.
+pub(crate) struct Inside(usize);
+
+impl Inside {
+    fn enter(cluster: usize) -> Self {
+        let outer = CONTROLLED.with(|controlled| controlled.replace(cluster));
+        assert!(
+            outer != cluster,
+            "re-entrant call: a listener, or a value's Clone or Drop, ran during a move or on a \
+             replica, and called the Cluster. It may use a Client",
+        );
+        Self(outer)
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        CONTROLLED.with(|controlled| controlled.set(self.0));
+    }
+}

@@ -1,0 +1,17 @@
+//! Sets and maps of slots, kept as ranges so that their cost does not depend on 16384.
+
+mod map;
+mod set;
+
+pub(crate) use map::SlotMap;
+pub use set::SlotSet;
+use slotwise_core::Slot;
+
+/// Slot numbers from `start` up to but not including `end`.
+type Span = std::ops::Range<u16>;
+
+const END: u16 = Slot::COUNT as u16;
+
+fn slot(index: u16) -> Slot {
+    Slot::new(index).expect("spans hold only slot numbers")
+}
