@@ -1,7 +1,19 @@
 //! The public API, as an app uses it.
 
+mod bounds;
 mod dump;
+mod events;
+mod expiry;
 mod front_door;
+#[cfg(shuttle)]
+mod interleavings;
+mod loaders;
 mod migration;
+mod model;
+mod panics;
+mod scans;
+mod sequences;
 mod snapshot;
 mod snapshot_failures;
+mod support;
+mod transactions;

@@ -1,0 +1,208 @@
+//! One load a key, which never overwrites newer data. Futures are polled by hand, so that each
+//! test fixes the order of events.
+
+use std::{
+    future::{pending, poll_fn},
+    pin::{Pin, pin},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    task::{Context, Poll, Wake, Waker},
+    thread,
+};
+
+use slotwise::{Cache, ManualClock, Ttl};
+
+use crate::support::{on_threads, panic_of, seconds};
+
+fn poll<F: Future>(future: Pin<&mut F>) -> Poll<F::Output> {
+    future.poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// Gives its value at the second poll.
+async fn slowly<T>(value: T) -> T {
+    let mut polls = [Poll::Pending, Poll::Ready(())].into_iter();
+    poll_fn(|_| polls.next().unwrap()).await;
+    value
+}
+
+#[test]
+fn thirty_two_threads_on_a_cold_key_run_one_loader() {
+    let (cache, loads) = (Cache::new(10), AtomicU64::new(0));
+    on_threads(32, |_| {
+        let value = cache.get_or_insert_with("cold", || {
+            while cache.stats().misses < 32 {
+                thread::yield_now();
+            }
+            loads.fetch_add(1, SeqCst) + 7
+        });
+        assert_eq!(value, 7);
+    });
+    assert_eq!(loads.into_inner(), 1);
+}
+
+#[test]
+fn a_thread_waits_for_a_task_and_a_task_is_woken_by_a_thread() {
+    let cache = Cache::new(10);
+    let mut task = pin!(cache.get_or_insert_with_async("a", || slowly(1)));
+    assert!(poll(task.as_mut()).is_pending());
+    thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(cache.get_or_insert_with("a", || 2), 1));
+        while cache.stats().misses < 2 {
+            thread::yield_now();
+        }
+        assert_eq!(poll(task), Poll::Ready(1));
+    });
+
+    struct Wakes(AtomicU64);
+    impl Wake for Wakes {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+    let wakes = Arc::new(Wakes(AtomicU64::new(0)));
+    let mut task = pin!(cache.get_or_insert_with_async("b", || async { 2 }));
+    cache.get_or_insert_with("b", || {
+        let elsewhere = || task.as_mut().poll(&mut Context::from_waker(&wakes.clone().into()));
+        assert!(thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()).is_pending());
+        1
+    });
+    assert_eq!((wakes.0.load(SeqCst), poll(task)), (1, Poll::Ready(1)));
+}
+
+#[test]
+fn an_error_is_shared_with_waiters_of_its_type_and_not_cached() {
+    let cache = Cache::new(10);
+    let mut first = pin!(cache.try_get_or_insert_with_async("k", || slowly(Err("down"))));
+    let mut same = pin!(cache.try_get_or_insert_with_async("k", || async { Ok::<_, &str>(1) }));
+    let mut other = pin!(cache.try_get_or_insert_with_async("k", || async { Ok::<_, u8>(2) }));
+    assert!(poll(first.as_mut()).is_pending() && poll(same.as_mut()).is_pending());
+    assert!(poll(other.as_mut()).is_pending());
+    let (Poll::Ready(Err(error)), Poll::Ready(Err(shared))) = (poll(first), poll(same)) else {
+        panic!("both should have failed");
+    };
+    assert!(Arc::ptr_eq(&error, &shared) && cache.is_empty());
+    assert_eq!(poll(other), Poll::Ready(Ok(2)));
+}
+
+#[test]
+fn a_load_that_races_a_change_never_lands() {
+    let changes: [fn(&Cache<u64>); 5] = [
+        |cache| cache.insert("{t}k", 2).unwrap(),
+        |cache| _ = cache.remove("{t}k"),
+        |cache| cache.clear(),
+        |cache| _ = cache.invalidate_tag("t"),
+        |cache| _ = cache.tag_transaction("t", |tx| tx.remove("{t}k")),
+    ];
+    for change in changes {
+        let cache = Cache::new(10);
+        let mut stale = pin!(cache.get_or_insert_with_async("{t}k", || slowly(1)));
+        assert!(poll(stale.as_mut()).is_pending());
+        change(&cache);
+        // A caller that comes after the change does not wait for the stale load.
+        let mut fresh = pin!(cache.get_or_insert_with_async("{t}k", || slowly(2)));
+        let early = poll(fresh.as_mut());
+        assert_eq!(poll(stale), Poll::Ready(1));
+        assert_ne!(cache.get("{t}k"), Some(1));
+        assert_eq!(if early.is_ready() { early } else { poll(fresh) }, Poll::Ready(2));
+        assert_eq!(cache.get("{t}k"), Some(2));
+    }
+}
+
+#[test]
+fn a_cancelled_or_panicking_load_passes_to_a_waiter() {
+    let cache = Cache::new(10);
+    let mut cancelled = Box::pin(cache.get_or_insert_with_async("k", pending));
+    let mut panicking =
+        pin!(cache.get_or_insert_with_async("k", || async { panic!("{}", slowly("down").await) }));
+    let mut last = pin!(cache.get_or_insert_with_async("k", || async { 3 }));
+    assert!(poll(cancelled.as_mut()).is_pending() && poll(panicking.as_mut()).is_pending());
+    drop(cancelled);
+    assert!(poll(panicking.as_mut()).is_pending() && poll(last.as_mut()).is_pending());
+    assert_eq!(panic_of(|| poll(panicking)), "down");
+    assert_eq!((poll(last), cache.get("k")), (Poll::Ready(3), Some(3)));
+}
+
+#[test]
+fn a_loader_may_ask_for_any_key_but_its_own() {
+    let cache = Cache::new(10);
+    assert_eq!(cache.get_or_insert_with("{t}a", || cache.get_or_insert_with("{t}b", || 1) + 1), 2);
+    let load = |key| cache.get_or_insert_with(key, || cache.get_or_insert_with("own", || 1));
+    let task = pin!(cache.get_or_insert_with_async("own", || {
+        cache.get_or_insert_with_async("own", || async { 1 })
+    }));
+    let messages = [
+        panic_of(|| load("own")),
+        panic_of(|| cache.get_or_insert_with("own", || load("between"))),
+        panic_of(|| poll(task)),
+    ];
+    assert!(messages.iter().all(|message| message.contains("recursive load")), "{messages:?}");
+    assert_eq!(cache.raw_store().open_tickets(), 0);
+}
+
+#[test]
+fn a_future_is_send_and_little_bigger_than_its_loader() {
+    fn size(future: impl Future + Send) -> usize {
+        size_of_val(&future)
+    }
+    let large = || async {
+        let buffer = [0_u8; 8192];
+        slowly(()).await;
+        buffer.len()
+    };
+    let extra = size(Cache::new(1).get_or_insert_with_async("k", large)) - size(large());
+    assert!(extra < 400, "{extra} bytes more");
+}
+
+#[test]
+fn a_loader_can_set_its_values_lifetime() {
+    let cache = Cache::builder().clock(ManualClock::new()).time_to_live(seconds(60)).build();
+    cache.try_get_or_insert_with_ttl("k", || Ok::<_, ()>((1, seconds(5)))).unwrap();
+    assert_eq!(cache.ttl("k"), Some(Ttl::Left(seconds(5))));
+}
+
+#[test]
+fn a_bulk_load_asks_once_for_what_nobody_has_or_is_loading() {
+    let cache = Cache::new(10);
+    cache.insert(1, 10).unwrap();
+    let mut single = pin!(cache.get_or_insert_with_async(2, || slowly(20)));
+    assert!(poll(single.as_mut()).is_pending());
+    let mut bulk = pin!(cache.try_get_many_or_insert_with_async(&[1, 2, 3, 4, 3, 5], |missing| {
+        assert_eq!(missing, [&3, &4, &5]);
+        cache.remove(5);
+        async { Ok::<_, ()>([(5, 50), (3, 30), (9, 90)]) }
+    }));
+    assert!(poll(bulk.as_mut()).is_pending() && poll(single).is_ready());
+    assert_eq!(
+        poll(bulk),
+        Poll::Ready(Ok(vec![Some(10), Some(20), Some(30), None, Some(30), Some(50)]))
+    );
+    assert_eq!(cache.get_many(&[3, 5, 9]), [Some(30), None, None]);
+}
+
+#[test]
+fn one_reader_at_a_time_refreshes_an_old_value() {
+    let clock = ManualClock::new();
+    let cache = Cache::builder()
+        .clock(clock.clone())
+        .refresh_after(seconds(10))
+        .time_to_live(seconds(60))
+        .build();
+    let ticket = || cache.get_or_refresh("k").unwrap().1;
+    cache.insert("k", 1).unwrap();
+    assert!(ticket().is_none());
+    clock.advance(seconds(10));
+    let dropped = ticket().unwrap();
+    assert!(matches!(cache.get_or_refresh("k"), Some((1, None))));
+    drop(dropped);
+    let sent = ticket().unwrap();
+    assert!(thread::spawn(|| sent.complete(2)).join().unwrap().unwrap());
+    assert!(matches!(cache.get_or_refresh("k"), Some((2, None))));
+
+    clock.advance(seconds(10));
+    let overtaken = ticket().unwrap();
+    cache.insert("k", 3).unwrap();
+    assert!(!overtaken.complete(9).unwrap());
+    assert_eq!(cache.get("k"), Some(3));
+}
