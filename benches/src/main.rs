@@ -47,6 +47,8 @@ enum Measure {
     Growth,
     /// Percentiles of the time of single calls.
     Latency,
+    /// A two-key transaction against one update, and a hit through a loader against a get.
+    Features,
     /// Hit ratios on recorded traces.
     HitRatio {
         /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
@@ -68,6 +70,7 @@ impl Measure {
         Self::Pairs,
         Self::Growth,
         Self::Latency,
+        Self::Features,
     ];
 
     fn run(&self, options: &Options) -> Result {
@@ -80,6 +83,7 @@ impl Measure {
             Self::Pairs => measure::memory::run_pairs(options),
             Self::Growth => measure::growth::run(options),
             Self::Latency => measure::latency::run(options),
+            Self::Features => measure::features::run(options),
             Self::HitRatio { traces } => measure::hit_ratio::run(traces, options),
             Self::Resident(probe) => probe.run(),
         }

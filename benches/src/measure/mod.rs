@@ -1,6 +1,7 @@
 //! One module for each table.
 
 pub mod churn;
+pub mod features;
 pub mod get_many;
 pub mod growth;
 pub mod hit_ratio;
