@@ -1,12 +1,13 @@
-//! Holds the slot hash to the `crc16` crate, at every alignment.
+//! Holds both paths of the slot hash to the `crc16` crate, at every alignment.
 
 #![no_main]
 
-use slotwise_core::Slot;
+use slotwise_core::{Slot, raw::portable_slot_of};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for key in (0..=bytes.len().min(16)).map(|skipped| &bytes[skipped..]) {
-        assert_eq!(Slot::of(key).index(), by_definition(key), "{}", key.escape_ascii());
+        let slots = [Slot::of(key), portable_slot_of(key)].map(Slot::index);
+        assert_eq!(slots, [by_definition(key); 2], "{}", key.escape_ascii());
     }
 });
 
