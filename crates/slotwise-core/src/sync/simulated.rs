@@ -3,7 +3,7 @@
 
 use std::{
     ops::{Deref, DerefMut},
-    sync::{PoisonError, TryLockError, TryLockResult},
+    sync::{LazyLock, PoisonError, TryLockError, TryLockResult},
     time::Duration,
 };
 
@@ -17,8 +17,14 @@ fn unless_busy<G>(attempt: TryLockResult<G>) -> Option<G> {
     }
 }
 
-#[derive(Default)]
-pub struct RwLock<T>(sync::RwLock<T>);
+/// Made on first use: each schedule builds a store, and touches a handful of its 16384 slots.
+pub struct RwLock<T>(LazyLock<Box<sync::RwLock<T>>>);
+
+impl<T: Default> Default for RwLock<T> {
+    fn default() -> Self {
+        Self(LazyLock::new(Box::default))
+    }
+}
 
 impl<T> RwLock<T> {
     pub fn read(&self) -> sync::RwLockReadGuard<'_, T> {
