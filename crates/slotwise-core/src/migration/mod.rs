@@ -83,7 +83,7 @@ impl Walk {
 }
 
 /// Reclaims what is left of a slot that has no live entry. False if it has one after all.
-fn reclaim_expired<V>(store: &Store<V>, slot: Slot) -> bool {
+pub fn reclaim_expired<V>(store: &Store<V>, slot: Slot) -> bool {
     store.write_slot(slot, |slot| {
         let is_done = slot.reader().entries().next().is_none();
         if is_done && !slot.reader().is_empty() {

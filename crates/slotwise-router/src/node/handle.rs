@@ -106,6 +106,9 @@ impl<V: Send + Sync + 'static> Node<V> {
 impl<V: Send + Sync + 'static> Node<V> {
     /// `CLUSTER SETSLOT`.
     pub fn set_slot(&self, slot: Slot, change: SetSlot) -> Result<()> {
+        if let SetSlot::Node(_) = change {
+            self.cluster.reclaim_expired(slot);
+        }
         self.cluster.operate(|control| control.set_slot(self.id, slot, change))
     }
 

@@ -59,6 +59,9 @@ impl<V: Send + Sync + 'static> Server<V> {
                 if !is_plainly_served(self.status(), SlotState(slot.reader().gate())) {
                     slot.freeze_time();
                     if let Err(denial) = self.admit(slot.reader(), target, true, mode) {
+                        if denial == Denial::Ask {
+                            reclaim_before_redirect(slot, target);
+                        }
                         return Err((f, denial));
                     }
                 }
@@ -205,4 +208,10 @@ impl<V: Send + Sync + 'static> Shared<V> {
             if is_served { Ok(f(ours, theirs)) } else { Err(Refusal::TryAgain) }
         })
     }
+}
+
+/// A key's expiry must be told before the write that the target is about to take, not after it.
+#[cold]
+fn reclaim_before_redirect<V>(slot: &mut SlotWriter<'_, V>, target: Target<'_>) {
+    target.keys.into_iter().flatten().for_each(|&key| slot.purge_if_expired(key));
 }

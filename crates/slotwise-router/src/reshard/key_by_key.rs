@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{Room, SlotReader, Usage},
+    raw::{self, Room, SlotReader, Usage},
 };
 
 use super::hand_over::{Headroom, expect_fit};
@@ -77,11 +77,12 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
         let mut moved = 0;
         loop {
             moved += self.step(usize::MAX)?;
+            self.cluster.reclaim_expired(slot);
             let is_done = self.cluster.operate(|control| {
                 control.expect_open(self.open)?;
                 // New keys go to the target, so the source stays empty unless the move is reversed.
                 let (source, _) = control.ends(from, to)?;
-                let is_empty = source.store.read_slot(slot, |slot| slot.entries().next().is_none());
+                let is_empty = source.store.read_slot(slot, |slot| slot.is_empty());
                 if is_empty {
                     control.assign(&slot.into(), to)?;
                 }
@@ -153,6 +154,18 @@ impl Selection<'_> {
 }
 
 impl<V: Send + Sync + 'static> Handle<V> {
+    /// Expired keys are not moved. Once only they are left with a slot's owner, this reclaims them,
+    /// so that they are counted and the listener hears of them.
+    pub(crate) fn reclaim_expired(&self, slot: Slot) {
+        let control = self.control();
+        let master = control.owner_of(slot).and_then(|owner| control.master_of(owner).ok());
+        let server = master.map(|master| control.server(master));
+        drop(control);
+        if let Some(server) = server {
+            raw::reclaim_expired(&server.store, slot);
+        }
+    }
+
     /// Redis's MIGRATE, with nothing serialized. Returns how many keys left the source.
     pub(crate) fn move_keys(
         &self,
