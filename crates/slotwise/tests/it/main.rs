@@ -1,6 +1,7 @@
 //! The public API, as an app uses it.
 
 mod bounds;
+mod conformance;
 mod dump;
 mod events;
 mod expiry;
@@ -11,6 +12,7 @@ mod loaders;
 mod migration;
 mod model;
 mod panics;
+mod resharding;
 mod scans;
 mod sequences;
 mod snapshot;

@@ -1,0 +1,133 @@
+//! The cache or client that a case runs on.
+
+use std::{
+    sync::mpsc::Sender,
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use slotwise::{Cache, Cause, Client, Clock, Cluster, Cursor, ManualClock, Result, Ttl};
+
+use super::{resharder::Resharder, sorted};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Cache,
+    Client,
+    /// A client whose slots move before each call.
+    ReshardedClient,
+}
+
+/// The options that cases set.
+#[derive(Clone)]
+pub struct Setup {
+    pub kind: Kind,
+    /// A value weighs as many bytes as it says.
+    pub max_bytes: Option<usize>,
+    pub time_to_live: Option<Duration>,
+    pub time_to_idle: Option<Duration>,
+    pub refresh_after: Option<Duration>,
+    pub listener: Option<Sender<(u64, Cause)>>,
+}
+
+/// Gives either type's builder the options.
+macro_rules! configure {
+    ($builder:expr, $setup:expr, $clock:expr) => {{
+        let mut builder = $builder.seed(7).clock($clock.clone());
+        if let Some(bytes) = $setup.max_bytes {
+            builder = builder.max_bytes(bytes, |_, &value| value as usize);
+        }
+        if let Some(lifetime) = $setup.time_to_live {
+            builder = builder.time_to_live(lifetime);
+        }
+        if let Some(idle) = $setup.time_to_idle {
+            builder = builder.time_to_idle(idle);
+        }
+        if let Some(age) = $setup.refresh_after {
+            builder = builder.refresh_after(age);
+        }
+        if let Some(listener) = $setup.listener {
+            builder = builder.on_removal(move |_, &value, cause| _ = listener.send((value, cause)));
+        }
+        builder
+    }};
+}
+
+impl Setup {
+    pub fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            max_bytes: None,
+            time_to_live: None,
+            time_to_idle: None,
+            refresh_after: None,
+            listener: None,
+        }
+    }
+
+    pub fn build(self) -> Subject {
+        let clock = ManualClock::new();
+        if self.kind == Kind::Cache {
+            let cache = configure!(Cache::<u64>::builder(), self, clock).build();
+            return Subject { front: Front::Cache(cache), resharder: None, clock };
+        }
+        let cluster = configure!(Cluster::<u64>::builder().shards(3), self, clock).build().unwrap();
+        let front = Front::Client(cluster.client());
+        let resharder = (self.kind == Kind::ReshardedClient).then(|| Resharder::new(cluster));
+        Subject { front, resharder, clock }
+    }
+}
+
+pub enum Front {
+    Cache(Cache<u64>),
+    Client(Client<u64>),
+}
+
+/// Either type, behind the calls in `calls.rs`.
+pub struct Subject {
+    pub front: Front,
+    pub resharder: Option<Resharder>,
+    clock: ManualClock,
+}
+
+impl Subject {
+    pub fn now(&self) -> SystemTime {
+        self.clock.now()
+    }
+
+    /// Lets time pass. Cases that run on any slots pass only moments.
+    pub fn pass(&self, time: Duration) {
+        self.clock.advance(time);
+    }
+
+    pub fn assert_left(&self, key: &str, left: Duration) -> Result<()> {
+        assert_eq!(self.ttl(key)?, Some(Ttl::Left(left)), "{key}");
+        Ok(())
+    }
+
+    pub fn without_moves<R>(&self, f: impl FnOnce() -> R) -> R {
+        let _pause = self.resharder.as_ref().map(Resharder::pause);
+        f()
+    }
+
+    pub fn on_threads(&self, count: usize, f: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+        thread::scope(|scope| {
+            let f = &f;
+            let threads: Vec<_> = (0..count).map(|id| scope.spawn(move || f(id))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        })
+    }
+
+    /// The distinct keys of a whole scan, sorted.
+    pub fn scan_all(&self, count: usize) -> Result<Vec<String>> {
+        let (mut keys, mut next) = (Vec::new(), Some(Cursor::START));
+        while let Some(cursor) = next {
+            let page = self.scan(cursor, count)?;
+            keys.extend(page.keys);
+            next = page.next;
+        }
+        let mut keys = sorted(keys);
+        keys.dedup();
+        Ok(keys)
+    }
+}
