@@ -4,7 +4,7 @@ use std::hash::Hasher;
 
 use foldhash::{SharedSeed, fast::FoldHasher};
 
-use crate::Slot;
+use crate::slot::{Slot, SlotHasher};
 
 /// A key with everything needed to find it in the stores of one family.
 #[derive(Clone, Copy, Debug)]
@@ -44,25 +44,38 @@ impl<'a> HashedKey<'a> {
 pub struct KeyHasher {
     seed: u64,
     shared: SharedSeed,
+    slots: SlotHasher,
 }
 
 impl KeyHasher {
     pub(crate) fn new(seed: u64) -> Self {
         // Spreads a small seed, such as a test's, over all the bits.
         let spread = (!seed).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29);
-        Self { seed: spread, shared: SharedSeed::from_u64(seed) }
+        Self { seed: spread, shared: SharedSeed::from_u64(seed), slots: SlotHasher::detect() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hash(&self, key: &[u8]) -> u32 {
         let mut hasher = FoldHasher::with_seed(self.seed, &self.shared);
-        hasher.write(key);
+        // Foldhash keeps its loop for long input out of line, and most keys need three steps at most.
+        match (key.first_chunk::<16>(), key.last_chunk::<16>()) {
+            (Some(first), Some(last)) if key.len() <= 48 => {
+                hasher =
+                    FoldHasher::with_seed(self.seed.rotate_left(key.len() as u32), &self.shared);
+                hasher.write(first);
+                if key.len() > 32 {
+                    hasher.write(&key[16..32]);
+                }
+                hasher.write(last);
+            }
+            _ => hasher.write(key),
+        }
         // One round of foldhash leaves patterns among similar keys, which would crowd a few tables.
         (hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
-        HashedKey { bytes, slot: Slot::of_bytes(bytes), hash: self.hash(bytes) }
+        HashedKey { bytes, slot: self.slots.slot_of(bytes), hash: self.hash(bytes) }
     }
 }

@@ -10,18 +10,39 @@ use super::find_tag;
 
 /// The XMODEM polynomial.
 const P: u64 = 0x1_1021;
+/// The power of `x` that the CRC asks for, and the one that [`divide`] takes away again.
+const SCALE: u32 = 16 + 64;
 
-/// The CRC of a key's hashed part, or `None` on a CPU without the instructions.
-#[inline]
-pub(super) fn crc_of_key(key: &[u8]) -> Option<u16> {
-    let supported = is_x86_feature_detected!("pclmulqdq") && is_x86_feature_detected!("sse4.1");
-    // SAFETY: the CPU has both features that the function asks for.
-    supported.then(|| unsafe { crc_of_hashed_part(key) })
+/// Proof that this CPU has the instructions.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Clmul(());
+
+impl Clmul {
+    #[inline]
+    pub(super) fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("pclmulqdq") && is_x86_feature_detected!("sse4.1"))
+            .then_some(Self(()))
+    }
+
+    /// The CRC of a key's hashed part.
+    #[inline(always)]
+    pub(super) fn crc_of_key(self, key: &[u8]) -> u16 {
+        // SAFETY: `detect` made `self`, so the CPU has both features that the function asks for.
+        unsafe { crc_of_hashed_part(key) }
+    }
 }
 
 #[target_feature(enable = "pclmulqdq,sse4.1")]
 fn crc_of_hashed_part(key: &[u8]) -> u16 {
     // Most keys have no tag, so hash all of the key while looking for a brace.
+    if let (17..=32, Some(first), Some(last)) = (key.len(), key.first_chunk(), key.last_chunk()) {
+        // With no loop, all four multiplications run side by side.
+        let (first, last) = (load_reversed(first, key.len() - 16), load_reversed(last, 16));
+        return match matches(first, b'{') | matches(last, b'{') {
+            0 => divide(_mm_xor_si128(multiply::<{ SCALE + 128 }>(first), multiply::<SCALE>(last))),
+            _ => crc_of_braced(key),
+        };
+    }
     let (whole, has_brace) = fold(key);
     if has_brace { crc_of_braced(key) } else { reduce(whole) }
 }
@@ -46,13 +67,18 @@ fn fold(bytes: &[u8]) -> (__m128i, bool) {
     (sum, braces != 0)
 }
 
-/// `sum * x^16 mod P`, by Montgomery's method: scale by `x^64`, then add the multiple of `P` that
-/// clears the low 64 bits.
+/// `sum * x^16 mod P`.
 #[target_feature(enable = "pclmulqdq,sse4.1")]
 #[inline]
 fn reduce(sum: __m128i) -> u16 {
+    divide(multiply::<SCALE>(sum))
+}
+
+/// `scaled / x^64 mod P`, by Montgomery's method: add the multiple of `P` that clears the low bits.
+#[target_feature(enable = "pclmulqdq,sse4.1")]
+#[inline]
+fn divide(scaled: __m128i) -> u16 {
     let constants = _mm_set_epi64x(P as i64, const { inverse_of_p() } as i64);
-    let scaled = multiply::<{ 16 + 64 }>(sum);
     let factor = _mm_clmulepi64_si128::<0x00>(scaled, constants);
     let multiple = _mm_clmulepi64_si128::<0x10>(factor, constants);
     _mm_extract_epi16::<4>(_mm_xor_si128(scaled, multiple)) as u16

@@ -39,11 +39,7 @@ impl Slot {
 
     #[inline]
     pub(crate) fn of_bytes(key: &[u8]) -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(crc) = clmul::crc_of_key(key) {
-            return Self::wrapping(crc);
-        }
-        portable::slot_of(key)
+        SlotHasher::detect().slot_of(key)
     }
 
     /// The slot that the low 14 bits name.
@@ -67,6 +63,32 @@ impl Slot {
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+/// The fastest way to a key's slot on this CPU.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SlotHasher {
+    #[cfg(target_arch = "x86_64")]
+    clmul: Option<clmul::Clmul>,
+}
+
+impl SlotHasher {
+    #[inline]
+    pub(crate) fn detect() -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            clmul: clmul::Clmul::detect(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn slot_of(self, key: &[u8]) -> Slot {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(clmul) = self.clmul {
+            return Slot::wrapping(clmul.crc_of_key(key));
+        }
+        portable::slot_of(key)
     }
 }
 

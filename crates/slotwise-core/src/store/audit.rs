@@ -15,7 +15,7 @@ impl<V> Store<V> {
             handles.iter().map(|it| (it.slot(), it.hash(), it.stamp())).collect();
         let mut total = Usage::NONE;
         for slot in Slot::all() {
-            let data = self.cell(slot).data.read();
+            let data = self.cell(slot).data.write();
             if data.table.len() == 0 {
                 continue;
             }

@@ -3,8 +3,6 @@
 //! Its tickets outlast the entries. Each is stamped with what its key held when it was issued, and
 //! is void once the key is seen to hold something else.
 
-use std::mem;
-
 use super::{Prepared, SlotWriter};
 use crate::key::HashedKey;
 
@@ -21,14 +19,15 @@ impl<V> SlotWriter<'_, V> {
 
     /// Stamps the key's new tickets, and voids those that have another stamp.
     pub fn stamp_tickets(&mut self, key: HashedKey<'_>, stamp: u64) {
-        if *self.data.is_ticketed.get_mut() {
+        if self.flags.is_ticketed() {
             self.store.desks.stamp(key, stamp);
         }
     }
 
     fn unnoticed(&mut self, change: impl FnOnce(&mut Self)) {
-        let is_ticketed = mem::take(self.data.is_ticketed.get_mut());
+        let is_ticketed = self.flags.is_ticketed();
+        self.flags.set_ticketed(false);
         self.quietly(change);
-        *self.data.is_ticketed.get_mut() = is_ticketed;
+        self.flags.set_ticketed(is_ticketed);
     }
 }

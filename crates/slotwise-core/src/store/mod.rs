@@ -25,7 +25,10 @@ use std::{
     ops::DerefMut,
     sync::{
         Arc, OnceLock, Weak,
-        atomic::{self, Ordering::SeqCst},
+        atomic::{
+            self,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
 };
 
@@ -50,7 +53,7 @@ use crate::{
     key::HashedKey,
     migration::Migrations,
     ops::Target,
-    sync::{AtomicBool, AtomicU64, Inside, Mutex, RwLock, prefetch},
+    sync::{AtomicBool, AtomicU64, Inside, Mutex, SlotLock, ThreadIndex, prefetch},
     table::{Hint, Table},
     ticket::Desks,
     time::Timestamp,
@@ -82,7 +85,7 @@ pub struct Store<V> {
 /// One slot, in one cache line.
 #[repr(align(64))]
 struct Cell<V> {
-    data: RwLock<SlotData<V>>,
+    data: SlotLock<SlotData<V>, Flags>,
     hint: Hint,
 }
 
@@ -90,22 +93,38 @@ struct SlotData<V> {
     table: Table<V>,
     /// Nothing in the table expires before this. The calendar has a copy.
     due: Timestamp,
-    /// Whether a ticket may be out for one of its keys.
+}
+
+/// They change only under the slot's lock, which orders them.
+#[derive(Default)]
+struct Flags {
+    /// Whether a ticket may be out for one of the slot's keys.
     is_ticketed: atomic::AtomicBool,
     /// The router's state of this slot on this node. It stays when the entries move.
-    gate: u8,
+    gate: atomic::AtomicU8,
+}
+
+impl Flags {
+    #[inline(always)]
+    fn is_ticketed(&self) -> bool {
+        self.is_ticketed.load(Relaxed)
+    }
+
+    fn set_ticketed(&self, is_ticketed: bool) {
+        self.is_ticketed.store(is_ticketed, Relaxed);
+    }
 }
 
 impl<V> Default for SlotData<V> {
     fn default() -> Self {
-        Self { table: Table::default(), due: Timestamp::MAX, is_ticketed: false.into(), gate: 0 }
+        Self { table: Table::default(), due: Timestamp::MAX }
     }
 }
 
 impl<V> Store<V> {
     /// An empty store with the bounds of the family's options.
     pub fn new(family: Arc<Family<V>>) -> Arc<Self> {
-        let cell = |_| Cell { data: RwLock::default(), hint: Hint::default() };
+        let cell = |_| Cell { data: SlotLock::default(), hint: Hint::default() };
         let cells: Box<[Cell<V>]> = (0..Slot::COUNT).map(cell).collect();
         let bounds = family.options.bounds;
         let store = Arc::new_cyclic(|this| Self {
@@ -165,8 +184,14 @@ impl<V> Store<V> {
     #[inline(always)]
     pub fn read_slot<R>(&self, slot: Slot, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
         let _inside = Inside::enter(self.family.id);
-        let data = self.cell(slot).data.read();
-        f(SlotReader { store: self, slot, data: &data, now: None })
+        let (lock, thread) = (&self.cell(slot).data, ThreadIndex::current());
+        lock.read(
+            thread,
+            #[inline(always)]
+            |data| {
+                f(SlotReader { store: self, slot, data, flags: &lock.beside, thread, now: None })
+            },
+        )
     }
 
     /// Runs `f` with the slot's lock held alone. Then, with no lock held and even if `f` panics,
@@ -185,7 +210,7 @@ impl<V> Store<V> {
     ) -> R {
         let lock = || {
             let mut data = self.cell(target.slot).data.write();
-            if *data.is_ticketed.get_mut()
+            if self.cell(target.slot).data.beside.is_ticketed()
                 && let Some(hold) = self.desks.hold_on(target)
             {
                 drop(data);

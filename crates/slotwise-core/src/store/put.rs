@@ -14,7 +14,7 @@ use crate::{
     Cause, Error, ErrorKind, Result,
     key::HashedKey,
     table::{Entry, Meta},
-    time::{Lifetime, Timestamp},
+    time::Lifetime,
 };
 
 /// A value that has been weighed, given its deadlines and, for the journal, copied.
@@ -236,9 +236,8 @@ impl<V> SlotWriter<'_, V> {
             entry = self.find_mut(key);
         }
         if let Some(entry) = entry {
-            let has_passed =
-                |time: Timestamp| time <= now.unwrap_or_else(|| store.family.time.now_for(time));
-            let has_expired = entry.expires_at().is_some_and(has_passed);
+            let has_expired =
+                entry.expires_at().is_some_and(|at| store.family.time.has_passed(at, now));
             let (before, old) = (entry.weight(), mem::replace(&mut entry.value, value));
             entry.set_meta(&meta);
             entry.warm();

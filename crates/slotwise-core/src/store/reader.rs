@@ -2,10 +2,11 @@
 
 use std::{fmt, sync::atomic::Ordering::Relaxed};
 
-use super::{SlotData, Store, Usage, stats::Count};
+use super::{Family, Flags, SlotData, Store, Usage, stats::Count};
 use crate::{
     Slot,
     key::{HashedKey, HashedTag},
+    sync::ThreadIndex,
     table::{Entry, Page},
     ticket::{Claim, Purpose, Ticket},
     time::Timestamp,
@@ -16,6 +17,8 @@ pub struct SlotReader<'a, V> {
     pub(super) store: &'a Store<V>,
     pub(super) slot: Slot,
     pub(super) data: &'a SlotData<V>,
+    pub(super) flags: &'a Flags,
+    pub(super) thread: ThreadIndex,
     /// The present, once it has been frozen.
     pub(super) now: Option<Timestamp>,
 }
@@ -34,7 +37,7 @@ impl<'a, V> SlotReader<'a, V> {
     /// The router's state of this slot on this node, 0 at first.
     #[inline]
     pub fn gate(self) -> u8 {
-        self.data.gate
+        self.flags.gate.load(Relaxed)
     }
 
     /// The present.
@@ -54,7 +57,9 @@ impl<'a, V> SlotReader<'a, V> {
     #[inline(always)]
     pub fn get(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         let found = self.touch(key);
-        self.store.locals.count(if found.is_some() { Count::Hit } else { Count::Miss });
+        self.store
+            .locals
+            .count(self.thread, if found.is_some() { Count::Hit } else { Count::Miss });
         found
     }
 
@@ -62,7 +67,7 @@ impl<'a, V> SlotReader<'a, V> {
     #[inline(always)]
     pub fn touch(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         let entry = self.find(key)?;
-        if entry.can_expire() && !self.prolong(entry) {
+        if entry.can_expire() && !prolong(&self.store.family, self.now, entry) {
             return None;
         }
         entry.warm();
@@ -142,7 +147,7 @@ impl<'a, V> SlotReader<'a, V> {
     /// Whether `time` has come.
     #[inline]
     pub fn has_passed(self, time: Timestamp) -> bool {
-        time <= self.now.unwrap_or_else(|| self.store.family.time.now_for(time))
+        self.store.family.time.has_passed(time, self.now)
     }
 
     #[inline]
@@ -154,24 +159,27 @@ impl<'a, V> SlotReader<'a, V> {
     #[inline(always)]
     pub(super) fn find(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         debug_assert_eq!(key.slot(), self.slot);
-        self.data.table.find(key.hash(), |entry| entry.has_key(key.bytes()))
-    }
-
-    /// Restarts an entry's idle time. False if it has expired.
-    #[inline]
-    fn prolong(self, entry: &Entry<V>) -> bool {
-        let family = &self.store.family;
-        let is_live = self.is_live(entry);
-        if let (true, Some(idle)) = (is_live, family.options.time_to_idle) {
-            entry.extend_idle(family.time.after(idle));
-        }
-        is_live
+        self.data.table.find(
+            key.hash(),
+            #[inline(always)]
+            move |entry| entry.has_key(key.bytes()),
+        )
     }
 
     fn ticketed(self) -> &'a Store<V> {
-        self.data.is_ticketed.store(true, Relaxed);
+        self.flags.set_ticketed(true);
         self.store
     }
+}
+
+/// Restarts an entry's idle time. False if it has expired.
+#[inline(never)]
+fn prolong<V>(family: &Family<V>, now: Option<Timestamp>, entry: &Entry<V>) -> bool {
+    let is_live = entry.expires_at().is_none_or(|deadline| !family.time.has_passed(deadline, now));
+    if let (true, Some(idle)) = (is_live, family.options.time_to_idle) {
+        entry.extend_idle(family.time.after(idle));
+    }
+    is_live
 }
 
 impl<V> Clone for SlotReader<'_, V> {

@@ -160,7 +160,7 @@ impl<V> Store<V> {
                 entry.set_stamp(handle.stamp());
                 (handle, entry.hotness() > 0)
             };
-            let handles: Vec<_> = data.table.segment_entries(from).map(restamp).collect();
+            let handles: Vec<_> = data.table.segment_mut(from).into_iter().map(restamp).collect();
             let mut writer = SlotWriter::open(self, slot, &mut data, &mut ledger);
             for (handle, is_hot) in handles {
                 visit.adopt(handle, is_hot, &mut writer);

@@ -76,8 +76,7 @@ impl Locals {
     }
 
     #[inline(always)]
-    pub(super) fn count(&self, what: Count) {
-        let thread = ThreadIndex::current();
+    pub(super) fn count(&self, thread: ThreadIndex, what: Count) {
         let counter = &self.0[thread.get()].counts[what as usize];
         if thread.is_owned() {
             counter.store(counter.load(Relaxed) + 1, Relaxed);

@@ -6,13 +6,14 @@ use std::{
 };
 
 use super::{
-    Effect, Family, Journal, SlotData, SlotReader, Store,
+    Effect, Family, Flags, Journal, SlotData, SlotReader, Store,
     commit::Change,
     ledger::{Ledger, cause_at},
 };
 use crate::{
     Cause, KeyBuf, Slot,
     key::{HashedKey, HashedTag},
+    sync::ThreadIndex,
     table::{Entry, Meta},
     time::Timestamp,
 };
@@ -22,6 +23,7 @@ pub struct SlotWriter<'a, V> {
     pub(super) store: &'a Store<V>,
     pub(super) slot: Slot,
     pub(super) data: &'a mut SlotData<V>,
+    pub(super) flags: &'a Flags,
     pub(super) ledger: &'a mut Ledger<V>,
     pub(super) now: Option<Timestamp>,
     /// Whether the listener, subscribers and statistics hear nothing of its changes.
@@ -43,7 +45,8 @@ impl<'a, V> SlotWriter<'a, V> {
         Self {
             store,
             slot,
-            placement: Some(data.table.placement()),
+            placement: data.table.placement(),
+            flags: &store.cell(slot).data.beside,
             data,
             ledger,
             now: None,
@@ -55,7 +58,14 @@ impl<'a, V> SlotWriter<'a, V> {
     /// The slot, for reading.
     #[inline(always)]
     pub fn reader(&self) -> SlotReader<'_, V> {
-        SlotReader { store: self.store, slot: self.slot, data: self.data, now: self.now }
+        SlotReader {
+            store: self.store,
+            slot: self.slot,
+            data: self.data,
+            flags: self.flags,
+            thread: ThreadIndex::current(),
+            now: self.now,
+        }
     }
 
     /// The store that this slot is in.
@@ -78,7 +88,7 @@ impl<'a, V> SlotWriter<'a, V> {
     /// Sets the router's state of this slot. A change voids the slot's tickets, since their keys
     /// may be written on another node from now on.
     pub fn set_gate(&mut self, gate: u8) {
-        if mem::replace(&mut self.data.gate, gate) != gate {
+        if self.flags.gate.swap(gate, SeqCst) != gate {
             self.void_tickets(|_| true);
         }
     }
@@ -123,7 +133,7 @@ impl<'a, V> SlotWriter<'a, V> {
             self.purge_if_expired(key);
         }
         let entry = self.detach(key, Cause::Removed);
-        if entry.is_none() && *self.data.is_ticketed.get_mut() {
+        if entry.is_none() && self.flags.is_ticketed() {
             // Whatever made the caller remove this key also outdates a load of it.
             self.store.desks.void_loads(key);
         }
@@ -229,15 +239,20 @@ impl<'a, V> SlotWriter<'a, V> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
         debug_assert_eq!(key.slot(), self.slot);
-        self.data.table.find_mut(key.hash(), |entry| entry.has_key(key.bytes()))
+        self.data.table.find_mut(
+            key.hash(),
+            #[inline(always)]
+            move |entry| entry.has_key(key.bytes()),
+        )
     }
 
     pub(super) fn void_tickets(&mut self, of_key: impl Fn(&[u8]) -> bool) {
-        let is_ticketed = self.data.is_ticketed.get_mut();
-        *is_ticketed = *is_ticketed && self.store.desks.void_in_slot(self.slot, of_key);
+        self.flags.set_ticketed(
+            self.flags.is_ticketed() && self.store.desks.void_in_slot(self.slot, of_key),
+        );
     }
 
     #[inline]
@@ -249,7 +264,7 @@ impl<'a, V> SlotWriter<'a, V> {
 impl<V> Drop for SlotWriter<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.placement != Some(self.data.table.placement()) {
+        if self.placement.is_none() || self.placement != self.data.table.placement() {
             self.store.cell(self.slot).hint.set(self.data.table.landmark());
         }
         if let Some((journal, effects)) = self.journal.take()

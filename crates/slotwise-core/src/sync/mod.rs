@@ -7,11 +7,13 @@ mod prefetch;
 mod reentry;
 #[cfg(shuttle)]
 mod simulated;
+#[cfg(not(shuttle))]
+mod slot_lock;
 mod thread_index;
 
 #[cfg(not(shuttle))]
 pub use {
-    parking_lot::{Condvar, Mutex, MutexGuard, RwLock},
+    parking_lot::{Condvar, Mutex, MutexGuard},
     std::{
         sync::atomic::{AtomicBool, AtomicU64},
         thread::yield_now,
@@ -25,9 +27,13 @@ pub use {
         thread::yield_now,
         thread_local,
     },
-    simulated::{Condvar, Mutex, MutexGuard, RwLock},
+    simulated::{Condvar, Mutex, MutexGuard},
 };
 
 pub(crate) use prefetch::prefetch;
 pub(crate) use reentry::{FamilyId, Inside};
+#[cfg(shuttle)]
+pub(crate) use simulated::SlotLock;
+#[cfg(not(shuttle))]
+pub(crate) use slot_lock::SlotLock;
 pub(crate) use thread_index::ThreadIndex;

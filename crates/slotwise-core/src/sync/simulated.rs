@@ -18,25 +18,28 @@ fn unless_busy<G>(attempt: TryLockResult<G>) -> Option<G> {
 }
 
 /// Made on first use: each schedule builds a store, and touches a handful of its 16384 slots.
-pub struct RwLock<T>(LazyLock<Box<sync::RwLock<T>>>);
+pub(crate) struct SlotLock<T, B> {
+    lock: LazyLock<Box<sync::RwLock<T>>>,
+    pub(crate) beside: B,
+}
 
-impl<T: Default> Default for RwLock<T> {
+impl<T: Default, B: Default> Default for SlotLock<T, B> {
     fn default() -> Self {
-        Self(LazyLock::new(Box::default))
+        Self { lock: LazyLock::new(Box::default), beside: B::default() }
     }
 }
 
-impl<T> RwLock<T> {
-    pub fn read(&self) -> sync::RwLockReadGuard<'_, T> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+impl<T, B> SlotLock<T, B> {
+    pub(crate) fn read<R>(&self, _: super::ThreadIndex, f: impl FnOnce(&T) -> R) -> R {
+        f(&self.lock.read().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub fn write(&self) -> sync::RwLockWriteGuard<'_, T> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn write(&self) -> sync::RwLockWriteGuard<'_, T> {
+        self.lock.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn try_write(&self) -> Option<sync::RwLockWriteGuard<'_, T>> {
-        unless_busy(self.0.try_write())
+    pub(crate) fn try_write(&self) -> Option<sync::RwLockWriteGuard<'_, T>> {
+        unless_busy(self.lock.try_write())
     }
 }
 

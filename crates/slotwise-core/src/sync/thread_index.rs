@@ -4,7 +4,7 @@ use std::{
     cell::Cell,
     sync::atomic::{
         AtomicU64, AtomicUsize,
-        Ordering::{Acquire, Relaxed, Release},
+        Ordering::{Relaxed, SeqCst},
     },
 };
 
@@ -25,6 +25,7 @@ thread_local! {
 }
 
 impl ThreadIndex {
+    pub(crate) const OWNED: usize = OWNED;
     pub(crate) const COUNT: usize = OWNED + SHARED;
 
     #[inline]
@@ -33,6 +34,14 @@ impl ThreadIndex {
             index @ ..Self::COUNT => Self(index),
             _ => Self(assign()),
         }
+    }
+
+    /// The indices that threads own now.
+    pub(crate) fn owned() -> impl Iterator<Item = Self> {
+        let taken = TAKEN.load(SeqCst);
+        (0..(u64::BITS - taken.leading_zeros()) as usize)
+            .filter(move |index| taken >> index & 1 == 1)
+            .map(Self)
     }
 
     #[inline]
@@ -52,7 +61,7 @@ fn assign() -> usize {
     static SHARERS: AtomicUsize = AtomicUsize::new(0);
     let take_lowest_free = |taken: u64| Some(taken | taken.checked_add(1)?);
     // A thread that is already ending could not give an index back.
-    let owned = LEASE.try_with(|_| TAKEN.try_update(Acquire, Relaxed, take_lowest_free));
+    let owned = LEASE.try_with(|_| TAKEN.try_update(SeqCst, SeqCst, take_lowest_free));
     let index = match owned {
         Ok(Ok(taken)) => taken.trailing_ones() as usize,
         _ => OWNED + SHARERS.fetch_add(1, Relaxed) % SHARED,
@@ -68,7 +77,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let index = INDEX.replace(OWNED);
         if index < OWNED {
-            TAKEN.fetch_and(!(1 << index), Release);
+            TAKEN.fetch_and(!(1 << index), SeqCst);
         }
     }
 }

@@ -31,10 +31,17 @@ pub(super) struct Part<V> {
 }
 
 impl<V> Directory<V> {
-    pub(super) fn new(segment: Segment<V>) -> Self {
+    #[cold]
+    pub(super) fn boxed(segment: Segment<V>) -> Box<Self> {
         let (len, weight) = (segment.len(), segment.iter().map(Entry::weight).sum());
         let due = segment.iter().filter_map(Entry::expires_at).min().unwrap_or(Timestamp::MAX);
-        Self { index: vec![0], depth: 0, parts: vec![Part { segment, depth: 0, due }], len, weight }
+        Box::new(Self {
+            index: vec![0],
+            depth: 0,
+            parts: vec![Part { segment, depth: 0, due }],
+            len,
+            weight,
+        })
     }
 
     #[inline]
@@ -53,7 +60,14 @@ impl<V> Directory<V> {
         (hash | u32::MAX >> self.part(hash).depth).checked_add(1)
     }
 
-    #[inline]
+    pub(super) fn recount(&mut self, hash: u32, added_weight: i64, expires_at: Option<Timestamp>) {
+        self.weight = self.weight.wrapping_add_signed(added_weight);
+        if let Some(deadline) = expires_at {
+            let part = self.part_mut(hash);
+            part.due = part.due.min(deadline);
+        }
+    }
+
     pub(super) fn insert(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
         let part = self.part(hash);
         if part.segment.len() >= SEGMENT_LIMIT && part.depth < MAX_DEPTH {

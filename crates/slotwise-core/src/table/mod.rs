@@ -1,41 +1,57 @@
 //! The entries of one slot. Nothing here knows of locks, bounds or the time.
+//!
+//! A slot is one hashbrown table, except at the extremes: [`Few`] while it has a handful of
+//! entries, and a [`Directory`] of tables when one hash tag has given it thousands.
 
 mod directory;
 mod entry;
+mod few;
 mod head;
 mod hint;
+mod page;
 mod segment;
 
 use std::mem;
 
 use directory::{Directory, SEGMENT_LIMIT};
 pub use entry::Entry;
+use few::{FEW, Few};
 pub use head::Meta;
 pub(crate) use hint::Hint;
 use hint::Landmark;
+pub use page::Page;
 use segment::Segment;
 
 use crate::{key::KeyHasher, time::Timestamp};
 
 pub(crate) struct Table<V>(Layout<V>);
 
+/// Two enums, because only so does the compiler fit them in the size of a hashbrown table.
 enum Layout<V> {
     Whole(Segment<V>),
+    Extreme(Extreme<V>),
+}
+
+enum Extreme<V> {
+    Small(Few<V>),
     Split(Box<Directory<V>>),
 }
 
-/// Some of a slot's entries in the order of their hashes, which no growth or move changes.
-#[derive(Debug)]
-pub struct Page<'a, V> {
-    /// The entries, unsorted.
-    pub entries: Vec<&'a Entry<V>>,
-    /// The hash at which the next page starts, unless this is the slot's last.
-    pub next: Option<u32>,
+use Extreme::{Small, Split};
+use Layout::{Extreme as Or, Whole};
+
+/// What [`Table::extract_expired`] found.
+pub(crate) struct Reaped<V> {
+    pub(crate) entries: Vec<Entry<V>>,
+    /// How many entries it looked at.
+    pub(crate) visited: usize,
+    /// Nothing left in the table expires before this.
+    pub(crate) due: Timestamp,
 }
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        Self(Layout::Whole(Segment::default()))
+        Self(Or(Small(Few::default())))
     }
 }
 
@@ -43,55 +59,73 @@ impl<V> Table<V> {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         match &self.0 {
-            Layout::Whole(segment) => segment.len(),
-            Layout::Split(directory) => directory.len,
+            Whole(segment) => segment.len(),
+            Or(Small(few)) => few.len(),
+            Or(Split(directory)) => directory.len,
         }
     }
 
     /// The sum of the entries' weights, in no more time than one segment takes.
     pub(crate) fn weight(&self) -> u64 {
         match &self.0 {
-            Layout::Whole(segment) => segment.iter().map(Entry::weight).sum(),
-            Layout::Split(directory) => directory.weight,
+            Or(Split(directory)) => directory.weight,
+            _ => self.iter().map(Entry::weight).sum(),
         }
     }
 
     #[inline(always)]
     pub(crate) fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
-        self.segment(hash).find(hash, is_it)
+        let segment = match &self.0 {
+            Whole(segment) => segment,
+            Or(Small(few)) => return few.find(hash, is_it),
+            Or(Split(directory)) => &directory.part(hash).segment,
+        };
+        segment.find(hash, is_it)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find_mut(
         &mut self,
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
     ) -> Option<&mut Entry<V>> {
-        self.segment_mut(hash).find_mut(hash, is_it)
+        let segment = match &mut self.0 {
+            Whole(segment) => segment,
+            Or(Small(few)) => return few.find_mut(hash, is_it),
+            Or(Split(directory)) => &mut directory.part_mut(hash).segment,
+        };
+        segment.find_mut(hash, is_it)
     }
 
     /// Adds an entry whose key is not here.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
-        if let Layout::Whole(segment) = &mut self.0
-            && segment.len() >= SEGMENT_LIMIT
-        {
-            self.0 = Layout::Split(Box::new(Directory::new(mem::take(segment))));
-        }
-        match &mut self.0 {
-            Layout::Whole(segment) => segment.insert(hash, entry, hasher),
-            Layout::Split(directory) => directory.insert(hash, entry, hasher),
+        loop {
+            match &mut self.0 {
+                Or(Small(few)) if !few.is_full() => return few.insert(hash, entry),
+                Or(Small(_)) => self.rebuild(FEW + 1, hasher),
+                Whole(segment) if segment.len() < SEGMENT_LIMIT => {
+                    return segment.insert(hash, entry, hasher);
+                }
+                Whole(segment) => self.0 = Or(Split(Directory::boxed(mem::take(segment)))),
+                Or(Split(directory)) => return directory.insert(hash, entry, hasher),
+            }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(
         &mut self,
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
         hasher: &KeyHasher,
     ) -> Option<Entry<V>> {
-        let entry = self.segment_mut(hash).remove(hash, is_it, hasher)?;
+        let segment = match &mut self.0 {
+            Whole(segment) => segment,
+            Or(Small(few)) => return few.remove(hash, is_it),
+            Or(Split(directory)) => &mut directory.part_mut(hash).segment,
+        };
+        let entry = segment.remove(hash, is_it, hasher)?;
         self.count_removed(1, hasher);
         Some(entry)
     }
@@ -104,8 +138,9 @@ impl<V> Table<V> {
     ) -> Vec<Entry<V>> {
         let mut gone = Vec::new();
         match &mut self.0 {
-            Layout::Whole(segment) => segment.extract(goes, &mut gone, hasher),
-            Layout::Split(directory) => {
+            Whole(segment) => segment.extract(goes, &mut gone, hasher),
+            Or(Small(few)) => few.extract(goes, &mut gone),
+            Or(Split(directory)) => {
                 for part in &mut directory.parts {
                     part.segment.extract(&mut goes, &mut gone, hasher);
                 }
@@ -117,152 +152,139 @@ impl<V> Table<V> {
 
     /// Removes what has expired by `now` from the segment that is due first.
     pub(crate) fn extract_expired(&mut self, now: Timestamp, hasher: &KeyHasher) -> Reaped<V> {
-        let mut reaped = Reaped { entries: Vec::new(), visited: 0, due: Timestamp::MAX };
+        let (mut visited, mut due) = (0, Timestamp::MAX);
         let expired = |entry: &Entry<V>| {
-            reaped.visited += 1;
+            visited += 1;
             let Some(deadline) = entry.expires_at() else { return false };
             if deadline > now {
-                reaped.due = reaped.due.min(deadline);
+                due = due.min(deadline);
             }
             deadline <= now
         };
-        match &mut self.0 {
-            Layout::Whole(segment) => segment.extract(expired, &mut reaped.entries, hasher),
-            Layout::Split(directory) => {
-                if let Some(part) = directory.parts.iter_mut().min_by_key(|part| part.due) {
-                    part.segment.extract(expired, &mut reaped.entries, hasher);
-                    part.due = reaped.due;
-                }
-                reaped.due = directory.parts.iter().fold(reaped.due, |due, part| due.min(part.due));
-            }
+        let Or(Split(directory)) = &mut self.0 else {
+            return Reaped { entries: self.extract(expired, hasher), visited, due };
+        };
+        let mut entries = Vec::new();
+        if let Some(part) = directory.parts.iter_mut().min_by_key(|part| part.due) {
+            part.segment.extract(expired, &mut entries, hasher);
+            part.due = due;
         }
-        self.count_removed(reaped.entries.len(), hasher);
-        reaped
+        let due = directory.parts.iter().fold(due, |due, part| due.min(part.due));
+        self.count_removed(entries.len(), hasher);
+        Reaped { entries, visited, due }
     }
 
     /// Must follow every change to the entry at `hash`: a split table keeps sums.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn recount(&mut self, hash: u32, added_weight: i64, expires_at: Option<Timestamp>) {
-        if let Layout::Split(directory) = &mut self.0 {
-            directory.weight = directory.weight.wrapping_add_signed(added_weight);
-            if let Some(deadline) = expires_at {
-                let part = directory.part_mut(hash);
-                part.due = part.due.min(deadline);
-            }
+        if let Or(Split(directory)) = &mut self.0 {
+            directory.recount(hash, added_weight, expires_at);
         }
     }
 
     /// Prepares for this many entries in all.
     pub(crate) fn reserve(&mut self, entries: usize, hasher: &KeyHasher) {
-        if let Layout::Whole(segment) = &mut self.0 {
-            segment.reserve(entries.min(SEGMENT_LIMIT), hasher);
+        let (entries, capacity) = match &self.0 {
+            Whole(segment) => (entries.min(SEGMENT_LIMIT), segment.capacity()),
+            Or(Small(_)) => (entries.min(SEGMENT_LIMIT), FEW),
+            Or(Split(_)) => return,
+        };
+        if entries > capacity {
+            self.rebuild(entries, hasher);
         }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Entry<V>> {
-        let (whole, parts) = match &self.0 {
-            Layout::Whole(segment) => (Some(segment), &[][..]),
-            Layout::Split(directory) => (None, &directory.parts[..]),
+        let (few, whole, parts) = match &self.0 {
+            Whole(segment) => (None, Some(segment), &[][..]),
+            Or(Small(few)) => (Some(few), None, &[][..]),
+            Or(Split(directory)) => (None, None, &directory.parts[..]),
         };
-        whole.into_iter().chain(parts.iter().map(|part| &part.segment)).flat_map(Segment::iter)
+        let segments = whole.into_iter().chain(parts.iter().map(|part| &part.segment));
+        few.into_iter().flat_map(Few::iter).chain(segments.flat_map(Segment::iter))
     }
 
     pub(crate) fn into_entries(self) -> impl Iterator<Item = Entry<V>> {
-        let (whole, parts) = match self.0 {
-            Layout::Whole(segment) => (Some(segment), Vec::new()),
-            Layout::Split(directory) => (None, directory.parts),
+        let (few, whole, parts) = match self.0 {
+            Whole(segment) => (None, Some(segment), Vec::new()),
+            Or(Small(few)) => (Some(few), None, Vec::new()),
+            Or(Split(directory)) => (None, None, directory.parts),
         };
         let segments = whole.into_iter().chain(parts.into_iter().map(|part| part.segment));
-        segments.flat_map(Segment::into_entries)
-    }
-
-    /// The entries of one segment from the hash `from` on: about `limit` of them, and at least one
-    /// if there is any. Entries with the same hash are never parted.
-    pub(crate) fn page(&self, from: u32, limit: usize, hasher: &KeyHasher) -> Page<'_, V> {
-        let (segment, mut next) = (self.segment(from), self.end_of_segment(from));
-        if from == 0 && segment.len() <= limit {
-            return Page { entries: segment.iter().collect(), next };
-        }
-        let hashed = segment.iter().map(|entry| (hasher.hash(entry.key()), entry));
-        let mut hashed: Vec<_> = hashed.filter(|&(hash, _)| hash >= from).collect();
-        if hashed.len() > limit.max(1) {
-            let last = hashed.select_nth_unstable_by_key(limit.max(1) - 1, |&(hash, _)| hash).1.0;
-            hashed.retain(|&(hash, _)| hash <= last);
-            next = last.checked_add(1);
-        }
-        Page { entries: hashed.into_iter().map(|(_, entry)| entry).collect(), next }
+        few.into_iter().flat_map(Few::into_entries).chain(segments.flat_map(Segment::into_entries))
     }
 
     /// The entries of the segment that holds `hash`.
-    pub(crate) fn segment_entries(&mut self, hash: u32) -> impl Iterator<Item = &mut Entry<V>> {
-        self.segment_mut(hash).iter_mut()
+    pub(crate) fn segment_mut(&mut self, hash: u32) -> Vec<&mut Entry<V>> {
+        match &mut self.0 {
+            Whole(segment) => segment.iter_mut().collect(),
+            Or(Small(few)) => few.iter_mut().collect(),
+            Or(Split(directory)) => directory.part_mut(hash).segment.iter_mut().collect(),
+        }
     }
 
     /// The first hash after the segment that holds `hash`.
     pub(crate) fn end_of_segment(&self, hash: u32) -> Option<u32> {
         match &self.0 {
-            Layout::Whole(_) => None,
-            Layout::Split(directory) => directory.end_of_part(hash),
+            Or(Split(directory)) => directory.end_of_part(hash),
+            _ => None,
         }
     }
 
-    /// A number that changes whenever the table moves in memory, and seldom otherwise.
+    /// One page of the segment that holds the hash `from`.
+    pub(crate) fn page(&self, from: u32, limit: usize, hasher: &KeyHasher) -> Page<'_, V> {
+        let entries = match &self.0 {
+            Whole(segment) => segment.iter().collect(),
+            Or(Small(few)) => few.iter().collect(),
+            Or(Split(directory)) => directory.part(from).segment.iter().collect(),
+        };
+        Page { entries, next: self.end_of_segment(from) }.cut(from, limit, hasher)
+    }
+
+    /// Where the entries lie. Asking is cheap unless they are in a hashbrown table.
     #[inline]
-    pub(crate) fn placement(&self) -> usize {
+    pub(crate) fn landmark(&self) -> Landmark {
         match &self.0 {
-            Layout::Whole(segment) => segment.capacity(),
-            Layout::Split(_) => usize::MAX,
+            Whole(segment) => segment.landmark(),
+            Or(Small(few)) => few.landmark(),
+            Or(Split(_)) => Landmark::default(),
         }
     }
 
-    pub(crate) fn landmark(&self) -> Option<Landmark<'_, V>> {
+    /// For a hashbrown table, a number that changes whenever it moves, and seldom otherwise.
+    #[inline(always)]
+    pub(crate) fn placement(&self) -> Option<usize> {
         match &self.0 {
-            Layout::Whole(segment) => segment.landmark(),
-            Layout::Split(_) => None,
+            Whole(segment) => Some(segment.capacity()),
+            Or(_) => None,
         }
     }
 
     #[inline(always)]
-    fn segment(&self, hash: u32) -> &Segment<V> {
-        match &self.0 {
-            Layout::Whole(segment) => segment,
-            Layout::Split(directory) => &directory.part(hash).segment,
-        }
-    }
-
-    #[inline]
-    fn segment_mut(&mut self, hash: u32) -> &mut Segment<V> {
-        match &mut self.0 {
-            Layout::Whole(segment) => segment,
-            Layout::Split(directory) => &mut directory.part_mut(hash).segment,
-        }
-    }
-
-    #[inline]
     fn count_removed(&mut self, removed: usize, hasher: &KeyHasher) {
-        if let Layout::Split(directory) = &mut self.0 {
-            directory.len -= removed;
-            if directory.len <= SEGMENT_LIMIT / 4 {
-                self.merge(hasher);
+        let (len, too_few) = match &mut self.0 {
+            Whole(segment) => (segment.len(), FEW - 2),
+            Or(Small(_)) => return,
+            Or(Split(directory)) => {
+                directory.len -= removed;
+                (directory.len, SEGMENT_LIMIT / 4)
             }
+        };
+        if len <= too_few {
+            self.rebuild(len, hasher);
         }
     }
 
+    /// Moves the entries to the layout for this many, which one segment must hold.
     #[cold]
-    fn merge(&mut self, hasher: &KeyHasher) {
-        let mut whole = Segment::with_capacity(self.len());
-        for entry in mem::take(self).into_entries() {
-            whole.insert(hasher.hash(entry.key()), entry, hasher);
+    fn rebuild(&mut self, entries: usize, hasher: &KeyHasher) {
+        let fresh = if entries <= FEW {
+            Self::default()
+        } else {
+            Self(Whole(Segment::with_capacity(entries)))
+        };
+        for entry in mem::replace(self, fresh).into_entries() {
+            self.insert(hasher.hash(entry.key()), entry, hasher);
         }
-        self.0 = Layout::Whole(whole);
     }
-}
-
-/// What [`Table::extract_expired`] found.
-pub(crate) struct Reaped<V> {
-    pub(crate) entries: Vec<Entry<V>>,
-    /// How many entries it looked at.
-    pub(crate) visited: usize,
-    /// Nothing left in the table expires before this.
-    pub(crate) due: Timestamp,
 }

@@ -39,16 +39,25 @@ impl<V> Segment<V> {
 
     #[inline(always)]
     pub(super) fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
-        self.0.find(widen(hash), is_it)
+        // `HashTable::find` would call `is_it` through a pointer that is often not inlined.
+        for entry in self.0.iter_hash(widen(hash)) {
+            if is_it(entry) {
+                return Some(entry);
+            }
+        }
+        None
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_mut(
         &mut self,
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
     ) -> Option<&mut Entry<V>> {
-        self.0.find_mut(widen(hash), is_it)
+        self.0.iter_hash_mut(widen(hash)).find(
+            #[inline(always)]
+            |entry| is_it(entry),
+        )
     }
 
     /// Adds an entry whose key is not here.
@@ -84,12 +93,6 @@ impl<V> Segment<V> {
         self.shrink_if_sparse(hasher);
     }
 
-    pub(super) fn reserve(&mut self, entries: usize, hasher: &KeyHasher) {
-        if entries > self.capacity() {
-            self.resize(entries, hasher);
-        }
-    }
-
     pub(super) fn iter(&self) -> impl Iterator<Item = &Entry<V>> {
         self.0.iter()
     }
@@ -102,9 +105,12 @@ impl<V> Segment<V> {
         self.0.into_iter()
     }
 
-    pub(super) fn landmark(&self) -> Option<Landmark<'_, V>> {
-        let bucket = self.0.iter_buckets().next()?;
-        Some(Landmark { entry: self.0.get_bucket(bucket)?, bucket, buckets: self.0.num_buckets() })
+    #[inline(never)]
+    pub(super) fn landmark(&self) -> Landmark {
+        let of_bucket = |bucket| {
+            Some(Landmark::table(self.0.get_bucket(bucket)?, bucket, self.0.num_buckets()))
+        };
+        self.0.iter_buckets().next().and_then(of_bucket).unwrap_or_default()
     }
 
     /// Halves a table that would then be three quarters full, and frees an empty one.
@@ -112,18 +118,15 @@ impl<V> Segment<V> {
     fn shrink_if_sparse(&mut self, hasher: &KeyHasher) {
         if self.len() == 0 {
             *self = Self::default();
-        } else if self.len() * 3 <= self.0.num_buckets() && self.0.num_buckets() > 4 {
+        } else if self.len() * 8 <= self.0.num_buckets() * 3 && self.0.num_buckets() > 16 {
             self.rebuild(self.len(), hasher);
         }
     }
 
     /// Leaves some room, so that the next rebuild is not one insert away.
-    fn rebuild(&mut self, entries: usize, hasher: &KeyHasher) {
-        self.resize(entries + entries / 32, hasher);
-    }
-
     #[inline(never)]
-    fn resize(&mut self, entries: usize, hasher: &KeyHasher) {
+    fn rebuild(&mut self, entries: usize, hasher: &KeyHasher) {
+        let entries = entries + entries / 32;
         let hash = |entry: &Entry<V>| widen(hasher.hash(entry.key()));
         for entry in mem::replace(self, Self::with_capacity(entries)).into_entries() {
             self.0.insert_unique(hash(&entry), entry, hash);

@@ -88,6 +88,12 @@ impl Time {
         if near { self.now() } else { recently }
     }
 
+    /// Whether `time` has come, by `frozen` if there is one.
+    #[inline]
+    pub(crate) fn has_passed(&self, time: Timestamp, frozen: Option<Timestamp>) -> bool {
+        time <= frozen.unwrap_or_else(|| self.now_for(time))
+    }
+
     /// The deadline of a lifetime that starts now. It is never late.
     #[inline]
     pub(crate) fn after(&self, lifetime: Duration) -> Timestamp {
