@@ -4,6 +4,7 @@ use std::hash::Hasher;
 
 use foldhash::{SharedSeed, fast::FoldHasher};
 
+use super::{LONG_KEY, SHORT_KEY};
 use crate::slot::{Slot, SlotHasher};
 
 /// A key with everything needed to find it in the stores of one family.
@@ -59,12 +60,12 @@ impl KeyHasher {
         let mut hasher = FoldHasher::with_seed(self.seed, &self.shared);
         // Foldhash keeps its loop for long input out of line, and most keys need three steps at most.
         match (key.first_chunk::<16>(), key.last_chunk::<16>()) {
-            (Some(first), Some(last)) if key.len() <= 48 => {
+            (Some(first), Some(last)) if key.len() <= LONG_KEY => {
                 hasher =
                     FoldHasher::with_seed(self.seed.rotate_left(key.len() as u32), &self.shared);
                 hasher.write(first);
-                if key.len() > 32 {
-                    hasher.write(&key[16..32]);
+                if key.len() > SHORT_KEY {
+                    hasher.write(&key[key.len() / 2 - 8..][..16]);
                 }
                 hasher.write(last);
             }

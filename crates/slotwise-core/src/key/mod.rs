@@ -11,6 +11,14 @@ pub use buf::KeyBuf;
 pub use hashed::{HashedKey, KeyHasher};
 pub use tag::{HashedTag, Tag};
 
+/// The longest key that an entry holds inline.
+///
+/// The slot hash, the table's hash and the comparison of keys all branch at 16 bytes, at this, and
+/// at [`LONG_KEY`]. Among keys of mixed lengths the CPU then guesses wrong once, not three times.
+pub(crate) const SHORT_KEY: usize = 28;
+/// The longest key that three loads of 16 bytes cover.
+pub(crate) const LONG_KEY: usize = 48;
+
 /// A type that names an entry by its bytes.
 ///
 /// Two keys with the same bytes are the same key, whatever their types: `7`, `"7"` and `b"7"` all

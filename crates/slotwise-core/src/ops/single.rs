@@ -113,9 +113,11 @@ pub fn insert<V, S: Keyspace<V>>(
     value: V,
     lifetime: Lifetime,
 ) -> Result<Result<()>, S::Error> {
-    space
-        .family()
-        .with_key(&key, |key| Ok(insert_if(space, key, value, lifetime, |_| true)?.map(drop)))
+    space.family().with_key(
+        &key,
+        #[inline(always)]
+        |key| Ok(insert_if(space, key, value, lifetime, |_| true)?.map(drop)),
+    )
 }
 
 /// Stores a value unless the key has one. Returns whether it did.
@@ -142,7 +144,7 @@ pub fn insert_if<V, S: Keyspace<V>>(
     condition: impl Fn(SlotReader<'_, V>) -> bool,
 ) -> Result<Result<bool>, S::Error> {
     let mut unstored = Some(value);
-    let mut room: Option<Room<V>> = None;
+    let mut room: Option<Box<Room<V>>> = None;
     loop {
         let mut shortfall = None;
         let stored = space.write(
@@ -168,7 +170,7 @@ pub fn insert_if<V, S: Keyspace<V>>(
         let Some(shortfall) = shortfall else { return Ok(stored) };
         drop(room.take());
         // If the bounds have shrunk below the value meanwhile, the next try says so.
-        room = shortfall.wait().ok();
+        room = shortfall.wait().ok().map(Box::new);
     }
 }
 

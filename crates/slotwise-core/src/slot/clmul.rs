@@ -7,6 +7,7 @@
 use std::arch::x86_64::*;
 
 use super::find_tag;
+use crate::key::{LONG_KEY, SHORT_KEY};
 
 /// The XMODEM polynomial.
 const P: u64 = 0x1_1021;
@@ -34,37 +35,65 @@ impl Clmul {
 
 #[target_feature(enable = "pclmulqdq,sse4.1")]
 fn crc_of_hashed_part(key: &[u8]) -> u16 {
-    // Most keys have no tag, so hash all of the key while looking for a brace.
-    if let (17..=32, Some(first), Some(last)) = (key.len(), key.first_chunk(), key.last_chunk()) {
-        // With no loop, all four multiplications run side by side.
-        let (first, last) = (load_reversed(first, key.len() - 16), load_reversed(last, 16));
-        return match matches(first, b'{') | matches(last, b'{') {
-            0 => divide(_mm_xor_si128(multiply::<{ SCALE + 128 }>(first), multiply::<SCALE>(last))),
-            _ => crc_of_braced(key),
-        };
-    }
-    let (whole, has_brace) = fold(key);
-    if has_brace { crc_of_braced(key) } else { reduce(whole) }
+    // Most keys have no tag, so hash all of the key while looking for a brace. At the usual lengths
+    // there is no loop, and the multiplications run side by side.
+    let (scaled, has_brace) = match (key.first_chunk(), key.split_last_chunk()) {
+        (Some(first), Some((rest, last))) if key.len() <= LONG_KEY => {
+            let last = load_reversed(last, 16);
+            let (mut scaled, mut braces) = (multiply::<SCALE>(last), matches(last, b'{'));
+            let middle = if key.len() <= SHORT_KEY {
+                load_reversed(first, rest.len())
+            } else {
+                let start = rest.len().saturating_sub(16);
+                let first = load_reversed(first, start);
+                scaled = _mm_xor_si128(scaled, multiply::<{ SCALE + 256 }>(first));
+                braces |= matches(first, b'{');
+                load_reversed(key[start..].first_chunk().unwrap_or(&[0; 16]), rest.len() - start)
+            };
+            (
+                _mm_xor_si128(scaled, multiply::<{ SCALE + 128 }>(middle)),
+                braces | matches(middle, b'{') != 0,
+            )
+        }
+        (None, _) => {
+            let all = load_short(key);
+            (multiply::<SCALE>(all), matches(all, b'{') != 0)
+        }
+        _ => return crc_of_any_key(key),
+    };
+    if has_brace { crc_of_braced(key) } else { divide(scaled) }
 }
 
 #[target_feature(enable = "pclmulqdq,sse4.1")]
 #[inline(never)]
 fn crc_of_braced(key: &[u8]) -> u16 {
-    reduce(fold(find_tag(key, |bytes, needle| find(bytes, needle)).unwrap_or(key)).0)
+    // Most tags lie within the first 16 bytes, and one shuffle picks them out.
+    let start = key.first_chunk().map_or_else(|| load_short(key), |first| load_reversed(first, 16));
+    if let Some(open) = matches(start, b'{').checked_ilog2()
+        && let Some(close) = (matches(start, b'}') & ((1 << open) - 1)).checked_ilog2()
+        && close + 1 < open
+    {
+        let indices = _mm_add_epi8(lane_numbers(), _mm_set1_epi8(close as i8));
+        let past_the_tag = _mm_cmpgt_epi8(indices, _mm_set1_epi8(open as i8 - 1));
+        return reduce(_mm_shuffle_epi8(start, _mm_or_si128(indices, past_the_tag)));
+    }
+    crc_of_any_key(key)
 }
 
-/// A polynomial of 128 bits that equals `bytes` modulo `P`, and whether they hold a `{`.
+#[target_feature(enable = "pclmulqdq,sse4.1")]
+#[inline(never)]
+fn crc_of_any_key(key: &[u8]) -> u16 {
+    reduce(fold(find_tag(key, |bytes, needle| find(bytes, needle)).unwrap_or(key)))
+}
+
+/// A polynomial of 128 bits that equals `bytes` modulo `P`.
 #[target_feature(enable = "pclmulqdq,sse4.1")]
 #[inline]
-fn fold(bytes: &[u8]) -> (__m128i, bool) {
-    let (mut sum, blocks) = split(bytes);
-    let mut braces = matches(sum, b'{');
-    for block in blocks {
-        let block = load_reversed(block, 16);
-        braces |= matches(block, b'{');
-        sum = _mm_xor_si128(multiply::<128>(sum), block);
-    }
-    (sum, braces != 0)
+fn fold(bytes: &[u8]) -> __m128i {
+    let (first, blocks) = split(bytes);
+    blocks
+        .iter()
+        .fold(first, |sum, block| _mm_xor_si128(multiply::<128>(sum), load_reversed(block, 16)))
 }
 
 /// `sum * x^16 mod P`.
@@ -112,11 +141,16 @@ fn find(bytes: &[u8], needle: u8) -> Option<usize> {
 #[target_feature(enable = "pclmulqdq,sse4.1")]
 #[inline]
 fn split(bytes: &[u8]) -> (__m128i, &[[u8; 16]]) {
+    let Some(first) = bytes.first_chunk() else { return (load_short(bytes), &[]) };
+    let odd = (bytes.len() - 1) % 16 + 1;
+    (load_reversed(first, odd), bytes[odd..].as_chunks().0)
+}
+
+/// Fewer than 16 bytes, last byte lowest.
+#[target_feature(enable = "pclmulqdq,sse4.1")]
+#[inline]
+fn load_short(bytes: &[u8]) -> __m128i {
     let len = bytes.len();
-    if let Some(first) = bytes.first_chunk() {
-        let odd = (len - 1) % 16 + 1;
-        return (load_reversed(first, odd), bytes[odd..].as_chunks().0);
-    }
     // Two loads that overlap in the middle cover any length in their range.
     let (high, low) = if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
         (u64::from_be_bytes(*first) >> 8 >> (8 * (15 - len)), u64::from_be_bytes(*last))
@@ -126,7 +160,7 @@ fn split(bytes: &[u8]) -> (__m128i, &[[u8; 16]]) {
     } else {
         (0, bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)))
     };
-    (_mm_set_epi64x(high as i64, low as i64), &[])
+    _mm_set_epi64x(high as i64, low as i64)
 }
 
 /// The first `len` bytes of a block, last byte lowest.
@@ -134,10 +168,15 @@ fn split(bytes: &[u8]) -> (__m128i, &[[u8; 16]]) {
 #[inline]
 fn load_reversed(block: &[u8; 16], len: usize) -> __m128i {
     let bits = i128::from_le_bytes(*block);
-    let lanes = _mm_setr_epi8(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16);
     // A negative index selects zero.
-    let indices = _mm_sub_epi8(_mm_set1_epi8(len as i8), lanes);
+    let indices = _mm_sub_epi8(_mm_set1_epi8(len as i8), lane_numbers());
     _mm_shuffle_epi8(_mm_set_epi64x((bits >> 64) as i64, bits as i64), indices)
+}
+
+#[target_feature(enable = "pclmulqdq,sse4.1")]
+#[inline]
+fn lane_numbers() -> __m128i {
+    _mm_setr_epi8(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16)
 }
 
 /// One bit for each lane that holds `needle`.

@@ -22,6 +22,8 @@ pub struct Family<V> {
     pub(crate) hasher: KeyHasher,
     pub(crate) time: Time,
     pub(crate) options: Options<V>,
+    /// Whether any option gives entries a time.
+    pub(crate) has_lifetimes: bool,
     pub(crate) subscribers: Subscribers,
 }
 
@@ -33,6 +35,12 @@ impl<V> Family<V> {
             id: FamilyId::unique(),
             hasher: KeyHasher::new(seed),
             time: Time::new(options.clock.clone()),
+            has_lifetimes: options.expire_after.is_some()
+                || options
+                    .time_to_live
+                    .or(options.time_to_idle)
+                    .or(options.refresh_after)
+                    .is_some(),
             options,
             subscribers: Subscribers::default(),
         })
@@ -49,7 +57,7 @@ impl<V> Family<V> {
     }
 
     /// The deadline of a value that is written now.
-    #[inline(always)]
+    #[inline(never)]
     pub fn deadline(&self, key: &[u8], value: &V, lifetime: Lifetime) -> Option<Timestamp> {
         match lifetime {
             Lifetime::Default => {

@@ -47,6 +47,7 @@ impl<V> Store<V> {
     }
 
     /// Whether the journal is being fed.
+    #[inline]
     pub fn is_journaling(&self) -> bool {
         self.is_journaling.load(SeqCst)
     }
@@ -65,6 +66,15 @@ impl<V> Store<V> {
 }
 
 impl<V> SlotWriter<'_, V> {
+    #[inline(never)]
+    pub(super) fn feed_journal(&mut self) {
+        if let (Some(effects), Some(journal)) = (self.effects.take(), self.store.journal.get())
+            && !effects.is_empty()
+        {
+            journal.append(self.slot, effects);
+        }
+    }
+
     /// Repeats another store's effect, whether or not the entry has expired by now.
     pub fn apply(&mut self, effect: Effect<V>) {
         let family = self.family();

@@ -72,6 +72,18 @@ impl<V> Ledger<V> {
         }
     }
 
+    /// Calls the listener with `value`, and drops it, once no lock is held.
+    #[inline(never)]
+    pub(super) fn tell_later(&mut self, key: &[u8], value: V, cause: Cause) {
+        self.rare().departed.push((KeyBuf::of(key), value, cause));
+    }
+
+    /// Whether there is nothing to deliver.
+    #[inline(always)]
+    pub(super) fn is_clear(&self) -> bool {
+        self.rare.is_none() && (!mem::needs_drop::<V>() || self.dropped.is_empty())
+    }
+
     /// Runs code that may call a user's. `None` if it panicked.
     #[inline(always)]
     pub(super) fn guard<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> Option<R> {

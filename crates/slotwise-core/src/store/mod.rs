@@ -6,6 +6,7 @@
 mod arrival;
 mod audit;
 mod budget;
+mod call;
 mod commit;
 mod expiry;
 mod family;
@@ -21,7 +22,7 @@ mod transfer;
 mod writer;
 
 use std::{
-    fmt, mem,
+    fmt,
     ops::DerefMut,
     sync::{
         Arc, OnceLock, Weak,
@@ -34,10 +35,10 @@ use std::{
 
 use budget::Budget;
 pub use budget::Usage;
+use call::Call;
 use expiry::Calendar;
 pub use family::Family;
 pub use journal::{Edit, Effect, Journal};
-use ledger::Ledger;
 pub use options::{Bounds, Options};
 pub use put::Prepared;
 pub use reader::SlotReader;
@@ -250,44 +251,14 @@ impl<V> Store<V> {
         lock: impl FnOnce() -> G,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> R {
-        let mut ledger = Ledger::new();
+        let mut call = Call::new(self, slot);
         let result = {
             let _inside = Inside::enter(self.family.id);
-            self.run(slot, &mut lock(), &mut ledger, f)
+            call.run(&mut lock(), f)
         };
-        self.finish(slot, &mut ledger);
-        result.expect("a panic has been resumed")
-    }
-
-    /// The part of a write that is under the lock. `None` if it panicked.
-    #[inline(always)]
-    fn run<R>(
-        &self,
-        slot: Slot,
-        data: &mut SlotData<V>,
-        ledger: &mut Ledger<V>,
-        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
-    ) -> Option<R> {
-        let result = ledger.guard(|ledger| {
-            let mut writer = SlotWriter::open(self, slot, data, ledger);
-            let result = f(&mut writer);
-            writer.reap_a_little();
-            result
-        });
-        self.budget.settle(mem::take(&mut ledger.credit));
+        // If finishing panics, the result must still be dropped.
+        drop(call);
         result
-    }
-
-    /// The part of a write that is after the lock.
-    #[inline(always)]
-    fn finish(&self, slot: Slot, ledger: &mut Ledger<V>) {
-        if ledger.must_adopt() {
-            self.adopt(slot);
-        }
-        if ledger.grew && self.budget.is_exceeded() {
-            self.shed(slot, ledger);
-        }
-        ledger.close(self);
     }
 }
 

@@ -6,7 +6,6 @@
 use std::{
     mem,
     panic::{self, AssertUnwindSafe},
-    sync::atomic::Ordering::SeqCst,
 };
 
 use super::{Edit, Effect, Shortfall, SlotWriter, Usage, commit::Change};
@@ -46,12 +45,14 @@ impl<V> SlotWriter<'_, V> {
         value: &V,
         lifetime: Lifetime,
     ) -> Result<Prepared<V>> {
-        let (options, time) = (&self.store.family.options, &self.store.family.time);
+        let family = &self.store.family;
         let heap_bytes = self.weigh(key, value)?;
-        let deadline = self.store.family.deadline(key.bytes(), value, lifetime);
-        let idle_deadline = options.time_to_idle.map(|idle| time.after(idle));
-        let refresh_at = options.refresh_after.map(|age| time.after(age));
-        let meta = Meta { deadline, idle_deadline, refresh_at, heap_bytes };
+        let mut meta = Meta { heap_bytes, ..Meta::default() };
+        if family.has_lifetimes || lifetime != Lifetime::Default {
+            meta.deadline = family.deadline(key.bytes(), value, lifetime);
+            meta.idle_deadline = family.options.time_to_idle.map(|idle| family.time.after(idle));
+            meta.refresh_at = family.options.refresh_after.map(|age| family.time.after(age));
+        }
         Ok(Prepared { meta, hotness: None, copy: self.copy(value) })
     }
 
@@ -61,6 +62,7 @@ impl<V> SlotWriter<'_, V> {
     }
 
     /// Stores a value now. Room is made after the lock, and not by evicting what this writer put.
+    #[inline]
     pub fn put(&mut self, key: HashedKey<'_>, value: V, prepared: Prepared<V>) {
         self.ledger.own.push((key.hash(), prepared.usage(key).bytes));
         self.ledger.grew = true;
@@ -141,7 +143,7 @@ impl<V> SlotWriter<'_, V> {
         key: HashedKey<'_>,
         edit: impl Fn(&mut V) + Send + Sync + 'static,
     ) -> Result<bool> {
-        let edited = if self.journal.is_some() {
+        let edited = if self.effects.is_some() {
             let edit: Edit<V> = std::sync::Arc::new(edit);
             self.change_in_place(key, |value| edit(value), Some(edit.clone()))
         } else {
@@ -176,7 +178,7 @@ impl<V> SlotWriter<'_, V> {
             Some(edit) => Some(Effect::Edit { key: key.bytes().into(), edit, heap_bytes }),
             None => self.copy(entry.value()).map(|copy| {
                 let meta = Meta { heap_bytes, ..entry.meta() };
-                Effect::Put(Entry::new(key.bytes(), copy, &meta, entry.hotness()))
+                Effect::Put(Entry::new(key.bytes(), copy, meta, entry.hotness()))
             }),
         };
         self.reweigh(key, heap_bytes);
@@ -190,7 +192,7 @@ impl<V> SlotWriter<'_, V> {
     pub(super) fn reweigh(&mut self, key: HashedKey<'_>, heap_bytes: u64) {
         let Some(entry) = self.find_mut(key) else { return };
         let before = entry.weight();
-        entry.set_meta(&Meta { heap_bytes, ..entry.meta() });
+        entry.set_meta(Meta { heap_bytes, ..entry.meta() });
         let after = entry.weight();
         self.ledger.own.push((key.hash(), after));
         self.ledger.grew |= after > before;
@@ -210,11 +212,11 @@ impl<V> SlotWriter<'_, V> {
 
     #[inline(always)]
     fn copy(&self, value: &V) -> Option<V> {
-        self.journal.as_ref().map(|(journal, _)| journal.copy(value))
+        self.effects.as_ref().and_then(|_| Some(self.store.journal.get()?.copy(value)))
     }
 
     /// Puts a value in the table. It comes back if it must stay `within_bounds` and cannot.
-    #[inline]
+    #[inline(always)]
     fn place(
         &mut self,
         key: HashedKey<'_>,
@@ -225,21 +227,24 @@ impl<V> SlotWriter<'_, V> {
         let weight = prepared.usage(key).bytes;
         let Prepared { meta, hotness, copy } = prepared;
         let (store, now) = (self.store, self.now);
-        let mut entry = self.find_mut(key);
-        if let Some(before) = entry.as_ref().map(|entry| entry.weight())
-            && within_bounds
-            && weight > before
-        {
-            if !self.make_room_to_grow(key, weight - before) {
-                return Err(value);
+        let mut needs_room = within_bounds;
+        let before = loop {
+            let Some(entry) = self.find_mut(key) else {
+                let entry = Entry::new(key.bytes(), value, meta, hotness.unwrap_or(0));
+                self.add(key, entry, weight, hotness, within_bounds)?;
+                break None;
+            };
+            let before = Entry::<V>::weight_of(key.bytes(), entry.heap_bytes());
+            if mem::take(&mut needs_room) && weight > before {
+                if !self.make_room_to_grow(key, weight - before) {
+                    return Err(value);
+                }
+                continue;
             }
-            entry = self.find_mut(key);
-        }
-        if let Some(entry) = entry {
             let has_expired =
                 entry.expires_at().is_some_and(|at| store.family.time.has_passed(at, now));
-            let (before, old) = (entry.weight(), mem::replace(&mut entry.value, value));
-            entry.set_meta(&meta);
+            let old = mem::replace(&mut entry.value, value);
+            entry.set_meta(meta);
             entry.warm();
             if has_expired && !self.is_quiet {
                 self.announce(key.bytes(), Change::Left(Cause::Expired));
@@ -249,18 +254,11 @@ impl<V> SlotWriter<'_, V> {
                 old,
                 if has_expired { Cause::Expired } else { Cause::Replaced },
             );
-            self.commit(key, Some(before), Some(weight), meta.expires_at(), Change::Stored);
-        } else {
-            let entry = Entry::new(key.bytes(), value, &meta, hotness.unwrap_or(0));
-            if store.is_queueing.load(SeqCst) {
-                self.add_queued(key, entry, weight, hotness, within_bounds)?;
-            } else {
-                self.data.table.insert(key.hash(), entry, &store.family.hasher);
-            }
-            self.commit(key, None, Some(weight), meta.expires_at(), Change::Stored);
-        }
+            break Some(before);
+        };
+        self.commit(key, before, Some(weight), meta.expires_at(), Change::Stored);
         if let Some(copy) = copy {
-            self.record(|| Effect::Put(Entry::new(key.bytes(), copy, &meta, hotness.unwrap_or(0))));
+            self.record(|| Effect::Put(Entry::new(key.bytes(), copy, meta, hotness.unwrap_or(0))));
         }
         Ok(())
     }

@@ -5,11 +5,11 @@ use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
-use super::{Bounds, SlotData, SlotWriter, Store, Usage, ledger::Ledger};
+use super::{Bounds, SlotWriter, Store, Usage, ledger::Ledger};
 use crate::{
     Cause, Result, Slot,
     eviction::{Fate, Handle, Residents, Stuck, Trial, Visit},
-    key::{HashedKey, KeyHasher},
+    key::HashedKey,
     sync::{Inside, yield_now},
     table::Entry,
 };
@@ -206,8 +206,8 @@ impl<V> SlotWriter<'_, V> {
     }
 
     /// Adds a new entry to the table and the queues, first making its room if `within_bounds`.
-    #[inline]
-    pub(super) fn add_queued(
+    #[inline(never)]
+    pub(super) fn add(
         &mut self,
         key: HashedKey<'_>,
         mut entry: Entry<V>,
@@ -216,6 +216,10 @@ impl<V> SlotWriter<'_, V> {
         within_bounds: bool,
     ) -> Result<(), V> {
         let store = self.store;
+        if !store.is_queueing.load(SeqCst) {
+            self.data.table.insert(key.hash(), entry, &store.family.hasher);
+            return Ok(());
+        }
         let mut visit = store.policy.enter(&store.locals.mine().turns);
         let handle = visit.new_handle(self.slot, key.hash(), store.queue_weight(weight));
         if within_bounds && !self.make_room(Usage::entry(weight), &mut visit) {
@@ -231,6 +235,7 @@ impl<V> SlotWriter<'_, V> {
     }
 
     /// Makes room for a key's value to be replaced by a heavier one.
+    #[inline(never)]
     pub(super) fn make_room_to_grow(&mut self, key: HashedKey<'_>, bytes: u64) -> bool {
         let (store, need) = (self.store, Usage { entries: 0, bytes });
         if store.budget.cover(&mut self.ledger.credit, need) {
@@ -280,54 +285,45 @@ impl<V> SlotWriter<'_, V> {
         Some(f(&mut SlotWriter::open(self.store, slot, &mut data, self.ledger)))
     }
 
-    /// Runs `f` on a handle's entry, if it still exists. `None` if its slot is locked.
-    #[inline]
-    fn try_entry<R>(
-        &mut self,
-        handle: Handle,
-        f: impl FnOnce(Option<&mut Entry<V>>) -> R,
-    ) -> Option<R> {
-        let hasher = &self.store.family.hasher;
-        let visit = |data: &mut SlotData<V>| {
-            f(data.table.find_mut(handle.hash(), is_entry_of(handle, hasher)))
-        };
-        if handle.slot() == self.slot {
-            Some(visit(self.data))
+    /// Runs `f` on a handle's entry, and says whether there may be one: its slot may be locked.
+    ///
+    /// The stamp alone can match another entry, once in many thousand times. That is harmless here.
+    #[inline(always)]
+    fn try_entry(&mut self, handle: Handle, f: impl FnOnce(&mut Entry<V>)) -> bool {
+        let mut guard;
+        let data = if handle.slot() == self.slot {
+            &mut *self.data
         } else {
-            self.store.cell(handle.slot()).data.try_write().map(|mut data| visit(&mut data))
-        }
+            let Some(locked) = self.store.cell(handle.slot()).data.try_write() else { return true };
+            guard = locked;
+            &mut *guard
+        };
+        data.table.find_mut(handle.hash(), |entry| entry.stamp() == handle.stamp()).map(f).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn judge(&mut self, handle: Handle, trial: Trial) -> Fate {
-        let hasher = &self.store.family.hasher;
-        let Some(entry) = self.data.table.find_mut(handle.hash(), is_entry_of(handle, hasher))
-        else {
-            return Fate::Gone;
+        let (hasher, mut fate) = (&self.store.family.hasher, Fate::Gone);
+        let is_spared = self.ledger.spares(self.slot, handle.hash());
+        let is_it = |entry: &Entry<V>| {
+            entry.stamp() == handle.stamp() && hasher.hash(entry.key()) == handle.hash()
         };
-        if self.ledger.spares(self.slot, handle.hash()) {
-            return Fate::Spared;
-        }
-        match (trial, entry.hotness()) {
-            (Trial::Condemned, _) | (_, 0) => {}
-            (trial, hotness) => {
-                entry.set_hotness(if matches!(trial, Trial::Tenure) { hotness - 1 } else { 0 });
-                return Fate::Reprieved;
-            }
-        }
-        let victim = std::ptr::from_ref(entry);
-        if let Some(entry) =
-            self.data.table.remove(handle.hash(), |entry| std::ptr::eq(entry, victim), hasher)
-        {
+        let goes = |entry: &mut Entry<V>| {
+            fate = match (trial, entry.hotness()) {
+                _ if is_spared => Fate::Spared,
+                (Trial::Condemned, _) | (_, 0) => Fate::Evicted,
+                (trial, hotness) => {
+                    entry.set_hotness(if matches!(trial, Trial::Tenure) { hotness - 1 } else { 0 });
+                    Fate::Reprieved
+                }
+            };
+            fate == Fate::Evicted
+        };
+        if let Some(entry) = self.data.table.remove_if(handle.hash(), is_it, goes, hasher) {
             self.retire_hashed(handle.hash(), entry, Cause::Evicted);
         }
-        Fate::Evicted
+        fate
     }
-}
-
-#[inline]
-fn is_entry_of<V>(handle: Handle, hasher: &KeyHasher) -> impl Fn(&Entry<V>) -> bool {
-    move |entry| entry.stamp() == handle.stamp() && hasher.hash(entry.key()) == handle.hash()
 }
 
 impl<V> Residents for SlotWriter<'_, V> {
@@ -343,12 +339,11 @@ impl<V> Residents for SlotWriter<'_, V> {
 
     #[inline]
     fn cool(&mut self, handle: Handle) -> bool {
-        self.try_entry(handle, |entry| entry.map(|entry| entry.set_hotness(0)).is_some())
-            != Some(false)
+        self.try_entry(handle, |entry| entry.set_hotness(0))
     }
 
     fn may_exist(&mut self, handle: Handle) -> bool {
-        self.try_entry(handle, |entry| entry.is_some()) != Some(false)
+        self.try_entry(handle, |_| ())
     }
 
     #[inline]

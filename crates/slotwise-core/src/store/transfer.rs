@@ -2,7 +2,7 @@
 
 use std::{fmt, mem};
 
-use super::{SlotWriter, Store, Usage, ledger::Ledger};
+use super::{SlotWriter, Store, Usage, call::Call};
 use crate::{
     Slot,
     sync::Inside,
@@ -38,7 +38,7 @@ impl<V> Store<V> {
         f: impl FnOnce(&mut SlotWriter<'_, V>, &mut SlotWriter<'_, V>) -> R,
     ) -> R {
         assert!(!std::ptr::eq(self, sibling), "a store is not its own sibling");
-        let (mut our_ledger, mut their_ledger) = (Ledger::new(), Ledger::new());
+        let (mut our_call, mut their_call) = (Call::new(self, slot), Call::new(sibling, slot));
         let result = {
             let _inside = Inside::enter(self.family.id);
             let (ours, theirs) = (&self.cell(slot).data, &sibling.cell(slot).data);
@@ -51,13 +51,10 @@ impl<V> Store<V> {
                     break (ours, theirs);
                 }
             };
-            self.run(slot, &mut ours, &mut our_ledger, |ours| {
-                sibling.run(slot, &mut theirs, &mut their_ledger, |theirs| f(ours, theirs))
-            })
+            our_call.run(&mut ours, |ours| their_call.run(&mut theirs, |theirs| f(ours, theirs)))
         };
-        our_ledger.guard(|_| sibling.finish(slot, &mut their_ledger));
-        self.finish(slot, &mut our_ledger);
-        result.flatten().expect("a panic has been resumed")
+        drop((their_call, our_call));
+        result
     }
 }
 

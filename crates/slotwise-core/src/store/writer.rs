@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Effect, Family, Flags, Journal, SlotData, SlotReader, Store,
+    Effect, Family, Flags, SlotData, SlotReader, Store,
     commit::Change,
     ledger::{Ledger, cause_at},
 };
@@ -28,7 +28,10 @@ pub struct SlotWriter<'a, V> {
     pub(super) now: Option<Timestamp>,
     /// Whether the listener, subscribers and statistics hear nothing of its changes.
     pub(super) is_quiet: bool,
-    pub(super) journal: Option<(&'a dyn Journal<V>, Vec<Effect<V>>)>,
+    /// This writer's batch, if the journal is being fed.
+    pub(super) effects: Option<Vec<Effect<V>>>,
+    /// False for a victim's slot, whose room stays with the call that evicts.
+    pub(super) settles_credit: bool,
     /// The table's placement when the slot's hint was last set.
     pub(super) placement: Option<usize>,
 }
@@ -41,7 +44,6 @@ impl<'a, V> SlotWriter<'a, V> {
         data: &'a mut SlotData<V>,
         ledger: &'a mut Ledger<V>,
     ) -> Self {
-        let journal = if store.is_journaling.load(SeqCst) { store.journal.get() } else { None };
         Self {
             store,
             slot,
@@ -51,7 +53,8 @@ impl<'a, V> SlotWriter<'a, V> {
             ledger,
             now: None,
             is_quiet: store.is_follower(),
-            journal: journal.map(|journal| (&**journal, Vec::new())),
+            effects: store.is_journaling().then(Vec::new),
+            settles_credit: false,
         }
     }
 
@@ -191,7 +194,8 @@ impl<'a, V> SlotWriter<'a, V> {
     #[inline]
     pub(super) fn detach(&mut self, key: HashedKey<'_>, cause: Cause) -> Option<Entry<V>> {
         let is_it = |entry: &Entry<V>| entry.has_key(key.bytes());
-        let entry = self.data.table.remove(key.hash(), is_it, &self.store.family.hasher)?;
+        let entry =
+            self.data.table.remove_if(key.hash(), is_it, |_| true, &self.store.family.hasher)?;
         self.commit_removal(key, entry.weight(), cause);
         Some(entry)
     }
@@ -217,10 +221,10 @@ impl<'a, V> SlotWriter<'a, V> {
     }
 
     /// Hands a value that has left to the listener, and drops it, once the lock is released.
-    #[inline]
+    #[inline(always)]
     pub(super) fn depart(&mut self, key: &[u8], value: V, cause: Cause) {
         if self.is_listened_to() {
-            self.ledger.rare().departed.push((KeyBuf::of(key), value, cause));
+            self.ledger.tell_later(key, value, cause);
         } else {
             self.ledger.drop_later(value);
         }
@@ -233,7 +237,7 @@ impl<'a, V> SlotWriter<'a, V> {
     ) -> bool {
         let Some(entry) = self.find_mut(key) else { return false };
         let meta = Meta { deadline, ..entry.meta() };
-        entry.set_meta(&meta);
+        entry.set_meta(meta);
         self.commit(key, None, None, meta.expires_at(), Change::Deadline);
         self.record(|| Effect::Deadline { key: key.bytes().into(), deadline });
         true
@@ -267,10 +271,11 @@ impl<V> Drop for SlotWriter<'_, V> {
         if self.placement.is_none() || self.placement != self.data.table.placement() {
             self.store.cell(self.slot).hint.set(self.data.table.landmark());
         }
-        if let Some((journal, effects)) = self.journal.take()
-            && !effects.is_empty()
-        {
-            journal.append(self.slot, effects);
+        if self.effects.is_some() {
+            self.feed_journal();
+        }
+        if self.settles_credit {
+            self.store.budget.settle(mem::take(&mut self.ledger.credit));
         }
     }
 }

@@ -1,4 +1,8 @@
-use std::{fmt, sync::atomic::Ordering::Relaxed};
+use std::{
+    fmt,
+    hint::select_unpredictable,
+    sync::atomic::{AtomicU16, Ordering::Relaxed},
+};
 
 use super::head::{Head, Meta};
 use crate::{eviction::Stamp, time::Timestamp};
@@ -18,8 +22,8 @@ impl<V> Entry<V> {
     /// The longest key, as in Redis.
     pub const MAX_KEY_LEN: usize = 512 << 20;
 
-    #[inline]
-    pub(crate) fn new(key: &[u8], value: V, meta: &Meta, hotness: u8) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(key: &[u8], value: V, meta: Meta, hotness: u8) -> Self {
         Self { head: Head::new(key, meta, u16::from(hotness).min(HOTTEST)), value }
     }
 
@@ -61,7 +65,12 @@ impl<V> Entry<V> {
     /// What this entry counts against a bound on bytes.
     #[inline]
     pub fn weight(&self) -> u64 {
-        Self::weight_of(self.key(), self.meta().heap_bytes)
+        Self::weight_of(self.key(), self.head.heap_bytes())
+    }
+
+    #[inline(always)]
+    pub(crate) fn heap_bytes(&self) -> u64 {
+        self.head.heap_bytes()
     }
 
     /// Recent hits, from 0 to 3.
@@ -72,12 +81,12 @@ impl<V> Entry<V> {
 
     /// The same entry with another value, such as a clone of this one's.
     pub fn with_value(&self, value: V) -> Self {
-        Self::new(self.key(), value, &self.meta(), self.hotness())
+        Self::new(self.key(), value, self.meta(), self.hotness())
     }
 
     #[inline(always)]
     pub(crate) fn has_key(&self, key: &[u8]) -> bool {
-        same_bytes(key, self.key())
+        self.head.has_key(key)
     }
 
     #[inline]
@@ -85,8 +94,8 @@ impl<V> Entry<V> {
         self.head.can_expire()
     }
 
-    #[inline]
-    pub(crate) fn set_meta(&mut self, meta: &Meta) {
+    #[inline(always)]
+    pub(crate) fn set_meta(&mut self, meta: Meta) {
         self.head.set_meta(meta);
     }
 
@@ -99,9 +108,10 @@ impl<V> Entry<V> {
     #[inline]
     pub(crate) fn warm(&self) {
         let marks = self.head.marks().load(Relaxed);
-        if marks & HOTTEST != HOTTEST {
-            self.head.marks().store(marks + 1, Relaxed);
-        }
+        // A branch would be decided only when the entry arrives from memory, and often guessed wrong.
+        let nowhere = AtomicU16::new(0);
+        select_unpredictable(marks & HOTTEST == HOTTEST, &nowhere, self.head.marks())
+            .store(marks.wrapping_add(1), Relaxed);
     }
 
     #[inline]
@@ -134,39 +144,5 @@ impl<V: Clone> Clone for Entry<V> {
 impl<V> fmt::Debug for Entry<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Entry(\"{}\", {:?})", self.key().escape_ascii(), self.meta())
-    }
-}
-
-/// `a == b`, without a call to `memcmp` for the usual lengths of a key.
-#[inline(always)]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
-    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
-    }
-    a.len() == b.len()
-        && match a.len() {
-            16..=32 => same_ends::<16>(a, b),
-            8..16 => same_ends::<8>(a, b),
-            4..8 => same_ends::<4>(a, b),
-            _ => a == b,
-        }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_that_differ_in_any_one_byte_are_different() {
-        for len in 0..70 {
-            let key = vec![7; len];
-            assert!(same_bytes(&key, &key.clone()) && !same_bytes(&key, &vec![7; len + 1]));
-            for position in 0..len {
-                let mut other = key.clone();
-                other[position] = 8;
-                assert!(!same_bytes(&key, &other), "{position} of {len}");
-            }
-        }
     }
 }

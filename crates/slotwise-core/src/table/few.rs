@@ -74,13 +74,17 @@ impl<V> Few<V> {
         }
     }
 
-    #[inline]
-    pub(super) fn remove(
+    #[inline(always)]
+    pub(super) fn remove_if(
         &mut self,
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
+        goes: impl FnOnce(&mut Entry<V>) -> bool,
     ) -> Option<Entry<V>> {
         let (place, _) = self.search(hash, is_it)?;
+        if !goes(self.places[place].as_mut()?) {
+            return None;
+        }
         let entry = self.take(place);
         self.shrink_if_sparse();
         entry

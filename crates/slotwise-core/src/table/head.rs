@@ -6,7 +6,8 @@
 
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 
-use crate::time::Timestamp;
+use super::key_bytes::{padded, same};
+use crate::{key::SHORT_KEY, time::Timestamp};
 
 /// What is known of an entry besides its key and value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,7 +42,7 @@ impl Meta {
         ]
     }
 
-    #[inline]
+    #[inline(always)]
     fn flags(&self) -> u8 {
         let idle = if self.idle_deadline.is_some() { IDLE } else { 0 };
         self.fields().iter().fold(idle, |flags, (flag, field)| flags | field.map_or(0, |_| *flag))
@@ -55,25 +56,34 @@ const IDLE: u8 = 1 << 5;
 const REFRESH: u8 = 1;
 /// The bits of an inline entry's shape that hold the length of its key.
 const INLINE_LEN: u8 = 0b1_1111;
-const INLINE_BYTES: usize = 28;
 
 /// `shape` holds the flags above. `marks` belongs to the eviction policy.
 #[repr(u8)]
 pub(super) enum Head {
-    Inline { shape: u8, marks: AtomicU16, bytes: [u8; INLINE_BYTES] },
+    Inline { shape: u8, marks: AtomicU16, bytes: [u8; SHORT_KEY] },
     Spilled { shape: u8, marks: AtomicU16, key_len: u32, idle: AtomicU64, bytes: Box<[u8]> },
 }
 
 impl Head {
     /// The key must be shorter than 4 GiB.
-    #[inline]
-    pub(super) fn new(key: &[u8], meta: &Meta, marks: u16) -> Self {
+    #[inline(always)]
+    pub(super) fn new(key: &[u8], meta: Meta, marks: u16) -> Self {
+        if meta.flags() == 0 && key.len() <= SHORT_KEY {
+            Self::Inline {
+                shape: key.len() as u8,
+                marks: AtomicU16::new(marks),
+                bytes: padded(key),
+            }
+        } else {
+            Self::with_fields(key, meta, marks)
+        }
+    }
+
+    fn with_fields(key: &[u8], meta: Meta, marks: u16) -> Self {
         let (flags, marks) = (meta.flags(), AtomicU16::new(marks));
         let size = key.len() + 8 * (flags & !IDLE).count_ones() as usize;
-        let mut head = if size <= INLINE_BYTES && flags & (IDLE | REFRESH) == 0 {
-            let mut bytes = [0; INLINE_BYTES];
-            bytes[..key.len()].copy_from_slice(key);
-            Self::Inline { shape: flags | key.len() as u8, marks, bytes }
+        let mut head = if size <= SHORT_KEY && flags & (IDLE | REFRESH) == 0 {
+            Self::Inline { shape: flags | key.len() as u8, marks, bytes: padded(key) }
         } else {
             let mut bytes = Vec::with_capacity(size);
             bytes.extend_from_slice(key);
@@ -93,6 +103,27 @@ impl Head {
             Self::Inline { shape, bytes, .. } => &bytes[..usize::from(shape & INLINE_LEN)],
             Self::Spilled { key_len, bytes, .. } => &bytes[..*key_len as usize],
         }
+    }
+
+    /// It branches on the length of `key`, which is known long before the entry has loaded.
+    #[inline(always)]
+    pub(super) fn has_key(&self, key: &[u8]) -> bool {
+        let len = key.len();
+        match (len <= SHORT_KEY, self) {
+            (true, Self::Inline { shape, bytes, .. }) => {
+                same(key, &bytes[..len]) & (usize::from(shape & INLINE_LEN) == len)
+            }
+            (false, Self::Inline { .. }) => false,
+            (_, Self::Spilled { key_len, bytes, .. }) => {
+                bytes.get(..len).is_some_and(|bytes| same(key, bytes)) & (*key_len as usize == len)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn heap_bytes(&self) -> u64 {
+        let (Self::Inline { shape, .. } | Self::Spilled { shape, .. }) = self;
+        if shape & WEIGHT == 0 { 0 } else { self.meta().heap_bytes }
     }
 
     #[inline]
@@ -129,8 +160,8 @@ impl Head {
         }
     }
 
-    #[inline]
-    pub(super) fn set_meta(&mut self, meta: &Meta) {
+    #[inline(always)]
+    pub(super) fn set_meta(&mut self, meta: Meta) {
         match meta.flags() {
             flags if flags != self.flags() => self.reshape(meta),
             0 => {}
@@ -157,12 +188,12 @@ impl Head {
     }
 
     #[cold]
-    fn reshape(&mut self, meta: &Meta) {
+    fn reshape(&mut self, meta: Meta) {
         *self = Self::new(self.key(), meta, self.marks().load(Relaxed));
     }
 
     #[inline]
-    fn write_fields(&mut self, meta: &Meta) {
+    fn write_fields(&mut self, meta: Meta) {
         let bytes: &mut [u8] = match self {
             Self::Inline { bytes, .. } => bytes,
             Self::Spilled { bytes, idle, .. } => {
@@ -197,10 +228,11 @@ mod tests {
     fn keeps_any_key_through_any_change_of_fields() {
         for key in (0..50).map(|len| (100..100 + len).collect::<Vec<u8>>()) {
             for (first, second) in every_meta().flat_map(|a| every_meta().map(move |b| (a, b))) {
-                let mut head = Head::new(&key, &first, 77);
+                let mut head = Head::new(&key, first, 77);
                 assert_eq!((head.key(), head.meta()), (&*key, first));
-                head.set_meta(&second);
+                head.set_meta(second);
                 assert_eq!((head.key(), head.meta()), (&*key, second));
+                assert!(head.has_key(&key) && !head.has_key(&[&key[..], &[0]].concat()));
                 assert_eq!(head.can_expire(), second.expires_at().is_some());
                 assert_eq!(head.marks().load(Relaxed), 77);
             }

@@ -8,6 +8,7 @@ mod entry;
 mod few;
 mod head;
 mod hint;
+mod key_bytes;
 mod page;
 mod segment;
 
@@ -113,19 +114,21 @@ impl<V> Table<V> {
         }
     }
 
+    /// Finds an entry, and removes it if it `goes`.
     #[inline(always)]
-    pub(crate) fn remove(
+    pub(crate) fn remove_if(
         &mut self,
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
+        goes: impl FnOnce(&mut Entry<V>) -> bool,
         hasher: &KeyHasher,
     ) -> Option<Entry<V>> {
         let segment = match &mut self.0 {
             Whole(segment) => segment,
-            Or(Small(few)) => return few.remove(hash, is_it),
+            Or(Small(few)) => return few.remove_if(hash, is_it, goes),
             Or(Split(directory)) => &mut directory.part_mut(hash).segment,
         };
-        let entry = segment.remove(hash, is_it, hasher)?;
+        let entry = segment.remove_if(hash, is_it, goes, hasher)?;
         self.count_removed(1, hasher);
         Some(entry)
     }

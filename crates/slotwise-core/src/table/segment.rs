@@ -40,12 +40,10 @@ impl<V> Segment<V> {
     #[inline(always)]
     pub(super) fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
         // `HashTable::find` would call `is_it` through a pointer that is often not inlined.
-        for entry in self.0.iter_hash(widen(hash)) {
-            if is_it(entry) {
-                return Some(entry);
-            }
-        }
-        None
+        self.0.iter_hash(widen(hash)).find(
+            #[inline(always)]
+            |entry| is_it(entry),
+        )
     }
 
     #[inline(always)]
@@ -71,13 +69,18 @@ impl<V> Segment<V> {
     }
 
     #[inline]
-    pub(super) fn remove(
+    pub(super) fn remove_if(
         &mut self,
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
+        goes: impl FnOnce(&mut Entry<V>) -> bool,
         hasher: &KeyHasher,
     ) -> Option<Entry<V>> {
-        let (entry, _) = self.0.find_entry(widen(hash), is_it).ok()?.remove();
+        let mut found = self.0.find_entry(widen(hash), is_it).ok()?;
+        if !goes(found.get_mut()) {
+            return None;
+        }
+        let (entry, _) = found.remove();
         self.shrink_if_sparse(hasher);
         Some(entry)
     }
