@@ -48,12 +48,12 @@ impl Subscribers {
     #[inline(always)]
     pub(crate) fn publish(&self, key: &[u8], event: impl Fn(Vec<u8>) -> Event) {
         if self.0.is_occupied.load(SeqCst) {
-            self.send(key, &event);
+            self.send(key, event);
         }
     }
 
     #[cold]
-    fn send(&self, key: &[u8], event: &dyn Fn(Vec<u8>) -> Event) {
+    fn send(&self, key: &[u8], event: impl Fn(Vec<u8>) -> Event) {
         let subscribers = self.0.subscribers.read();
         for Subscriber { sender, missed, .. } in
             subscribers.iter().filter(|it| it.filter.matches(key))

@@ -95,10 +95,10 @@ impl Queue {
         self.handles.pop_front().inspect(|handle| self.weight -= handle.weight())
     }
 
-    /// The handle that will come out after `others` others.
+    /// The next handles to come out, unless there are fewer or the ring wraps among them.
     #[inline]
-    pub(super) fn peek(&self, others: usize) -> Option<Handle> {
-        self.handles.get(others).copied()
+    pub(super) fn front<const N: usize>(&self) -> Option<&[Handle; N]> {
+        self.handles.as_slices().0.first_chunk()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = Handle> {

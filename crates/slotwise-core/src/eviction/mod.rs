@@ -187,6 +187,7 @@ impl Policy {
     }
 }
 
+#[inline]
 fn is_near(a: u64, b: u64) -> bool {
     a / 2 < b.max(1) && b / 2 < a.max(1)
 }

@@ -84,13 +84,13 @@ impl Stripe {
         }
         let probation = self.probation_share * self.plan.entries;
         // A burst of hits just after an insert says nothing about later use.
-        while self.window.len() > 1 && self.window.len() as f64 > probation / 4.0 {
+        while self.window.len() > 1 && real(self.window.len() as u64) > probation / 4.0 {
             Self::move_cooled(&mut self.window, &mut self.small, residents);
         }
         // Filling `main` with the first keys lets a loop hit on its second pass.
         while !self.has_evicted
             && self.small.len() > 0
-            && (self.window.len() + self.small.len()) as f64 > probation
+            && real((self.window.len() + self.small.len()) as u64) > probation
         {
             Self::move_cooled(&mut self.small, &mut self.main, residents);
         }
@@ -119,8 +119,8 @@ impl Stripe {
                 (false, _) => (&mut self.main, Trial::Tenure),
             };
             let handle = Self::pop_prefetching(queue, residents).ok_or(Stuck::NoVictim)?;
-            if let (true, Some(ghosts), Some(next)) =
-                (on_probation, &self.plan.ghosts, queue.peek(1))
+            if let (true, Some(ghosts), Some(&[_, next])) =
+                (on_probation, &self.plan.ghosts, queue.front())
             {
                 ghosts.prefetch(next);
             }
@@ -153,7 +153,7 @@ impl Stripe {
                 Fate::Evicted => {}
             }
             if !on_probation {
-                self.reach -= self.reach / (self.main.len() as f64 / 2.0).max(1.0);
+                self.reach -= self.reach / (real(self.main.len() as u64) / 2.0).max(1.0);
             }
             if fate == Fate::Evicted {
                 // The victims of `main` have had their chance, and leave no ghost.
@@ -199,7 +199,7 @@ impl Stripe {
     #[inline]
     fn probation_is_full(&self) -> bool {
         let probation = self.window.weight() + self.small.weight();
-        probation as f64 >= self.probation_share * (probation + self.main.weight()) as f64
+        real(probation) >= self.probation_share * real(probation + self.main.weight())
     }
 
     #[inline]
@@ -212,11 +212,17 @@ impl Stripe {
     }
 
     /// Finding an entry takes two trips to memory, so each starts a few turns ahead.
-    #[inline]
+    #[inline(always)]
     fn pop_prefetching(queue: &mut Queue, residents: &impl Residents) -> Option<Handle> {
-        if let (Some(near), Some(far)) = (queue.peek(3), queue.peek(6)) {
+        if let Some(&[_, _, _, near, _, _, far]) = queue.front() {
             residents.prefetch(near, far.slot());
         }
         queue.pop()
     }
+}
+
+/// Through a signed integer, the conversion is one instruction.
+#[inline(always)]
+fn real(count: u64) -> f64 {
+    count as i64 as f64
 }

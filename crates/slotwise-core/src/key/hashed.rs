@@ -11,8 +11,9 @@ use crate::slot::{Slot, SlotHasher};
 #[derive(Clone, Copy, Debug)]
 pub struct HashedKey<'a> {
     bytes: &'a [u8],
-    hash: u32,
-    slot: Slot,
+    /// The slot above the hash. As two fields they would be stored apart and then copied as one
+    /// word, which stalls the CPU.
+    place: u64,
 }
 
 impl<'a> HashedKey<'a> {
@@ -25,18 +26,18 @@ impl<'a> HashedKey<'a> {
     /// The key's slot.
     #[inline]
     pub fn slot(self) -> Slot {
-        self.slot
+        Slot::wrapping((self.place >> 32) as u16)
     }
 
     /// The key's position within its slot.
     #[inline]
     pub fn hash(self) -> u32 {
-        self.hash
+        self.place as u32
     }
 
     #[inline]
     pub(crate) fn from_parts(bytes: &'a [u8], slot: Slot, hash: u32) -> Self {
-        Self { bytes, hash, slot }
+        Self { bytes, place: u64::from(slot.index()) << 32 | u64::from(hash) }
     }
 }
 
@@ -77,6 +78,6 @@ impl KeyHasher {
 
     #[inline(always)]
     pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
-        HashedKey { bytes, slot: self.slots.slot_of(bytes), hash: self.hash(bytes) }
+        HashedKey::from_parts(bytes, self.slots.slot_of(bytes), self.hash(bytes))
     }
 }

@@ -6,7 +6,7 @@ use super::{Keyspace, Target};
 use crate::{
     Key, Result, Ttl,
     key::HashedKey,
-    store::{Room, SlotReader, Taken},
+    store::{Room, Shortfall, SlotReader, Taken},
     table::Entry,
     time::{Lifetime, Timestamp},
 };
@@ -143,34 +143,62 @@ pub fn insert_if<V, S: Keyspace<V>>(
     lifetime: Lifetime,
     condition: impl Fn(SlotReader<'_, V>) -> bool,
 ) -> Result<Result<bool>, S::Error> {
-    let mut unstored = Some(value);
-    let mut room: Option<Box<Room<V>>> = None;
-    loop {
-        let mut shortfall = None;
-        let stored = space.write(
+    let mut write = Insert { key, unstored: Some(value), lifetime, condition, shortfall: None };
+    let outcome = write.attempt(space, None)?;
+    let outcome = if write.shortfall.is_some() { write.wait_and_retry(space)? } else { outcome };
+    Ok(outcome.map(|()| write.unstored.is_none()))
+}
+
+/// An insert under way. It keeps the value outside the lock until that is stored.
+struct Insert<'k, V, F> {
+    key: HashedKey<'k>,
+    unstored: Option<V>,
+    lifetime: Lifetime,
+    condition: F,
+    shortfall: Option<Shortfall<V>>,
+}
+
+impl<V, F: Fn(SlotReader<'_, V>) -> bool> Insert<'_, V, F> {
+    #[inline(always)]
+    fn attempt<S: Keyspace<V>>(
+        &mut self,
+        space: &S,
+        room: Option<&mut Room<V>>,
+    ) -> Result<Result<()>, S::Error> {
+        let key = self.key;
+        space.write(
             Target::key(&key),
             #[inline(always)]
             |slot| {
-                let Some(value) = unstored.as_ref().filter(|_| condition(slot.reader())) else {
-                    return Ok(false);
+                let Some(value) =
+                    self.unstored.as_ref().filter(|_| (self.condition)(slot.reader()))
+                else {
+                    return Ok(());
                 };
-                let prepared =
-                    slot.prepare(key, value, lifetime).inspect_err(|_| _ = slot.remove(key))?;
-                if let Some(room) = &mut room {
+                let prepared = slot
+                    .prepare(key, value, self.lifetime)
+                    .inspect_err(|_| _ = slot.remove(key))?;
+                if let Some(room) = room {
                     slot.spend(room);
                 }
-                if let Some(Err(refused)) =
-                    unstored.take().map(|value| slot.try_put(key, value, prepared))
+                if let Some(value) = self.unstored.take()
+                    && let Err((value, shortfall)) = slot.try_put(key, value, prepared)
                 {
-                    (unstored, shortfall) = (Some(refused.0), Some(refused.1));
+                    (self.unstored, self.shortfall) = (Some(value), Some(shortfall));
                 }
-                Ok(true)
+                Ok(())
             },
-        )?;
-        let Some(shortfall) = shortfall else { return Ok(stored) };
-        drop(room.take());
-        // If the bounds have shrunk below the value meanwhile, the next try says so.
-        room = shortfall.wait().ok().map(Box::new);
+        )
+    }
+
+    #[cold]
+    fn wait_and_retry<S: Keyspace<V>>(&mut self, space: &S) -> Result<Result<()>, S::Error> {
+        let mut outcome = Ok(());
+        while let Some(shortfall) = self.shortfall.take() {
+            // If the bounds have shrunk below the value meanwhile, the attempt says so.
+            outcome = self.attempt(space, shortfall.wait().ok().as_mut())?;
+        }
+        Ok(outcome)
     }
 }
 

@@ -23,7 +23,7 @@ impl<V> Store<V> {
             for entry in data.table.iter() {
                 let key = self.family.key(entry.key());
                 assert_eq!(key.slot(), slot, "{entry:?} is in the wrong slot");
-                let found = data.table.find(key.hash(), |other| other.has_key(key.bytes()));
+                let found = data.table.get(key.hash(), key.bytes());
                 assert!(found.is_some_and(|found| std::ptr::eq(found, entry)), "{entry:?} is lost");
                 assert!(
                     entry.expires_at().is_none_or(|at| at >= data.due),

@@ -66,6 +66,7 @@ impl Credit {
         self.bytes += other.bytes;
     }
 
+    #[inline]
     pub(super) fn entries(&self) -> u64 {
         self.entries.max(0) as u64
     }

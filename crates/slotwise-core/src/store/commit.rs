@@ -1,7 +1,7 @@
 //! The end of every change to an entry: counts, deadlines, tickets and subscribers.
 
 use super::{Effect, SlotWriter, Usage, stats::Count};
-use crate::{Cause, Event, key::HashedKey, sync::ThreadIndex, time::Timestamp};
+use crate::{Cause, Event, key::HashedKey, time::Timestamp};
 
 #[derive(Clone, Copy)]
 pub(super) enum Change {
@@ -32,8 +32,8 @@ impl<V> SlotWriter<'_, V> {
         if let Some(deadline) = expires_at.filter(|&deadline| deadline < self.data.due) {
             self.set_due(deadline);
         }
-        if self.flags.is_ticketed() {
-            self.flags.set_ticketed(self.store.desks.void(key));
+        if self.cell.flags().is_ticketed() {
+            self.cell.flags().set_ticketed(self.store.desks.void(key));
         }
         if !self.is_quiet {
             self.announce(key.bytes(), change);
@@ -50,16 +50,12 @@ impl<V> SlotWriter<'_, V> {
     #[inline(always)]
     pub(super) fn announce(&self, key: &[u8], change: Change) {
         match change {
-            Change::Stored => self.store.locals.count(ThreadIndex::current(), Count::Insert),
-            Change::Left(Cause::Evicted) => {
-                self.store.locals.count(ThreadIndex::current(), Count::Eviction)
-            }
-            Change::Left(Cause::Expired) => {
-                self.store.locals.count(ThreadIndex::current(), Count::Expiration)
-            }
+            Change::Stored => self.store.locals.count(Count::Insert),
+            Change::Left(Cause::Evicted) => self.store.locals.count(Count::Eviction),
+            Change::Left(Cause::Expired) => self.store.locals.count(Count::Expiration),
             _ => {}
         }
-        self.store.family.subscribers.publish(key, |key| match change {
+        self.store.family.subscribers.publish(key, move |key| match change {
             Change::Stored | Change::Edited => Event::Written(key),
             Change::Deadline => Event::DeadlineChanged(key),
             Change::Left(cause) => Event::Removed(key, cause),

@@ -135,7 +135,7 @@ impl<V> SlotWriter<'_, V> {
 
     /// Reclaims the expired entries of this slot, or of one segment if it is large.
     fn reap(&mut self, now: Timestamp) -> Harvest {
-        let reaped = self.data.table.extract_expired(now, &self.store.family.hasher);
+        let reaped = self.reshape(|table, hasher| table.extract_expired(now, hasher));
         let harvest = Harvest { visited: reaped.visited, reclaimed: reaped.entries.len() };
         self.set_due(reaped.due);
         for entry in reaped.entries {

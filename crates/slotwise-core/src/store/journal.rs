@@ -23,6 +23,9 @@ pub enum Effect<V> {
     Clear,
 }
 
+/// What one writer did.
+pub(super) type Batch<V> = Vec<Effect<V>>;
+
 /// Receives a store's changes.
 pub trait Journal<V>: Send + Sync {
     /// Clones a value for [`Effect::Put`]. It may panic: nothing has changed yet.
@@ -39,6 +42,13 @@ impl<V> Store<V> {
     pub fn start_journal(&self, journal: impl FnOnce() -> Box<dyn Journal<V>>) {
         self.journal.get_or_init(journal);
         self.is_journaling.store(true, SeqCst);
+    }
+
+    #[inline(never)]
+    pub(super) fn feed_journal(&self, slot: Slot, effects: Batch<V>) {
+        if let Some(journal) = self.journal.get().filter(|_| !effects.is_empty()) {
+            journal.append(slot, effects);
+        }
     }
 
     /// Stops feeding the journal.
@@ -66,15 +76,6 @@ impl<V> Store<V> {
 }
 
 impl<V> SlotWriter<'_, V> {
-    #[inline(never)]
-    pub(super) fn feed_journal(&mut self) {
-        if let (Some(effects), Some(journal)) = (self.effects.take(), self.store.journal.get())
-            && !effects.is_empty()
-        {
-            journal.append(self.slot, effects);
-        }
-    }
-
     /// Repeats another store's effect, whether or not the entry has expired by now.
     pub fn apply(&mut self, effect: Effect<V>) {
         let family = self.family();

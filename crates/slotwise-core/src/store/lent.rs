@@ -19,15 +19,15 @@ impl<V> SlotWriter<'_, V> {
 
     /// Stamps the key's new tickets, and voids those that have another stamp.
     pub fn stamp_tickets(&mut self, key: HashedKey<'_>, stamp: u64) {
-        if self.flags.is_ticketed() {
+        if self.cell.flags().is_ticketed() {
             self.store.desks.stamp(key, stamp);
         }
     }
 
     fn unnoticed(&mut self, change: impl FnOnce(&mut Self)) {
-        let is_ticketed = self.flags.is_ticketed();
-        self.flags.set_ticketed(false);
+        let is_ticketed = self.cell.flags().is_ticketed();
+        self.cell.flags().set_ticketed(false);
         self.quietly(change);
-        self.flags.set_ticketed(is_ticketed);
+        self.cell.flags().set_ticketed(is_ticketed);
     }
 }

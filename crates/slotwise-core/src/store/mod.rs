@@ -54,7 +54,7 @@ use crate::{
     key::HashedKey,
     migration::Migrations,
     ops::Target,
-    sync::{AtomicBool, AtomicU64, Inside, Mutex, SlotLock, ThreadIndex, prefetch},
+    sync::{AtomicBool, AtomicU64, Inside, Mutex, SlotLock, prefetch},
     table::{Hint, Table},
     ticket::Desks,
     time::Timestamp,
@@ -88,6 +88,13 @@ pub struct Store<V> {
 struct Cell<V> {
     data: SlotLock<SlotData<V>, Flags>,
     hint: Hint,
+}
+
+impl<V> Cell<V> {
+    #[inline(always)]
+    fn flags(&self) -> &Flags {
+        &self.data.beside
+    }
 }
 
 struct SlotData<V> {
@@ -185,13 +192,10 @@ impl<V> Store<V> {
     #[inline(always)]
     pub fn read_slot<R>(&self, slot: Slot, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
         let _inside = Inside::enter(self.family.id);
-        let (lock, thread) = (&self.cell(slot).data, ThreadIndex::current());
-        lock.read(
-            thread,
+        let cell = self.cell(slot);
+        cell.data.read(
             #[inline(always)]
-            |data| {
-                f(SlotReader { store: self, slot, data, flags: &lock.beside, thread, now: None })
-            },
+            |data| f(SlotReader { store: self, slot, cell, data, now: None }),
         )
     }
 
@@ -209,16 +213,16 @@ impl<V> Store<V> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> R {
+        let cell = self.cell(target.slot);
+        let wait_for_holds = |data| {
+            let Some(hold) = self.desks.hold_on(target) else { return data };
+            drop(data);
+            hold.wait_for_release();
+            cell.data.write()
+        };
         let lock = || {
-            let mut data = self.cell(target.slot).data.write();
-            if self.cell(target.slot).data.beside.is_ticketed()
-                && let Some(hold) = self.desks.hold_on(target)
-            {
-                drop(data);
-                hold.wait_for_release();
-                data = self.cell(target.slot).data.write();
-            }
-            data
+            let data = cell.data.write();
+            if cell.flags().is_ticketed() { wait_for_holds(data) } else { data }
         };
         self.write_locked(target.slot, lock, f)
     }
@@ -251,13 +255,13 @@ impl<V> Store<V> {
         lock: impl FnOnce() -> G,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> R {
-        let mut call = Call::new(self, slot);
-        let result = {
+        // Declared first, so that it is dropped if finishing the call panics.
+        let result;
+        {
+            let mut call = Call::new(self, slot);
             let _inside = Inside::enter(self.family.id);
-            call.run(&mut lock(), f)
-        };
-        // If finishing panics, the result must still be dropped.
-        drop(call);
+            result = call.run(&mut lock(), f);
+        }
         result
     }
 }

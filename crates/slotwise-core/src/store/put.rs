@@ -13,7 +13,7 @@ use crate::{
     Cause, Error, ErrorKind, Result,
     key::HashedKey,
     table::{Entry, Meta},
-    time::Lifetime,
+    time::{Lifetime, Time, Timestamp},
 };
 
 /// A value that has been weighed, given its deadlines and, for the journal, copied.
@@ -224,37 +224,42 @@ impl<V> SlotWriter<'_, V> {
         prepared: Prepared<V>,
         within_bounds: bool,
     ) -> Result<(), V> {
-        let weight = prepared.usage(key).bytes;
         let Prepared { meta, hotness, copy } = prepared;
-        let (store, now) = (self.store, self.now);
-        let mut needs_room = within_bounds;
-        let before = loop {
-            let Some(entry) = self.find_mut(key) else {
-                let entry = Entry::new(key.bytes(), value, meta, hotness.unwrap_or(0));
-                self.add(key, entry, weight, hotness, within_bounds)?;
-                break None;
-            };
-            let before = Entry::<V>::weight_of(key.bytes(), entry.heap_bytes());
-            if mem::take(&mut needs_room) && weight > before {
-                if !self.make_room_to_grow(key, weight - before) {
-                    return Err(value);
+        let weight = Entry::<V>::weight_of(key.bytes(), meta.heap_bytes);
+        if within_bounds && meta.heap_bytes > 0 && !self.make_room_to_grow(key, weight) {
+            return Err(value);
+        }
+        let (time, now) = (&self.store.family.time, self.now);
+        let replaced = self.data.table.with_mut(
+            key.hash(),
+            key.bytes(),
+            #[inline(always)]
+            |entry| {
+                let Some(entry) = entry else { return Err(value) };
+                let has_expired = entry.can_expire() && has_expired(entry, time, now);
+                let old = (mem::replace(&mut entry.value, value), entry.heap_bytes(), has_expired);
+                entry.set_meta(meta);
+                entry.warm();
+                Ok(old)
+            },
+        );
+        let before = match replaced {
+            Ok((old, heap_bytes, has_expired)) => {
+                if has_expired && !self.is_quiet {
+                    self.announce(key.bytes(), Change::Left(Cause::Expired));
                 }
-                continue;
+                self.depart(
+                    key.bytes(),
+                    old,
+                    if has_expired { Cause::Expired } else { Cause::Replaced },
+                );
+                Some(Entry::<V>::weight_of(key.bytes(), heap_bytes))
             }
-            let has_expired =
-                entry.expires_at().is_some_and(|at| store.family.time.has_passed(at, now));
-            let old = mem::replace(&mut entry.value, value);
-            entry.set_meta(meta);
-            entry.warm();
-            if has_expired && !self.is_quiet {
-                self.announce(key.bytes(), Change::Left(Cause::Expired));
+            Err(value) => {
+                let entry = Entry::new(key.bytes(), value, meta, hotness.unwrap_or(0));
+                self.add(key, entry, hotness, within_bounds)?;
+                None
             }
-            self.depart(
-                key.bytes(),
-                old,
-                if has_expired { Cause::Expired } else { Cause::Replaced },
-            );
-            break Some(before);
         };
         self.commit(key, before, Some(weight), meta.expires_at(), Change::Stored);
         if let Some(copy) = copy {
@@ -262,6 +267,11 @@ impl<V> SlotWriter<'_, V> {
         }
         Ok(())
     }
+}
+
+#[inline(never)]
+fn has_expired<V>(entry: &Entry<V>, time: &Time, frozen: Option<Timestamp>) -> bool {
+    entry.expires_at().is_some_and(|deadline| time.has_passed(deadline, frozen))
 }
 
 #[cold]

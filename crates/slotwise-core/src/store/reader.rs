@@ -2,11 +2,10 @@
 
 use std::{fmt, sync::atomic::Ordering::Relaxed};
 
-use super::{Family, Flags, SlotData, Store, Usage, stats::Count};
+use super::{Cell, Family, SlotData, Store, Usage, stats::Count};
 use crate::{
     Slot,
     key::{HashedKey, HashedTag},
-    sync::ThreadIndex,
     table::{Entry, Page},
     ticket::{Claim, Purpose, Ticket},
     time::Timestamp,
@@ -17,8 +16,7 @@ pub struct SlotReader<'a, V> {
     pub(super) store: &'a Store<V>,
     pub(super) slot: Slot,
     pub(super) data: &'a SlotData<V>,
-    pub(super) flags: &'a Flags,
-    pub(super) thread: ThreadIndex,
+    pub(super) cell: &'a Cell<V>,
     /// The present, once it has been frozen.
     pub(super) now: Option<Timestamp>,
 }
@@ -37,7 +35,7 @@ impl<'a, V> SlotReader<'a, V> {
     /// The router's state of this slot on this node, 0 at first.
     #[inline]
     pub fn gate(self) -> u8 {
-        self.flags.gate.load(Relaxed)
+        self.cell.flags().gate.load(Relaxed)
     }
 
     /// The present.
@@ -57,9 +55,7 @@ impl<'a, V> SlotReader<'a, V> {
     #[inline(always)]
     pub fn get(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         let found = self.touch(key);
-        self.store
-            .locals
-            .count(self.thread, if found.is_some() { Count::Hit } else { Count::Miss });
+        self.store.locals.count(if found.is_some() { Count::Hit } else { Count::Miss });
         found
     }
 
@@ -159,15 +155,11 @@ impl<'a, V> SlotReader<'a, V> {
     #[inline(always)]
     pub(super) fn find(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         debug_assert_eq!(key.slot(), self.slot);
-        self.data.table.find(
-            key.hash(),
-            #[inline(always)]
-            move |entry| entry.has_key(key.bytes()),
-        )
+        self.data.table.get(key.hash(), key.bytes())
     }
 
     fn ticketed(self) -> &'a Store<V> {
-        self.flags.set_ticketed(true);
+        self.cell.flags().set_ticketed(true);
         self.store
     }
 }

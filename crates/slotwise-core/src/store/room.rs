@@ -211,32 +211,41 @@ impl<V> SlotWriter<'_, V> {
         &mut self,
         key: HashedKey<'_>,
         mut entry: Entry<V>,
-        weight: u64,
         hotness: Option<u8>,
         within_bounds: bool,
     ) -> Result<(), V> {
-        let store = self.store;
-        if !store.is_queueing.load(SeqCst) {
-            self.data.table.insert(key.hash(), entry, &store.family.hasher);
-            return Ok(());
-        }
-        let mut visit = store.policy.enter(&store.locals.mine().turns);
-        let handle = visit.new_handle(self.slot, key.hash(), store.queue_weight(weight));
-        if within_bounds && !self.make_room(Usage::entry(weight), &mut visit) {
-            return Err(entry.value);
-        }
-        entry.set_stamp(handle.stamp());
-        self.data.table.insert(key.hash(), entry, &store.family.hasher);
-        match hotness {
-            None => visit.admit(handle, self),
-            Some(hotness) => visit.adopt(handle, hotness > 0, self),
+        let (store, weight) = (self.store, Entry::<V>::weight_of(key.bytes(), entry.heap_bytes()));
+        if store.is_queueing.load(SeqCst) {
+            let mut visit = store.policy.enter(&store.locals.mine().turns);
+            let handle = visit.new_handle(self.slot, key.hash(), store.queue_weight(weight));
+            if within_bounds && !self.make_room(Usage::entry(weight), &mut visit) {
+                return Err(entry.value);
+            }
+            entry.set_stamp(handle.stamp());
+            self.insert(key, entry);
+            match hotness {
+                None => visit.admit(handle, self),
+                Some(hotness) => visit.adopt(handle, hotness > 0, self),
+            }
+        } else {
+            self.insert(key, entry);
         }
         Ok(())
     }
 
-    /// Makes room for a key's value to be replaced by a heavier one.
+    #[inline]
+    fn insert(&mut self, key: HashedKey<'_>, entry: Entry<V>) {
+        self.reshape(
+            #[inline(always)]
+            |table, hasher| table.insert(key.hash(), entry, hasher),
+        );
+    }
+
+    /// Makes room for a key's value, if it has one, to be replaced by one of this weight.
     #[inline(never)]
-    pub(super) fn make_room_to_grow(&mut self, key: HashedKey<'_>, bytes: u64) -> bool {
+    pub(super) fn make_room_to_grow(&mut self, key: HashedKey<'_>, weight: u64) -> bool {
+        let bytes =
+            self.reader().find(key).map_or(0, |entry| weight.saturating_sub(entry.weight()));
         let (store, need) = (self.store, Usage { entries: 0, bytes });
         if store.budget.cover(&mut self.ledger.credit, need) {
             self.ledger.grew |= store.budget.is_exceeded();
@@ -319,7 +328,10 @@ impl<V> SlotWriter<'_, V> {
             };
             fate == Fate::Evicted
         };
-        if let Some(entry) = self.data.table.remove_if(handle.hash(), is_it, goes, hasher) {
+        if let Some(entry) = self.reshape(
+            #[inline(always)]
+            |table, _| table.remove_if(handle.hash(), is_it, goes, hasher),
+        ) {
             self.retire_hashed(handle.hash(), entry, Cause::Evicted);
         }
         fate
@@ -334,7 +346,12 @@ impl<V> Residents for SlotWriter<'_, V> {
 
     #[inline]
     fn try_evict(&mut self, handle: Handle, trial: Trial) -> Fate {
-        self.try_slot(handle.slot(), |slot| slot.judge(handle, trial)).unwrap_or(Fate::Busy)
+        self.try_slot(
+            handle.slot(),
+            #[inline(always)]
+            |slot| slot.judge(handle, trial),
+        )
+        .unwrap_or(Fate::Busy)
     }
 
     #[inline]

@@ -76,13 +76,15 @@ impl Locals {
     }
 
     #[inline(always)]
-    pub(super) fn count(&self, thread: ThreadIndex, what: Count) {
+    pub(super) fn count(&self, what: Count) {
+        let Some(thread) = ThreadIndex::if_owned() else { return self.count_shared(what) };
         let counter = &self.0[thread.get()].counts[what as usize];
-        if thread.is_owned() {
-            counter.store(counter.load(Relaxed) + 1, Relaxed);
-        } else {
-            counter.fetch_add(1, Relaxed);
-        }
+        counter.store(counter.load(Relaxed) + 1, Relaxed);
+    }
+
+    #[cold]
+    fn count_shared(&self, what: Count) {
+        self.mine().counts[what as usize].fetch_add(1, Relaxed);
     }
 
     pub(super) fn total(&self) -> Stats {

@@ -79,15 +79,14 @@ impl<V> SlotWriter<'_, V> {
         self.ledger.rare().must_adopt = true;
         self.ledger.credit.exchange(Usage::NONE, contents.usage);
         self.ledger.grew = true;
-        self.data.table = contents.table;
-        self.placement = None;
+        self.reshape(|table, _| *table = contents.table);
         self.set_due(contents.due);
     }
 
     /// Prepares the table for this many more entries.
     pub fn reserve_table(&mut self, additional: usize) {
         let entries = self.data.table.len().saturating_add(additional);
-        self.data.table.reserve(entries, &self.store.family.hasher);
+        self.reshape(|table, hasher| table.reserve(entries, hasher));
     }
 }
 

@@ -6,15 +6,15 @@ use std::{
 };
 
 use super::{
-    Effect, Family, Flags, SlotData, SlotReader, Store,
+    Cell, Effect, Family, SlotData, SlotReader, Store,
     commit::Change,
+    journal::Batch,
     ledger::{Ledger, cause_at},
 };
 use crate::{
     Cause, KeyBuf, Slot,
-    key::{HashedKey, HashedTag},
-    sync::ThreadIndex,
-    table::{Entry, Meta},
+    key::{HashedKey, HashedTag, KeyHasher},
+    table::{Entry, Meta, Table},
     time::Timestamp,
 };
 
@@ -23,17 +23,15 @@ pub struct SlotWriter<'a, V> {
     pub(super) store: &'a Store<V>,
     pub(super) slot: Slot,
     pub(super) data: &'a mut SlotData<V>,
-    pub(super) flags: &'a Flags,
+    pub(super) cell: &'a Cell<V>,
     pub(super) ledger: &'a mut Ledger<V>,
     pub(super) now: Option<Timestamp>,
     /// Whether the listener, subscribers and statistics hear nothing of its changes.
     pub(super) is_quiet: bool,
     /// This writer's batch, if the journal is being fed.
-    pub(super) effects: Option<Vec<Effect<V>>>,
+    pub(super) effects: Option<Box<Batch<V>>>,
     /// False for a victim's slot, whose room stays with the call that evicts.
     pub(super) settles_credit: bool,
-    /// The table's placement when the slot's hint was last set.
-    pub(super) placement: Option<usize>,
 }
 
 impl<'a, V> SlotWriter<'a, V> {
@@ -47,13 +45,12 @@ impl<'a, V> SlotWriter<'a, V> {
         Self {
             store,
             slot,
-            placement: data.table.placement(),
-            flags: &store.cell(slot).data.beside,
+            cell: store.cell(slot),
             data,
             ledger,
             now: None,
             is_quiet: store.is_follower(),
-            effects: store.is_journaling().then(Vec::new),
+            effects: store.is_journaling().then(Box::default),
             settles_credit: false,
         }
     }
@@ -65,8 +62,7 @@ impl<'a, V> SlotWriter<'a, V> {
             store: self.store,
             slot: self.slot,
             data: self.data,
-            flags: self.flags,
-            thread: ThreadIndex::current(),
+            cell: self.cell,
             now: self.now,
         }
     }
@@ -91,7 +87,7 @@ impl<'a, V> SlotWriter<'a, V> {
     /// Sets the router's state of this slot. A change voids the slot's tickets, since their keys
     /// may be written on another node from now on.
     pub fn set_gate(&mut self, gate: u8) {
-        if self.flags.gate.swap(gate, SeqCst) != gate {
+        if self.cell.flags().gate.swap(gate, SeqCst) != gate {
             self.void_tickets(|_| true);
         }
     }
@@ -111,7 +107,6 @@ impl<'a, V> SlotWriter<'a, V> {
     }
 
     /// Removes a key. False if it had no live value.
-    #[inline]
     pub fn remove(&mut self, key: HashedKey<'_>) -> bool {
         self.unlink(key)
             .map(|entry| self.depart(key.bytes(), entry.value, Cause::Removed))
@@ -136,7 +131,7 @@ impl<'a, V> SlotWriter<'a, V> {
             self.purge_if_expired(key);
         }
         let entry = self.detach(key, Cause::Removed);
-        if entry.is_none() && self.flags.is_ticketed() {
+        if entry.is_none() && self.cell.flags().is_ticketed() {
             // Whatever made the caller remove this key also outdates a load of it.
             self.store.desks.void_loads(key);
         }
@@ -164,7 +159,7 @@ impl<'a, V> SlotWriter<'a, V> {
         let now = self.reader().frozen().now.unwrap_or(Timestamp::from_bits(0));
         self.void_tickets(|key| tag.covers(key));
         let gone =
-            self.data.table.extract(|entry| tag.covers(entry.key()), &self.store.family.hasher);
+            self.reshape(|table, hasher| table.extract(|entry| tag.covers(entry.key()), hasher));
         let live = gone.iter().filter(|entry| cause_at(entry, now) == Cause::Removed).count();
         for entry in gone {
             let cause = cause_at(&entry, now);
@@ -195,7 +190,7 @@ impl<'a, V> SlotWriter<'a, V> {
     pub(super) fn detach(&mut self, key: HashedKey<'_>, cause: Cause) -> Option<Entry<V>> {
         let is_it = |entry: &Entry<V>| entry.has_key(key.bytes());
         let entry =
-            self.data.table.remove_if(key.hash(), is_it, |_| true, &self.store.family.hasher)?;
+            self.reshape(|table, hasher| table.remove_if(key.hash(), is_it, |_| true, hasher))?;
         self.commit_removal(key, entry.weight(), cause);
         Some(entry)
     }
@@ -206,7 +201,7 @@ impl<'a, V> SlotWriter<'a, V> {
         self.retire_hashed(hash, entry, cause);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn retire_hashed(&mut self, hash: u32, entry: Entry<V>, cause: Cause) {
         self.commit_removal(
             HashedKey::from_parts(entry.key(), self.slot, hash),
@@ -246,16 +241,23 @@ impl<'a, V> SlotWriter<'a, V> {
     #[inline(always)]
     pub(super) fn find_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
         debug_assert_eq!(key.slot(), self.slot);
-        self.data.table.find_mut(
-            key.hash(),
+        self.data.table.get_mut(key.hash(), key.bytes())
+    }
+
+    /// Runs a change that may add or remove entries, and so move the others.
+    #[inline(always)]
+    pub(super) fn reshape<R>(&mut self, change: impl FnOnce(&mut Table<V>, &KeyHasher) -> R) -> R {
+        let hasher = &self.store.family.hasher;
+        self.data.table.reshape(
+            &self.cell.hint,
             #[inline(always)]
-            move |entry| entry.has_key(key.bytes()),
+            |table| change(table, hasher),
         )
     }
 
     pub(super) fn void_tickets(&mut self, of_key: impl Fn(&[u8]) -> bool) {
-        self.flags.set_ticketed(
-            self.flags.is_ticketed() && self.store.desks.void_in_slot(self.slot, of_key),
+        self.cell.flags().set_ticketed(
+            self.cell.flags().is_ticketed() && self.store.desks.void_in_slot(self.slot, of_key),
         );
     }
 
@@ -268,11 +270,8 @@ impl<'a, V> SlotWriter<'a, V> {
 impl<V> Drop for SlotWriter<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.placement.is_none() || self.placement != self.data.table.placement() {
-            self.store.cell(self.slot).hint.set(self.data.table.landmark());
-        }
-        if self.effects.is_some() {
-            self.feed_journal();
+        if let Some(effects) = self.effects.take() {
+            self.store.feed_journal(self.slot, *effects);
         }
         if self.settles_credit {
             self.store.budget.settle(mem::take(&mut self.ledger.credit));

@@ -30,7 +30,7 @@ impl<T: Default, B: Default> Default for SlotLock<T, B> {
 }
 
 impl<T, B> SlotLock<T, B> {
-    pub(crate) fn read<R>(&self, _: super::ThreadIndex, f: impl FnOnce(&T) -> R) -> R {
+    pub(crate) fn read<R>(&self, f: impl FnOnce(&T) -> R) -> R {
         f(&self.lock.read().unwrap_or_else(PoisonError::into_inner))
     }
 

@@ -50,9 +50,11 @@ unsafe impl<T: Send + Sync, B: Sync> Sync for SlotLock<T, B> {}
 impl<T, B> SlotLock<T, B> {
     /// Runs `f` with the lock shared.
     #[inline(always)]
-    pub(crate) fn read<R>(&self, thread: ThreadIndex, f: impl FnOnce(&T) -> R) -> R {
-        let seat = self.take_seat(thread);
-        let _guard = if seat.is_none() { Some(self.lock_shared()) } else { None };
+    pub(crate) fn read<R>(&self, f: impl FnOnce(&T) -> R) -> R {
+        let _guard = match self.take_seat() {
+            Some(seat) => ReadGuard::Seated { _seat: seat },
+            None => ReadGuard::Locked { _lock: self.lock_shared() },
+        };
         // SAFETY: a writer exists only while it holds the lock and has seen every seat leave it,
         // and until this returns, we hold either the lock or a seat.
         f(unsafe { &*self.data.get() })
@@ -74,12 +76,13 @@ impl<T, B> SlotLock<T, B> {
     }
 
     #[inline(always)]
-    fn take_seat(&self, thread: ThreadIndex) -> Option<Seat> {
-        // The seat is in use if this is a closure of one cache reading another.
-        let seat = SEATS.get(thread.get()).filter(|seat| seat.load(Relaxed) == 0)?;
+    fn take_seat(&self) -> Option<Seat> {
         if !self.is_biased.load(Relaxed) {
             return None;
         }
+        // The seat is in use if this is a closure of one cache reading another.
+        let seat =
+            Some(&SEATS[ThreadIndex::if_owned()?.get()]).filter(|seat| seat.load(Relaxed) == 0)?;
         seat.store(self.address(), SeqCst);
         let seat = Seat(seat);
         self.is_biased.load(SeqCst).then_some(seat)
@@ -90,10 +93,17 @@ impl<T, B> SlotLock<T, B> {
         let guard = self.lock.read();
         match self.reads_since_write.load(Relaxed) {
             reads @ ..READS_FOR_BIAS => self.reads_since_write.store(reads + 1, Relaxed),
-            // Seated readers get the last writer's changes through this store.
-            _ => self.is_biased.store(true, Release),
+            _ => self.offer_seats(),
         }
         guard
+    }
+
+    #[cold]
+    fn offer_seats(&self) {
+        // A thread is given its index, and with it a seat, when it first asks.
+        ThreadIndex::current();
+        // Seated readers get the last writer's changes through this store.
+        self.is_biased.store(true, Release);
     }
 
     #[inline(always)]
@@ -135,6 +145,11 @@ impl<T, B> SlotLock<T, B> {
     fn address(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
+}
+
+enum ReadGuard<'a> {
+    Seated { _seat: Seat },
+    Locked { _lock: RwLockReadGuard<'a, ()> },
 }
 
 struct Seat(&'static AtomicUsize);
@@ -179,7 +194,7 @@ mod tests {
 
     fn biased() -> SlotLock<(u64, u64), ()> {
         let lock = SlotLock::default();
-        (0..=READS_FOR_BIAS).for_each(|_| lock.read(ThreadIndex::current(), |_| ()));
+        (0..=READS_FOR_BIAS).for_each(|_| lock.read(|_| ()));
         assert!(lock.is_biased.load(Relaxed));
         lock
     }
@@ -188,7 +203,7 @@ mod tests {
     fn a_seated_reader_keeps_writers_out_as_the_plain_lock_does() {
         let (lock, twin) = (biased(), RwLock::new(()));
         let can_write = || (lock.try_write().is_some(), twin.try_write().is_some());
-        lock.read(ThreadIndex::current(), |_| {
+        lock.read(|_| {
             let _reading = twin.read();
             assert_eq!([can_write(), can_write()], [(false, false); 2]);
         });
@@ -198,8 +213,8 @@ mod tests {
     #[test]
     fn reading_a_second_lock_keeps_the_seat_of_the_first() {
         let (outer, inner) = (biased(), biased());
-        outer.read(ThreadIndex::current(), |_| {
-            inner.read(ThreadIndex::current(), |_| assert!(inner.try_write().is_none()));
+        outer.read(|_| {
+            inner.read(|_| assert!(inner.try_write().is_none()));
             assert!(outer.try_write().is_none());
         });
     }
@@ -211,7 +226,7 @@ mod tests {
             for _ in 0..3 {
                 scope.spawn(|| {
                     for step in 1..=100_000 {
-                        lock.read(ThreadIndex::current(), |(a, b)| assert_eq!(a, b));
+                        lock.read(|(a, b)| assert_eq!(a, b));
                         if step % 200 == 0 {
                             let mut pair = lock.write();
                             pair.0 += 1;

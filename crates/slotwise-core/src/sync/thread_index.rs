@@ -36,6 +36,12 @@ impl ThreadIndex {
         }
     }
 
+    /// This thread's index, if it has been given one that no other live thread has.
+    #[inline(always)]
+    pub(crate) fn if_owned() -> Option<Self> {
+        Some(Self(INDEX.get())).filter(|index| index.0 < OWNED)
+    }
+
     /// The indices that threads own now.
     pub(crate) fn owned() -> impl Iterator<Item = Self> {
         let taken = TAKEN.load(SeqCst);
@@ -47,12 +53,6 @@ impl ThreadIndex {
     #[inline]
     pub(crate) fn get(self) -> usize {
         self.0
-    }
-
-    /// Whether no other live thread has this index.
-    #[inline]
-    pub(crate) fn is_owned(self) -> bool {
-        self.0 < OWNED
     }
 }
 

@@ -1,8 +1,4 @@
-use std::{
-    fmt,
-    hint::select_unpredictable,
-    sync::atomic::{AtomicU16, Ordering::Relaxed},
-};
+use std::{fmt, sync::atomic::Ordering::Relaxed};
 
 use super::head::{Head, Meta};
 use crate::{eviction::Stamp, time::Timestamp};
@@ -108,10 +104,9 @@ impl<V> Entry<V> {
     #[inline]
     pub(crate) fn warm(&self) {
         let marks = self.head.marks().load(Relaxed);
-        // A branch would be decided only when the entry arrives from memory, and often guessed wrong.
-        let nowhere = AtomicU16::new(0);
-        select_unpredictable(marks & HOTTEST == HOTTEST, &nowhere, self.head.marks())
-            .store(marks.wrapping_add(1), Relaxed);
+        if marks & HOTTEST != HOTTEST {
+            self.head.marks().store(marks + 1, Relaxed);
+        }
     }
 
     #[inline]

@@ -57,21 +57,24 @@ impl<V> Few<V> {
     }
 
     /// Adds an entry whose key is not here. It must not be full.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, hash: u32, entry: Entry<V>) {
         let place = (!self.tags & HIGH_BITS).trailing_zeros() as usize / 8;
         self.tags |= tag(hash) << (8 * place);
-        match self.places.get_mut(place) {
-            Some(vacant) => *vacant = Some(entry),
-            None if place == 0 => self.places = Box::new([Some(entry)]),
-            None => {
-                // A fresh block is cheaper than `realloc` at these sizes.
-                let mut places = Vec::with_capacity(place + 1);
-                places.append(&mut mem::take(&mut self.places).into_vec());
-                places.push(Some(entry));
-                self.places = places.into();
-            }
+        if place == self.places.len() {
+            self.grow();
         }
+        self.places[place] = Some(entry);
+    }
+
+    #[inline(never)]
+    fn grow(&mut self) {
+        if self.places.is_empty() {
+            return self.places = Box::new([None]);
+        }
+        // A fresh block is cheaper than `realloc` at these sizes.
+        let mut old = mem::take(&mut self.places);
+        self.places = (0..old.len() + 1).map(|place| old.get_mut(place)?.take()).collect();
     }
 
     #[inline(always)]
@@ -117,7 +120,7 @@ impl<V> Few<V> {
 
     #[inline]
     pub(super) fn landmark(&self) -> Landmark {
-        Landmark::few(self.places.as_ptr().addr())
+        Landmark::few(self.places.as_ptr())
     }
 
     #[inline(always)]

@@ -3,37 +3,35 @@
 //! The address is only ever prefetched, so one that is stale, or a change in hashbrown's layout,
 //! costs speed alone.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Entry, segment::widen};
 use crate::sync::prefetch;
 
-/// An address, with the logarithm of a hashbrown table's size in the low bits, or else zeros.
+/// The low bits of a table's address, shifted up to make room for the mask of its buckets.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Landmark(usize);
-
-const SIZE_BITS: usize = 0b1111;
+pub(super) struct Landmark(u64);
 
 impl Landmark {
-    /// Of an array of entries.
+    /// Of an array of entries: as of a table of one bucket, which is the first of them.
     #[inline]
-    pub(super) fn few(first: usize) -> Self {
-        Self(first & !SIZE_BITS)
+    pub(super) fn few<T>(first: *const T) -> Self {
+        Self((first.wrapping_add(1).addr() as u64) << u16::BITS)
     }
 
     /// Of a hashbrown table, which keeps bucket `i` at `i + 1` entries below its control bytes.
     pub(super) fn table<V>(entry: &Entry<V>, bucket: usize, buckets: usize) -> Self {
-        let control = std::ptr::from_ref(entry).addr() + (bucket + 1) * size_of::<Entry<V>>();
-        Self(control & !SIZE_BITS | buckets.ilog2() as usize & SIZE_BITS)
+        let control = std::ptr::from_ref(entry).wrapping_add(bucket + 1).addr();
+        Self((control as u64) << u16::BITS | u64::from((buckets - 1) as u16))
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Hint(AtomicUsize);
+pub(crate) struct Hint(AtomicU64);
 
 impl Hint {
     #[inline]
-    pub(crate) fn set(&self, landmark: Landmark) {
+    pub(super) fn set(&self, landmark: Landmark) {
         self.0.store(landmark.0, Relaxed);
     }
 
@@ -42,16 +40,11 @@ impl Hint {
     #[inline(always)]
     pub(crate) fn prefetch<V>(&self, hash: u32) {
         let hint = self.0.load(Relaxed);
-        if hint & SIZE_BITS == 0 {
-            prefetch(hint);
-            return prefetch(hint + 64);
-        }
-        let control = hint & !SIZE_BITS;
-        let bucket = widen(hash) as usize & ((1 << (hint & SIZE_BITS)) - 1);
+        let (control, bucket) =
+            ((hint >> u16::BITS) as usize, usize::from((widen(hash) & hint) as u16));
         let entry = control.wrapping_sub((bucket + 1) * size_of::<Entry<V>>());
-        prefetch(control + bucket);
-        // A collision puts an entry in the next bucket, which lies below.
+        prefetch(control.wrapping_add(bucket));
+        prefetch(entry);
         prefetch(entry.wrapping_add(size_of::<Entry<u64>>() - 1));
-        prefetch(entry.wrapping_sub(24));
     }
 }

@@ -19,7 +19,6 @@ pub use entry::Entry;
 use few::{FEW, Few};
 pub use head::Meta;
 pub(crate) use hint::Hint;
-use hint::Landmark;
 pub use page::Page;
 use segment::Segment;
 
@@ -74,8 +73,42 @@ impl<V> Table<V> {
         }
     }
 
+    /// The entry of a key.
     #[inline(always)]
-    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
+    pub(crate) fn get(&self, hash: u32, key: &[u8]) -> Option<&Entry<V>> {
+        // The first entry with the right tag is nearly always the one. Comparing outside the search
+        // keeps this path short, and the same for every layout.
+        let first = self.find(hash, |_| true)?;
+        if first.has_key(key) { Some(first) } else { self.get_among_lookalikes(hash, key) }
+    }
+
+    #[cold]
+    fn get_among_lookalikes(&self, hash: u32, key: &[u8]) -> Option<&Entry<V>> {
+        self.find(hash, |entry| entry.has_key(key))
+    }
+
+    /// Gives `f` the entry of a key, as [`get`](Self::get) finds it.
+    #[inline(always)]
+    pub(crate) fn with_mut<R>(
+        &mut self,
+        hash: u32,
+        key: &[u8],
+        f: impl FnOnce(Option<&mut Entry<V>>) -> R,
+    ) -> R {
+        f(match self.find_mut(hash, |_| true) {
+            Some(first) if first.has_key(key) => Some(first),
+            Some(_) => self.get_mut(hash, key),
+            None => None,
+        })
+    }
+
+    #[inline(never)]
+    pub(crate) fn get_mut(&mut self, hash: u32, key: &[u8]) -> Option<&mut Entry<V>> {
+        self.find_mut(hash, |entry| entry.has_key(key))
+    }
+
+    #[inline(always)]
+    fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
         let segment = match &self.0 {
             Whole(segment) => segment,
             Or(Small(few)) => return few.find(hash, is_it),
@@ -101,17 +134,21 @@ impl<V> Table<V> {
     /// Adds an entry whose key is not here.
     #[inline(always)]
     pub(crate) fn insert(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
-        loop {
-            match &mut self.0 {
-                Or(Small(few)) if !few.is_full() => return few.insert(hash, entry),
-                Or(Small(_)) => self.rebuild(FEW + 1, hasher),
-                Whole(segment) if segment.len() < SEGMENT_LIMIT => {
-                    return segment.insert(hash, entry, hasher);
-                }
-                Whole(segment) => self.0 = Or(Split(Directory::boxed(mem::take(segment)))),
-                Or(Split(directory)) => return directory.insert(hash, entry, hasher),
-            }
+        match &mut self.0 {
+            Or(Small(few)) if !few.is_full() => few.insert(hash, entry),
+            Whole(segment) if segment.len() < SEGMENT_LIMIT => segment.insert(hash, entry, hasher),
+            Or(Split(directory)) => directory.insert(hash, entry, hasher),
+            _ => self.outgrow(hash, entry, hasher),
         }
+    }
+
+    #[cold]
+    fn outgrow(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
+        match &mut self.0 {
+            Whole(segment) => self.0 = Or(Split(Directory::boxed(mem::take(segment)))),
+            Or(_) => self.rebuild(FEW + 1, hasher),
+        }
+        self.insert(hash, entry, hasher);
     }
 
     /// Finds an entry, and removes it if it `goes`.
@@ -244,23 +281,19 @@ impl<V> Table<V> {
         Page { entries, next: self.end_of_segment(from) }.cut(from, limit, hasher)
     }
 
-    /// Where the entries lie. Asking is cheap unless they are in a hashbrown table.
-    #[inline]
-    pub(crate) fn landmark(&self) -> Landmark {
-        match &self.0 {
-            Whole(segment) => segment.landmark(),
-            Or(Small(few)) => few.landmark(),
-            Or(Split(_)) => Landmark::default(),
-        }
-    }
-
-    /// For a hashbrown table, a number that changes whenever it moves, and seldom otherwise.
+    /// Runs `change`, and keeps `hint` pointing at the entries.
     #[inline(always)]
-    pub(crate) fn placement(&self) -> Option<usize> {
+    pub(crate) fn reshape<R>(&mut self, hint: &Hint, change: impl FnOnce(&mut Self) -> R) -> R {
+        // A table that has moved has another capacity, if only by the tombstones that it shed.
+        let capacity = if let Whole(segment) = &self.0 { segment.capacity() } else { 0 };
+        let result = change(self);
         match &self.0 {
-            Whole(segment) => Some(segment.capacity()),
-            Or(_) => None,
+            Whole(segment) if segment.capacity() == capacity => {}
+            Whole(segment) => hint.set(segment.landmark()),
+            Or(Small(few)) => hint.set(few.landmark()),
+            Or(Split(_)) => {}
         }
+        result
     }
 
     #[inline(always)]

@@ -10,10 +10,10 @@ use crate::key::KeyHasher;
 pub(super) struct Segment<V>(HashTable<Entry<V>>);
 
 /// Hashbrown takes its bucket from the low bits and its tag from the top seven. The keys of a
-/// segment share the top bits of their own hash, so the tag must mix in all the others.
-#[inline]
+/// segment share the top bits of their own hash, so the tag gets the bits above the bucket's ten.
+#[inline(always)]
 pub(super) fn widen(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    u64::from(hash) << 47 | u64::from(hash)
 }
 
 impl<V> Default for Segment<V> {
@@ -39,11 +39,7 @@ impl<V> Segment<V> {
 
     #[inline(always)]
     pub(super) fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
-        // `HashTable::find` would call `is_it` through a pointer that is often not inlined.
-        self.0.iter_hash(widen(hash)).find(
-            #[inline(always)]
-            |entry| is_it(entry),
-        )
+        self.0.find(widen(hash), is_it)
     }
 
     #[inline(always)]
@@ -52,14 +48,11 @@ impl<V> Segment<V> {
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
     ) -> Option<&mut Entry<V>> {
-        self.0.iter_hash_mut(widen(hash)).find(
-            #[inline(always)]
-            |entry| is_it(entry),
-        )
+        self.0.find_mut(widen(hash), is_it)
     }
 
     /// Adds an entry whose key is not here.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
         // Left to itself, hashbrown doubles a table that is merely full of tombstones.
         if self.len() == self.capacity() {
