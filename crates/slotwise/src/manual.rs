@@ -2,3 +2,6 @@
 
 #[doc = include_str!("../../../docs/formats.md")]
 mod formats {}
+
+#[doc = include_str!("../../../docs/guide.md")]
+mod guide {}
