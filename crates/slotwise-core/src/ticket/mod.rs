@@ -74,8 +74,7 @@ impl Desks {
     }
 
     pub(crate) fn honours(&self, ticket: &Ticket) -> bool {
-        Arc::ptr_eq(self.desk(ticket.number.0), &ticket.desk)
-            && ticket.desk.lock().stubs.contains_key(&ticket.number)
+        Arc::ptr_eq(self.desk(ticket.number.0), &ticket.desk) && ticket.is_valid()
     }
 
     /// A hold that a writer of these keys should wait for.
@@ -161,6 +160,11 @@ impl File {
 }
 
 impl Ticket {
+    /// Whether its key has not changed. Only under the key's slot lock does a yes stay true.
+    pub fn is_valid(&self) -> bool {
+        self.desk.lock().stubs.contains_key(&self.number)
+    }
+
     /// Runs part of this ticket's load, so that a wait inside it that could never end is caught.
     pub(crate) fn run<R>(&self, loader: impl FnOnce() -> R) -> R {
         Self::run_all([self], loader)
