@@ -1,6 +1,6 @@
 //! What the other slotwise crates need of this one. None of it is promised to apps.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use slotwise_core::{Result, Slot, raw::Store};
 
@@ -41,6 +41,16 @@ pub fn replicas_with<V: Send + Sync + 'static>(node: &Node<V>, write: Write) -> 
     let mut control = node.cluster.control();
     control.settle();
     if let Fate::Held(replicas) = control.fate_of(write) { replicas } else { 0 }
+}
+
+/// Redis's SHUTDOWN: [`Cluster::kill`], for one who holds only the node.
+pub fn kill<V: Send + Sync + 'static>(node: &Node<V>) -> Result<()> {
+    node.cluster.inject(|control| control.kill(node.id()))
+}
+
+/// The node timeout of a node's cluster.
+pub fn node_timeout<V>(node: &Node<V>) -> Duration {
+    Duration::from_millis(node.cluster.settings.rules.node_timeout)
 }
 
 /// Redis's `CLUSTER FAILOVER`, which returns before the failover is known to have succeeded.

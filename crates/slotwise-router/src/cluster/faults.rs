@@ -6,6 +6,7 @@ use crate::{
     Cluster, ClusterEvent, NodeId,
     control::{Control, invalid},
     gossip::Millis,
+    shared::Handle,
 };
 
 /// A longer delay could outlast the ban on a node that has been removed.
@@ -18,28 +19,28 @@ const LONGEST_DELAY: Duration = Duration::from_secs(30);
 impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// Ends a node's process. Its data is gone, and its peers see their links break.
     pub fn kill(&self, node: NodeId) -> Result<()> {
-        self.inject(|control| control.kill(node))
+        self.handle.inject(|control| control.kill(node))
     }
 
     /// Starts a node again, after killing it if need be. It remembers the cluster but has no data,
     /// so a master lets a replica that has some replace it.
     pub fn restart(&self, node: NodeId) -> Result<()> {
-        self.inject(|control| control.restart(node))
+        self.handle.inject(|control| control.restart(node))
     }
 
     /// Freezes a node. It keeps its data and its beliefs, and what is sent to it is lost.
     pub fn pause(&self, node: NodeId) -> Result<()> {
-        self.inject(|control| control.pause(node))
+        self.handle.inject(|control| control.pause(node))
     }
 
     /// Lets a paused node go on where it stopped.
     pub fn resume(&self, node: NodeId) -> Result<()> {
-        self.inject(|control| control.resume(node))
+        self.handle.inject(|control| control.resume(node))
     }
 
     /// Cuts these nodes off from all the others that there are now.
     pub fn partition(&self, side: &[NodeId]) -> Result<()> {
-        self.inject(|control| {
+        self.handle.inject(|control| {
             side.iter().try_for_each(|&node| control.state.shard_of(node).map(drop))?;
             for other in control.state.nodes().into_iter().filter(|node| !side.contains(node)) {
                 side.iter().for_each(|&node| control.state.bus.cut(node, other));
@@ -50,7 +51,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// Cuts the link between two nodes, and no other.
     pub fn cut_link(&self, one: NodeId, other: NodeId) -> Result<()> {
-        self.inject(|control| {
+        self.handle.inject(|control| {
             control.state.shard_of(one).and(control.state.shard_of(other))?;
             control.state.bus.cut(one, other);
             Ok(())
@@ -65,7 +66,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
             )));
         }
         let millis = delay.start().as_millis() as Millis..=delay.end().as_millis() as Millis;
-        self.inject(|control| {
+        self.handle.inject(|control| {
             control.state.bus.set_delay(millis);
             Ok(())
         })
@@ -76,7 +77,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         if !(0.0..=1.0).contains(&probability) {
             return Err(invalid(format!("{probability} is not a probability from 0 to 1")));
         }
-        self.inject(|control| {
+        self.handle.inject(|control| {
             control.state.bus.set_loss(probability);
             Ok(())
         })
@@ -86,10 +87,15 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     pub fn heal(&self) {
         self.handle.control().state.bus.heal();
     }
+}
 
-    fn inject(&self, fault: impl FnOnce(&mut Control<'_, V>) -> Result<()>) -> Result<()> {
-        let result = fault(&mut self.handle.keep_time()?.control());
-        self.handle.wake_driver();
+impl<V: Send + Sync + 'static> Handle<V> {
+    pub(crate) fn inject(
+        &self,
+        fault: impl FnOnce(&mut Control<'_, V>) -> Result<()>,
+    ) -> Result<()> {
+        let result = fault(&mut self.keep_time()?.control());
+        self.wake_driver();
         result
     }
 }
