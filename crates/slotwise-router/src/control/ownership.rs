@@ -118,7 +118,10 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
                     )));
                 }
                 // A bystander changes nothing: it hears from the new owner.
-                if is_owner != (to == shard) || self.owner_of(slot).is_none() {
+                let has_forgotten = self.ask(node, |it| it.layout().owner(slot).is_none());
+                let needs_claim =
+                    self.owner_of(slot).is_none_or(|real| has_forgotten && real == to);
+                if is_owner != (to == shard) || needs_claim {
                     self.assign(&slot.into(), to)?;
                 } else if !holds_keys {
                     self.mark(shard, slot, None);
@@ -128,13 +131,25 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         Ok(())
     }
 
-    /// Redis's ADDSLOTS.
-    pub fn add_slots(&mut self, node: NodeId, slots: &SlotSet) -> Result<()> {
+    /// Redis's ADDSLOTS. Returns the slots that are left to move, as another shard has keys in them.
+    pub fn add_slots(&mut self, node: NodeId, slots: &SlotSet) -> Result<Vec<OpenSlot>> {
         let shard = self.expect_master(node, "Please use ADDSLOTS only with masters.")?;
-        match self.ask(node, |it| slots.iter().find(|&slot| it.layout().owner(slot).is_some())) {
-            Some(slot) => Err(refused(format!("Slot {slot} is already busy"))),
-            None => self.assign(slots, shard),
+        let busy = self.ask(node, |it| slots.iter().find(|&s| it.layout().owner(s).is_some()));
+        if let Some(slot) = busy {
+            return Err(refused(format!("Slot {slot} is already busy")));
         }
+        let mut left = Vec::new();
+        for (from, held) in self.holdings() {
+            let holder = self.server(self.master_of(from)?);
+            let occupied: SlotSet = holder.occupied(held.intersection(slots).iter()).collect();
+            if !occupied.is_empty() {
+                // The node has forgotten this owner, and serves nothing until it is reminded.
+                self.assign(&occupied, from)?;
+                left.extend(occupied.iter().map(|slot| OpenSlot { slot, from, to: shard }));
+            }
+        }
+        self.assign(&slots.difference(&left.iter().map(|open| open.slot).collect()), shard)?;
+        Ok(left)
     }
 
     /// Redis's DELSLOTS. As there, the rest of the cluster is not told, and the keys stay.

@@ -8,7 +8,7 @@ use slotwise_core::{
 };
 
 use super::{Life, Mode, Refusal, Server};
-use crate::{NodeId, Role, ShardId, SlotSet, Topology, shared::Handle};
+use crate::{NodeId, Role, ShardId, SlotMove, SlotSet, Topology, shared::Handle};
 
 /// One node of a cluster, as a Redis client sees it: it serves a request or says why not.
 ///
@@ -112,9 +112,16 @@ impl<V: Send + Sync + 'static> Node<V> {
         self.cluster.operate(|control| control.set_slot(self.id, slot, change))
     }
 
-    /// `CLUSTER ADDSLOTS`: takes slots that have no owner.
+    /// `CLUSTER ADDSLOTS`: takes slots that have no owner in this node's view.
+    ///
+    /// Keys that another shard has in them come along. Redis leaves that to `redis-cli --cluster
+    /// fix`, which must move them before their owner hears of the claim and drops them.
     pub fn add_slots(&self, slots: impl Into<SlotSet>) -> Result<()> {
-        self.cluster.operate(|control| control.add_slots(self.id, &slots.into()))
+        for open in self.cluster.operate(|control| control.add_slots(self.id, &slots.into()))? {
+            self.cluster.operate(|control| Ok(control.open(open)))?;
+            SlotMove::resume(&self.cluster, open).finish()?;
+        }
+        Ok(())
     }
 
     /// `CLUSTER DELSLOTS`: forgets who owns these slots. Other shards are not told.

@@ -41,7 +41,7 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
         Ok(Self::resume(cluster, open))
     }
 
-    pub(super) fn resume(cluster: &Handle<V>, open: OpenSlot) -> Self {
+    pub(crate) fn resume(cluster: &Handle<V>, open: OpenSlot) -> Self {
         Self { cluster: cluster.clone(), open }
     }
 
@@ -232,7 +232,7 @@ fn transfer<V>(
 
 impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Marks both ends, the target first: the source must not send anyone to a closed door.
-    pub(super) fn open(&mut self, open: OpenSlot) -> OpenSlot {
+    pub(crate) fn open(&mut self, open: OpenSlot) -> OpenSlot {
         self.mark(open.to, open.slot, Some(SlotMark::Importing(open.from)));
         self.mark(open.from, open.slot, Some(SlotMark::Migrating(open.to)));
         open
