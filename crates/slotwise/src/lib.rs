@@ -18,6 +18,8 @@ mod cache;
 pub mod cluster;
 #[cfg(doctest)]
 mod manual;
+#[cfg(feature = "redis")]
+pub mod redis;
 
 pub use cache::{Cache, CacheBuilder, Iter};
 #[cfg(feature = "msgpack")]

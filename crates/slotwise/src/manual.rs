@@ -5,3 +5,7 @@ mod formats {}
 
 #[doc = include_str!("../../../docs/guide.md")]
 mod guide {}
+
+#[cfg(feature = "redis")]
+#[doc = include_str!("../../../docs/redis.md")]
+mod redis {}

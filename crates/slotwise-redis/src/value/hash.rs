@@ -53,7 +53,6 @@ impl Hash {
         self.0.members.iter().map(|(field, value)| (field, &**value))
     }
 
-    #[allow(dead_code)]
     pub(crate) fn at(&self, position: usize) -> Option<(&[u8], &[u8])> {
         self.0.members.at(position).map(|(field, value)| (field, &**value))
     }

@@ -79,14 +79,43 @@ impl List {
         self.0.deque.insert(index, element.into());
     }
 
+    /// Removes the elements at these indexes, which ascend, moving only the shorter side.
+    pub(crate) fn remove_all(&mut self, indexes: &[usize]) {
+        let (Some(&first), Some(&last)) = (indexes.first(), indexes.last()) else { return };
+        let Elements { deque, bytes } = &mut *self.0;
+        let (mut doomed, mut kept) = (indexes.iter().peekable(), first);
+        for index in first..=last {
+            if doomed.next_if_eq(&&index).is_none() {
+                deque.swap(kept, index);
+                kept += 1;
+            }
+        }
+        *bytes -= deque.drain(kept..=last).map(|element| element.len()).sum::<usize>();
+        self.shrink();
+    }
+
+    /// Keeps only the elements at these indexes.
+    pub(crate) fn trim(&mut self, keep: Range<usize>) {
+        for _ in keep.end..self.len() {
+            self.pop_back();
+        }
+        for _ in 0..keep.start {
+            self.pop_front();
+        }
+    }
+
     fn remove(&mut self, index: usize) -> Option<Vec<u8>> {
         let old = self.0.deque.remove(index)?;
         self.0.bytes -= old.len();
+        self.shrink();
+        Some(old.into())
+    }
+
+    fn shrink(&mut self) {
         let len = self.len();
         if len < self.0.deque.capacity() / 4 {
             self.0.deque.shrink_to(len * 2);
         }
-        Some(old.into())
     }
 
     pub(super) fn weight(&self) -> usize {

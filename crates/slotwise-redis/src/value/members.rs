@@ -77,7 +77,6 @@ impl<K: Hash + Eq + Borrow<[u8]>, V> Members<K, V> {
 ///
 /// A scan walks from the last position to the first. Members only ever move towards the first, so
 /// one that is there throughout cannot slip behind the cursor, and the scan always ends.
-#[allow(dead_code)]
 pub(crate) fn scan_page(len: usize, cursor: u64, count: usize) -> Range<usize> {
     let end = if cursor == 0 { len } else { cursor.min(len as u64) as usize };
     end.saturating_sub(count)..end

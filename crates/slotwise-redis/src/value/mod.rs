@@ -9,6 +9,7 @@ mod sorted_set;
 
 pub use hash::Hash;
 pub use list::List;
+pub(crate) use members::scan_page;
 pub use set::Set;
 pub use sorted_set::{Score, SortedSet};
 
@@ -70,6 +71,12 @@ impl Value {
 
 /// What the allocator adds to a small allocation, on average.
 const ALLOCATION: usize = 16;
+
+/// At most what these elements add to the weight of any collection.
+pub(crate) fn weight_of_elements(elements: impl IntoIterator<Item: AsRef<[u8]>>) -> usize {
+    const BOOKKEEPING: usize = 144;
+    elements.into_iter().map(|element| element.as_ref().len() + BOOKKEEPING).sum()
+}
 
 macro_rules! value_from {
     ($($source:ty => $variant:ident),*) => {$(

@@ -40,7 +40,6 @@ impl Set {
         self.0.iter().map(|(member, ())| member)
     }
 
-    #[allow(dead_code)]
     pub(crate) fn at(&self, position: usize) -> Option<&[u8]> {
         self.0.at(position).map(|(member, ())| member)
     }

@@ -121,13 +121,20 @@ impl SortedSet {
         })
     }
 
+    pub(crate) fn remove_ranks(&mut self, ranks: Range<usize>) {
+        for rank in ranks.rev() {
+            if let Some((_, member)) = self.0.order.get(rank).cloned() {
+                self.remove(member);
+            }
+        }
+    }
+
     /// How many members come before the first for which `before` is false.
     pub(crate) fn partition_point(&self, before: impl Fn(&[u8], Score) -> bool) -> usize {
         self.0.order.partition_point(|(score, member)| before(member, *score))
     }
 
     /// The member at a position of the table, which is not its rank.
-    #[allow(dead_code)]
     pub(crate) fn at(&self, position: usize) -> Option<(&[u8], Score)> {
         self.0.scores.at(position).map(|(member, score)| (member, *score))
     }

@@ -1,5 +1,12 @@
 //! The integration tests of `slotwise-redis`, in one binary.
 
+mod cluster;
+mod commands;
+mod differential;
+mod endpoint;
 mod rdb_files;
 mod rdb_payloads;
+mod rig;
+mod tools;
 mod vectors;
+mod wire;

@@ -9,6 +9,8 @@ mod load;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod migration;
+#[cfg(feature = "redis")]
+mod redis;
 mod snapshot;
 mod transaction;
 

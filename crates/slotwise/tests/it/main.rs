@@ -12,6 +12,8 @@ mod loaders;
 mod migration;
 mod model;
 mod panics;
+#[cfg(feature = "redis")]
+mod redis;
 mod resharding;
 mod scans;
 mod sequences;

@@ -1,0 +1,95 @@
+//! The `EXPIRE`, `TTL` and `EXPIRETIME` families.
+
+use super::args::{self, Args, Keyword};
+use super::{Reader, Refusal, Result, Writer, quote, refusal};
+use crate::resp::Reply;
+
+/// How a command spells a deadline. Each is named after its option of `SET`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Time {
+    /// Seconds from now.
+    Ex,
+    /// Milliseconds from now.
+    Px,
+    /// Unix seconds.
+    ExAt,
+    /// Unix milliseconds.
+    PxAt,
+}
+
+impl Time {
+    pub fn from_option(option: &str) -> Option<Self> {
+        match option {
+            "ex" => Some(Self::Ex),
+            "px" => Some(Self::Px),
+            "exat" => Some(Self::ExAt),
+            "pxat" => Some(Self::PxAt),
+            _ => None,
+        }
+    }
+
+    /// The deadline that `word` spells, which for `SET` and its kin must be positive.
+    pub fn positive_deadline(self, word: &[u8], db: &dyn Reader, args: Args) -> Result<i64> {
+        let amount = Some(args::integer(word)?).filter(|&amount| amount > 0);
+        amount.and_then(|amount| self.deadline(amount, db)).ok_or_else(|| invalid(args))
+    }
+
+    fn deadline(self, amount: i64, db: &dyn Reader) -> Option<i64> {
+        amount.checked_mul(self.unit())?.checked_add(self.origin(db))
+    }
+
+    fn unit(self) -> i64 {
+        if matches!(self, Self::Ex | Self::ExAt) { 1000 } else { 1 }
+    }
+
+    fn origin(self, db: &dyn Reader) -> i64 {
+        if matches!(self, Self::Ex | Self::Px) { db.now() } else { 0 }
+    }
+}
+
+fn invalid(args: Args) -> Refusal {
+    refusal!("invalid expire time in '{}' command", args::name(args))
+}
+
+pub fn expire(db: &mut Writer, args: Args, out: &mut Reply, time: Time) -> Result {
+    let [mut nx, mut xx, mut gt, mut lt] = [false; 4];
+    for word in &args[3..] {
+        match Keyword::new(word).as_str() {
+            "nx" => nx = true,
+            "xx" => xx = true,
+            "gt" => gt = true,
+            "lt" => lt = true,
+            _ => return Err(refusal!("Unsupported option {}", quote(word))),
+        }
+    }
+    if nx && (xx || gt || lt) {
+        return Err(refusal!("NX and XX, GT or LT options at the same time are not compatible"));
+    }
+    if gt && lt {
+        return Err(refusal!("GT and LT options at the same time are not compatible"));
+    }
+    let new = time.deadline(args::integer(args[2])?, db).ok_or_else(|| invalid(args))?;
+    let forbidden = match db.deadline(args[1]) {
+        Some(old) => nx || gt && new <= old || lt && new >= old,
+        None => xx || gt,
+    };
+    out.flag(!forbidden && db.set_deadline(args[1], Some(new)));
+    Ok(())
+}
+
+pub fn persist(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
+    out.flag(db.deadline(args[1]).is_some() && db.set_deadline(args[1], None));
+    Ok(())
+}
+
+pub fn ttl(db: &dyn Reader, args: Args, out: &mut Reply, time: Time) -> Result {
+    out.integer(match db.deadline(args[1]) {
+        Some(deadline) => {
+            let left = (deadline - time.origin(db)).max(0);
+            left.saturating_add(time.unit() / 2) / time.unit()
+        }
+        None if db.contains(args[1]) => -1,
+        None => -2,
+    });
+    Ok(())
+}

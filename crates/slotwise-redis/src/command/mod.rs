@@ -1,0 +1,38 @@
+//! Redis's commands. Each is a function of its arguments and of a locked slot or a connection.
+//!
+//! A write decides and replies from the current value, and then applies an edit that gives the same
+//! result on every replica.
+
+mod args;
+mod cluster;
+mod connection;
+mod describe;
+mod dispatch;
+mod expiry;
+mod hash;
+mod info;
+mod keys;
+mod keyspace;
+mod lcs;
+mod list;
+mod migrate;
+mod reader;
+mod refusal;
+mod replication;
+mod sample;
+mod scan;
+mod set;
+mod sorted_set;
+mod string;
+mod table;
+mod topology;
+mod transaction;
+mod writer;
+
+pub use dispatch::dispatch;
+use reader::Collection;
+pub use reader::{Reader, deadline_of};
+pub use refusal::{Refusal, Result};
+use refusal::{quote, refusal};
+pub use transaction::{Transaction, Watches};
+pub use writer::Writer;

@@ -1,0 +1,175 @@
+//! The commands of sorted sets.
+
+pub mod add;
+pub mod combine;
+pub mod range;
+
+use std::ops::Range;
+
+use super::args::{self, Args, Keyword, MultiPop};
+use super::sample::{self, Sample};
+use super::{Reader, Refusal, Result, Writer, scan};
+use crate::resp::Reply;
+use crate::resp::number::format_float;
+use crate::value::{Score, SortedSet};
+
+/// The end of a sorted set that a command starts from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Min,
+    Max,
+}
+
+impl End {
+    fn parse(word: &[u8]) -> Result<Self> {
+        match Keyword::new(word).as_str() {
+            "min" => Ok(Self::Min),
+            "max" => Ok(Self::Max),
+            _ => Err(Refusal::SYNTAX),
+        }
+    }
+
+    /// Narrows `ranks` to at most `take`, after leaving out `skip` at this end.
+    fn narrow(self, ranks: Range<usize>, skip: usize, take: usize) -> Range<usize> {
+        let skip = skip.min(ranks.len());
+        let take = take.min(ranks.len() - skip);
+        let start = if self == Self::Min { ranks.start + skip } else { ranks.end - skip - take };
+        start..start + take
+    }
+
+    /// The members of these ranks, starting from this end.
+    fn walk(
+        self,
+        set: &SortedSet,
+        ranks: Range<usize>,
+    ) -> impl ExactSizeIterator<Item = Scored<'_>> {
+        let mut members = set.range(ranks);
+        (0..members.len()).map(move |_| {
+            if self == Self::Min { members.next() } else { members.next_back() }.unwrap_or_default()
+        })
+    }
+}
+
+type Scored<'a> = (&'a [u8], Score);
+
+fn sorted<'a>(db: &'a dyn Reader, key: &[u8]) -> Result<&'a SortedSet> {
+    db.collection(key)
+}
+
+fn write_score(out: &mut Reply, score: Option<Score>) {
+    match score {
+        Some(score) => out.float(score.get()),
+        None => out.null(),
+    }
+}
+
+fn write_scored(out: &mut Reply, (member, score): Scored) {
+    out.bulk(member);
+    out.float(score.get());
+}
+
+fn write_members<'a>(
+    out: &mut Reply,
+    members: impl ExactSizeIterator<Item = Scored<'a>>,
+    with_scores: bool,
+) {
+    match with_scores {
+        true => out.pairs(members, |out, score| out.float(score.get())),
+        false => out.bulks(members.map(|(member, _)| member)),
+    }
+}
+
+pub fn zcard(db: &dyn Reader, args: Args, out: &mut Reply) -> Result {
+    sorted(db, args[1]).map(|set| out.integer(set.len()))
+}
+
+pub fn zscore(db: &dyn Reader, args: Args, out: &mut Reply) -> Result {
+    let set = sorted(db, args[1])?;
+    args[2..].iter().for_each(|member| write_score(out, set.score(member)));
+    Ok(())
+}
+
+pub fn zmscore(db: &dyn Reader, args: Args, out: &mut Reply) -> Result {
+    out.array(args.len() - 2);
+    zscore(db, args, out)
+}
+
+pub fn rank(db: &dyn Reader, args: Args, out: &mut Reply, end: End) -> Result {
+    sorted(db, args[1]).map(|set| match set.rank(args[2]) {
+        Some(rank) => out.integer(if end == End::Min { rank } else { set.len() - 1 - rank }),
+        None => out.null(),
+    })
+}
+
+pub fn zrandmember(db: &dyn Reader, args: Args, out: &mut Reply) -> Result {
+    let sample = Sample::parse(args, "withscores")?;
+    sorted(db, args[1]).map(|set| match sample {
+        Some(sample) => {
+            let drawn = sample.draw(set.len(), |position| set.at(position));
+            write_members(out, drawn.into_iter(), sample.paired);
+        }
+        None => out.optional(set.at(sample::one(set.len())).map(|(member, _)| member)),
+    })
+}
+
+pub fn zscan(db: &dyn Reader, args: Args, out: &mut Reply) -> Result {
+    scan::members(db, args, out, |set: &SortedSet, position| {
+        set.at(position).map(|(member, score)| (member, Some(format_float(score.get()))))
+    })
+}
+
+pub fn zrem(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
+    let set = sorted(db, args[1])?;
+    let members = args::distinct(&args[2..], |member| set.score(member).is_some());
+    out.integer(members.len());
+    if !members.is_empty() {
+        db.shrink(args[1], move |set: &mut SortedSet| {
+            members.iter().for_each(|m| _ = set.remove(m))
+        });
+    }
+    Ok(())
+}
+
+pub fn pop(db: &mut Writer, args: Args, out: &mut Reply, end: End) -> Result {
+    if args.len() > 3 {
+        return Err(Refusal::SYNTAX);
+    }
+    let count = args.get(2).map(|word| args::count(word)).transpose()?;
+    let set = sorted(db, args[1])?;
+    let ranks = end.narrow(0..set.len(), 0, count.unwrap_or(1));
+    if count.is_some() {
+        write_members(out, end.walk(set, ranks.clone()), true);
+    } else {
+        out.array(2 * ranks.len());
+        end.walk(set, ranks.clone()).for_each(|scored| write_scored(out, scored));
+    }
+    discard(db, args[1], ranks);
+    Ok(())
+}
+
+pub fn zmpop(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
+    let MultiPop { keys, end, count } = MultiPop::parse(args, End::parse)?;
+    for key in keys {
+        let set = sorted(db, key)?;
+        let ranks = end.narrow(0..set.len(), 0, count);
+        if !ranks.is_empty() {
+            out.array(2);
+            out.bulk(key);
+            out.array(ranks.len());
+            for scored in end.walk(set, ranks.clone()) {
+                out.array(2);
+                write_scored(out, scored);
+            }
+            discard(db, key, ranks);
+            return Ok(());
+        }
+    }
+    out.null_array();
+    Ok(())
+}
+
+fn discard(db: &mut Writer, key: &[u8], ranks: Range<usize>) {
+    if !ranks.is_empty() {
+        db.shrink(key, move |set: &mut SortedSet| set.remove_ranks(ranks.clone()));
+    }
+}

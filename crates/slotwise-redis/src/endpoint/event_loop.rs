@@ -1,0 +1,137 @@
+//! The thread that serves one node's port.
+
+use std::io::{ErrorKind, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use mio::net::TcpListener;
+use mio::{Events, Interest, Poll, Token};
+use slotwise_router::Life;
+
+use super::connection::{Connection, Next};
+use super::{Host, Session};
+use crate::limits;
+
+pub const LISTENER: Token = Token(usize::MAX);
+pub const STOP: Token = Token(usize::MAX - 1);
+
+/// How soon to look again at something that has no event: a replica's progress, or a pause.
+const TICK: Duration = Duration::from_millis(1);
+
+/// How often expired keys are reclaimed.
+const CHORES: Duration = Duration::from_millis(100);
+
+/// Like a Redis server, it runs one command at a time for all of the node's clients.
+pub struct EventLoop {
+    poll: Poll,
+    listener: TcpListener,
+    host: Host,
+    /// By the id of the client, which is also its token.
+    connections: HashMap<usize, Connection>,
+    /// The connections that need a turn.
+    due: Vec<usize>,
+    /// Whether clients may be waiting to be accepted.
+    knocking: bool,
+}
+
+impl EventLoop {
+    /// `poll` must have the listener as [`LISTENER`], and a waker as [`STOP`].
+    pub fn new(poll: Poll, listener: TcpListener, host: Host) -> Self {
+        Self { poll, listener, host, connections: HashMap::default(), due: vec![], knocking: false }
+    }
+
+    pub fn run(mut self) {
+        let (mut events, mut buffer) = (Events::with_capacity(1024), vec![0; 64 << 10]);
+        let (mut timeout, mut tidied) = (CHORES, Instant::now());
+        loop {
+            if let Err(error) = self.poll.poll(&mut events, Some(timeout)) {
+                assert_eq!(error.kind(), ErrorKind::Interrupted, "cannot poll sockets: {error}");
+            }
+            for event in &events {
+                match event.token() {
+                    STOP => return,
+                    LISTENER => self.knocking = true,
+                    Token(id) => {
+                        self.connections.entry(id).and_modify(|client| client.notice(event));
+                        self.due.push(id);
+                    }
+                }
+            }
+            self.due.sort_unstable();
+            self.due.dedup();
+            let mut busy = false;
+            match self.host.backend.life() {
+                Life::Running => busy = self.round(&mut buffer),
+                Life::Killed => self.due.clear(),
+                _ => {}
+            }
+            self.accept();
+            if self.host.backend.life() == Life::Killed {
+                // The port stays bound, so that the node can be restarted at the same address.
+                self.connections.clear();
+                self.host.clients.clear();
+            }
+            if !self.host.site.read_only && tidied.elapsed() >= CHORES {
+                _ = panic::catch_unwind(AssertUnwindSafe(|| self.host.backend.maintain()));
+                tidied = Instant::now();
+            }
+            timeout = match (busy, self.knocking || !self.due.is_empty()) {
+                (true, _) => Duration::ZERO,
+                (false, true) => TICK,
+                (false, false) => CHORES,
+            };
+        }
+    }
+
+    /// Gives each due connection a turn, and returns whether one has more to do at once.
+    fn round(&mut self, buffer: &mut [u8]) -> bool {
+        let mut due = std::mem::take(&mut self.due);
+        for &id in &due {
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            // An app's codec, weigher or listener that panics costs that client alone.
+            let serve = AssertUnwindSafe(|| connection.serve(&mut self.host, buffer));
+            if !matches!(panic::catch_unwind(serve), Ok(Ok(()))) {
+                self.close(id);
+            }
+        }
+        let mut busy = false;
+        due.retain(|&id| {
+            let next = self.connections.get_mut(&id).map_or(Next::Never, Connection::flush);
+            if next == Next::Never {
+                self.close(id);
+            }
+            busy |= next == Next::Round;
+            matches!(next, Next::Round | Next::Tick)
+        });
+        self.due = due;
+        busy
+    }
+
+    fn accept(&mut self) {
+        while self.knocking {
+            let (mut stream, address) = match self.listener.accept() {
+                Ok(client) => client,
+                // Any other error, such as having no descriptor left, is tried again after a tick.
+                Err(error) => return self.knocking = error.kind() != ErrorKind::WouldBlock,
+            };
+            if self.connections.len() >= limits::CONNECTIONS {
+                _ = stream.write(b"-ERR max number of clients reached\r\n");
+                continue;
+            }
+            let session = Session::open(&mut self.host, address, stream.local_addr().ok());
+            let (id, interest) = (session.id, Interest::READABLE | Interest::WRITABLE);
+            let registered = self.poll.registry().register(&mut stream, Token(id), interest);
+            let ready = registered.and_then(|()| stream.set_nodelay(true));
+            self.connections.insert(id, Connection::new(stream, session));
+            if ready.is_err() {
+                self.close(id);
+            }
+        }
+    }
+
+    fn close(&mut self, id: usize) {
+        self.connections.remove(&id);
+        self.host.clients.remove(&id);
+    }
+}

@@ -1,0 +1,9 @@
+//! The wire protocol: requests in, RESP2 or RESP3 replies out.
+
+mod inline;
+pub mod number;
+mod reply;
+mod request;
+
+pub use reply::{Protocol, Reply};
+pub use request::{Parser, ProtocolError};

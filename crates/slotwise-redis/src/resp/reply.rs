@@ -1,0 +1,186 @@
+//! Writes replies in the protocol that the client chose.
+
+use super::number::format_float;
+
+/// The version of RESP that a connection speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Resp2 = 2,
+    Resp3 = 3,
+}
+
+/// The replies that a client has yet to be sent.
+///
+/// Commands write here and never to the socket, so a stalled client holds no lock. What would
+/// pass the limit is dropped, and the connection must then be closed.
+#[derive(Debug)]
+pub struct Reply {
+    pub protocol: Protocol,
+    bytes: Vec<u8>,
+    sent: usize,
+    limit: usize,
+    overflowed: bool,
+}
+
+/// A place between two replies. It is void once something has been sent.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark(usize);
+
+impl Reply {
+    pub fn new(limit: usize) -> Self {
+        Self { protocol: Protocol::Resp2, bytes: Vec::new(), sent: 0, limit, overflowed: false }
+    }
+
+    pub fn unsent(&self) -> &[u8] {
+        &self.bytes[self.sent..]
+    }
+
+    /// Forgets the first `len` unsent bytes.
+    pub fn advance(&mut self, len: usize) {
+        self.sent += len;
+        if self.sent >= self.unsent().len() {
+            self.bytes.drain(..std::mem::take(&mut self.sent));
+            self.bytes.shrink_to((2 * self.bytes.len()).max(64 << 10));
+        }
+    }
+
+    pub fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark(self.bytes.len())
+    }
+
+    /// Takes back what was written since the mark.
+    pub fn rewind(&mut self, mark: Mark) {
+        self.bytes.truncate(mark.0);
+    }
+
+    pub fn is_resp3(&self) -> bool {
+        self.protocol == Protocol::Resp3
+    }
+
+    pub fn ok(&mut self) {
+        self.put(b"+OK\r\n");
+    }
+
+    /// A line of our own words, never a client's.
+    pub fn status(&mut self, text: &str) {
+        self.line(b"+", text.as_bytes());
+    }
+
+    /// An error, which starts with its code. It may quote the client, so it is kept to one line.
+    pub fn error(&mut self, text: &str) {
+        self.line(b"-", text.replace(char::is_control, " ").as_bytes());
+    }
+
+    pub fn integer(&mut self, number: impl itoa::Integer) {
+        self.header(b":", number);
+    }
+
+    /// Yes or no, which Redis's commands give as 1 or 0 in both protocols.
+    pub fn flag(&mut self, yes: bool) {
+        self.integer(u8::from(yes));
+    }
+
+    pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        let bytes = bytes.as_ref();
+        self.header(b"$", bytes.len());
+        self.line(b"", bytes);
+    }
+
+    pub fn optional(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
+    /// Lines for people, which redis-cli prints unquoted.
+    pub fn text(&mut self, text: &str) {
+        if !self.is_resp3() {
+            return self.bulk(text);
+        }
+        self.header(b"=", "txt:".len() + text.len());
+        self.line(b"txt:", text.as_bytes());
+    }
+
+    pub fn float(&mut self, number: f64) {
+        let text = format_float(number);
+        if self.is_resp3() { self.line(b",", text.as_bytes()) } else { self.bulk(text) }
+    }
+
+    pub fn null(&mut self) {
+        self.put(if self.is_resp3() { b"_\r\n" } else { b"$-1\r\n" });
+    }
+
+    pub fn null_array(&mut self) {
+        self.put(if self.is_resp3() { b"_\r\n" } else { b"*-1\r\n" });
+    }
+
+    /// Announces `len` replies.
+    pub fn array(&mut self, len: usize) {
+        self.header(b"*", len);
+    }
+
+    /// Announces `len` replies in no order.
+    pub fn set(&mut self, len: usize) {
+        self.header(if self.is_resp3() { b"~" } else { b"*" }, len);
+    }
+
+    /// Announces `len` names, each followed by its value.
+    pub fn map(&mut self, len: usize) {
+        if self.is_resp3() { self.header(b"%", len) } else { self.array(2 * len) }
+    }
+
+    /// The name of a map's entry. Write its value next.
+    pub fn field(&mut self, name: &str) -> &mut Self {
+        self.bulk(name);
+        self
+    }
+
+    pub fn bulks(
+        &mut self,
+        items: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>,
+    ) {
+        let items = items.into_iter();
+        self.array(items.len());
+        items.for_each(|item| self.bulk(item));
+    }
+
+    /// Names with their values, in order: an array of pairs, which RESP2 flattens.
+    pub fn pairs<'a, T>(
+        &mut self,
+        pairs: impl ExactSizeIterator<Item = (&'a [u8], T)>,
+        write: impl Fn(&mut Self, T),
+    ) {
+        self.array(pairs.len() * if self.is_resp3() { 1 } else { 2 });
+        for (name, value) in pairs {
+            if self.is_resp3() {
+                self.array(2);
+            }
+            self.bulk(name);
+            write(self, value);
+        }
+    }
+
+    fn header(&mut self, kind: &[u8], number: impl itoa::Integer) {
+        self.line(kind, itoa::Buffer::new().format(number).as_bytes());
+    }
+
+    #[inline]
+    fn line(&mut self, start: &[u8], rest: &[u8]) {
+        self.put(start);
+        self.put(rest);
+        self.put(b"\r\n");
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.overflowed |= self.bytes.len() - self.sent + bytes.len() > self.limit;
+        if !self.overflowed {
+            self.bytes.extend_from_slice(bytes);
+        }
+    }
+}
