@@ -49,6 +49,8 @@ enum Measure {
     Latency,
     /// A two-key transaction against one update, and a hit through a loader against a get.
     Features,
+    /// Saving, loading and moving a million entries and ten million, beside inserting them.
+    Snapshot,
     /// Hit ratios on recorded traces.
     HitRatio {
         /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
@@ -71,6 +73,7 @@ impl Measure {
         Self::Growth,
         Self::Latency,
         Self::Features,
+        Self::Snapshot,
     ];
 
     fn run(&self, options: &Options) -> Result {
@@ -84,6 +87,7 @@ impl Measure {
             Self::Growth => measure::growth::run(options),
             Self::Latency => measure::latency::run(options),
             Self::Features => measure::features::run(options),
+            Self::Snapshot => measure::snapshot::run(options),
             Self::HitRatio { traces } => measure::hit_ratio::run(traces, options),
             Self::Resident(probe) => probe.run(),
         }

@@ -7,5 +7,6 @@ pub mod growth;
 pub mod hit_ratio;
 pub mod latency;
 pub mod memory;
+pub mod snapshot;
 pub mod special;
 pub mod throughput;
