@@ -9,3 +9,6 @@ mod guide {}
 #[cfg(feature = "redis")]
 #[doc = include_str!("../../../docs/redis.md")]
 mod redis {}
+
+#[doc = include_str!("../../../docs/snapshots.md")]
+mod snapshots {}
