@@ -21,13 +21,14 @@ use crate::Result;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bincode {
     version: u32,
+    skips_read_back: bool,
 }
 
 impl Bincode {
     /// The codec for this version of the app's values, which refuses data of any other.
     /// The default is 0.
     pub const fn version(version: u32) -> Self {
-        Self { version }
+        Self { version, skips_read_back: false }
     }
 }
 
@@ -39,12 +40,20 @@ impl<V: Serialize + DeserializeOwned> Codec<V> for Bincode {
 
     #[inline]
     fn encode(&self, value: &V, out: &mut Vec<u8>) -> Result<()> {
-        guard::write_and_read_back(out, |out| write(value, out), read::<V>)
+        guard::write_and_read_back(
+            out,
+            |out| write(value, out),
+            (!self.skips_read_back).then_some(read::<V>),
+        )
     }
 
     #[inline]
     fn decode(&self, bytes: &[u8]) -> Result<V> {
         read(bytes).map_err(|cause| guard::failure::<V>("decode", cause))
+    }
+
+    fn without_read_back(&self) -> Option<Self> {
+        Some(Self { skips_read_back: true, ..*self })
     }
 }
 

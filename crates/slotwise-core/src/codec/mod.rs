@@ -6,6 +6,7 @@ mod id;
 #[cfg(feature = "msgpack")]
 mod msgpack;
 mod plain;
+mod read_back;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,8 @@ pub use self::{
     id::CodecId,
     plain::{RawBytes, Text},
 };
+pub(crate) use read_back::TwoStep;
+
 use crate::{
     Error, ErrorKind, Result,
     format::rdb::{self, Reader},
@@ -33,6 +36,15 @@ pub trait Codec<V>: Send + Sync + 'static {
 
     /// The value of exactly these bytes, which may be damaged or hostile.
     fn decode(&self, bytes: &[u8]) -> Result<V>;
+
+    /// If `encode` reads back what it writes, a copy of this codec that leaves that to its caller.
+    #[doc(hidden)]
+    fn without_read_back(&self) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
 
     /// Appends an RDB type byte and the value in that type: by default, a string.
     #[doc(hidden)]

@@ -155,6 +155,13 @@ impl<'a> BatchItem<'a> {
         Ok(Self { head: EntryHead::read(reader)?, payload: reader.plain_string()? })
     }
 
+    /// The value, or `None` for a deletion.
+    #[inline]
+    pub(super) fn decode<V>(&self, codec: &impl Codec<V>) -> Result<Option<V>> {
+        let value = self.payload().map(|bytes| payload::read(codec, bytes));
+        value.transpose().map_err(|error| error.at_key(self.key()))
+    }
+
     /// The key.
     pub fn key(&self) -> &'a [u8] {
         self.head.key

@@ -5,6 +5,7 @@ use std::{fmt, mem, sync::Arc};
 use super::{Batch, BatchId, ExportState, Walk, reclaim_expired};
 use crate::{
     Bincode, Codec, Error, ErrorKind, KeyBuf, Result, Slot,
+    codec::TwoStep,
     store::{SlotReader, Store},
     ticket::Ticket,
 };
@@ -98,19 +99,23 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
     /// # Errors
     /// The codec's, with the key named. Nothing has left, and the walk can be tried again.
     pub fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let store = self.store.clone();
+        let (store, codec) = (self.store.clone(), self.codec.clone());
+        let codec = TwoStep::new(&*codec);
         loop {
             let id = store.migrations.next_batch_id();
             let mut batch = Batch::new(id, self.slot);
             let filled = store.read_slot(self.slot, |slot| {
                 self.stop_awaiting();
                 if self.unsettled.is_empty() {
-                    self.send_new_keys(slot, &mut batch)
+                    self.send_new_keys(slot, codec.under_lock(), &mut batch)
                 } else {
-                    self.send_again(slot, &mut batch)
+                    self.send_again(slot, codec.under_lock(), &mut batch)
                 }
             });
-            filled.inspect_err(|_| self.stop_awaiting())?;
+            let read_back = |codec: &C| batch.items().try_for_each(|it| it.decode(codec).map(drop));
+            filled
+                .and_then(|()| codec.after_lock(read_back))
+                .inspect_err(|_| self.stop_awaiting())?;
             if !batch.is_empty() {
                 self.awaited = Some(id);
                 return Ok(Some(batch));
@@ -155,11 +160,16 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
         self.unsettled.iter_mut().for_each(|sent| sent.ticket = None);
     }
 
-    fn send_new_keys(&mut self, slot: SlotReader<'_, V>, batch: &mut Batch) -> Result<()> {
+    fn send_new_keys(
+        &mut self,
+        slot: SlotReader<'_, V>,
+        codec: &C,
+        batch: &mut Batch,
+    ) -> Result<()> {
         let mut outcome = Ok(true);
         self.walk.offer(slot, |entry| {
             batch.len() < self.max_keys && {
-                outcome = batch.push(&*self.codec, entry.key(), Some(entry), self.max_bytes);
+                outcome = batch.push(codec, entry.key(), Some(entry), self.max_bytes);
                 matches!(outcome, Ok(true))
             }
         });
@@ -172,10 +182,10 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
         Ok(())
     }
 
-    fn send_again(&mut self, slot: SlotReader<'_, V>, batch: &mut Batch) -> Result<()> {
+    fn send_again(&mut self, slot: SlotReader<'_, V>, codec: &C, batch: &mut Batch) -> Result<()> {
         for sent in self.unsettled.iter_mut().take(self.max_keys) {
             let entry = slot.peek(slot.store().family().key(&sent.key));
-            if !batch.push(&*self.codec, &sent.key, entry, self.max_bytes)? {
+            if !batch.push(codec, &sent.key, entry, self.max_bytes)? {
                 break;
             }
             sent.follow(slot, self.sends_before_hold);

@@ -3,7 +3,7 @@
 use super::Batch;
 use crate::{
     Codec, Error, Result,
-    format::{entry_head::EntryHead, payload},
+    format::entry_head::EntryHead,
     key::HashedKey,
     ops::{Keyspace, Target},
     store::{SlotWriter, Usage},
@@ -24,8 +24,7 @@ pub fn import<V, S: Keyspace<V, Error: Into<Error>>>(
 ) -> Result<bool> {
     let mut arrivals = Vec::with_capacity(batch.len());
     for item in batch.items() {
-        let value = item.payload().map(|bytes| payload::read(codec, bytes)).transpose();
-        let value = value.map_err(|error| error.at_key(item.key()))?;
+        let value = item.decode(codec)?;
         arrivals.push(Arrival { key: space.family().key(item.key()), head: item.head, value });
     }
     let applied = space.write(Target::slot(batch.slot()), |slot| {

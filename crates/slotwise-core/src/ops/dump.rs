@@ -3,7 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::{Keyspace, Target, insert_if};
-use crate::{Codec, Error, ErrorKind, Key, Result, format::payload, key::quoted, time::Lifetime};
+use crate::{
+    Codec, Error, ErrorKind, Key, Result, codec::TwoStep, format::payload, key::quoted,
+    time::Lifetime,
+};
 
 /// How `restore_with` stores a value. By default it refuses an existing key, and gives the
 /// cache's usual lifetime.
@@ -48,13 +51,18 @@ pub fn dump<V, S: Keyspace<V, Error: Into<Error>>>(
     codec: &impl Codec<V>,
     key: impl Key,
 ) -> Result<Option<Vec<u8>>> {
+    let codec = TwoStep::new(codec);
     let dumped = space.family().with_key(&key, |key| {
         space.read(Target::key(&key), |slot| {
             let mut out = Vec::new();
-            Some(payload::write(codec, slot.peek(key)?.value(), &mut out).map(|()| out))
+            Some(
+                payload::write(codec.under_lock(), slot.peek(key)?.value(), &mut out).map(|()| out),
+            )
         })
     });
-    dumped.map_err(Into::into)?.transpose()
+    let Some(dumped) = dumped.map_err(Into::into)?.transpose()? else { return Ok(None) };
+    codec.after_lock(|codec| payload::read(codec, &dumped).map(drop))?;
+    Ok(Some(dumped))
 }
 
 /// Stores the value of a payload.

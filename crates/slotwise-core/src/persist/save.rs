@@ -10,6 +10,7 @@ use atomic_write_file::AtomicWriteFile;
 use super::{SLOTS_PER_STEP, SnapshotOptions};
 use crate::{
     Codec, Error, Result,
+    codec::TwoStep,
     format::snapshot::{Block, Writer},
     ops::Keyspace,
     store::SlotReader,
@@ -60,6 +61,7 @@ pub fn save_snapshot<V, S: Keyspace<V, Error: Into<Error>>>(
 ) -> Result<SaveReport> {
     let slots = options.take_slots();
     let mut file = Writer::new(out, codec.id());
+    let codec = TwoStep::new(codec);
     let (mut block, mut entries) = (Block::default(), 0);
     for (done, &slot) in slots.iter().enumerate() {
         if done % SLOTS_PER_STEP == 0 {
@@ -67,9 +69,10 @@ pub fn save_snapshot<V, S: Keyspace<V, Error: Into<Error>>>(
         }
         block.clear();
         let encoded = space.read_parts(slot, |parts| {
-            parts.iter().try_for_each(|&part| encode_slot(part, codec, &mut block))
+            parts.iter().try_for_each(|&part| encode_slot(part, codec.under_lock(), &mut block))
         });
         encoded.map_err(Into::into)??;
+        codec.after_lock(|codec| block.read_back(codec))?;
         entries += file.write_block(slot, &block)?;
     }
     let (_, bytes) = file.finish()?;

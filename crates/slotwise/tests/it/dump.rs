@@ -1,9 +1,10 @@
 //! DUMP and RESTORE.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use slotwise::{
-    Bincode, Cache, Clock, ErrorKind, ManualClock, RawBytes, RestoreOptions, Text, Ttl,
+    Bincode, Cache, Clock, ErrorKind, ManualClock, RawBytes, RestoreOptions, Slot, SnapshotOptions,
+    Text, Ttl,
 };
 use test_servers::Server;
 
@@ -110,4 +111,39 @@ fn payloads_go_to_a_real_server_and_back() {
     server.run(("RPUSH", "list", "a"));
     let error = text.restore("list", &server.query::<Vec<u8>>(("DUMP", "list"))).unwrap_err();
     assert!(error.to_string().contains("holds a list"), "{error}");
+}
+
+#[test]
+fn a_value_that_would_not_read_back_does_not_leave() {
+    let cache = Cache::<Vec<()>>::default();
+    cache.insert("k", vec![(); 10_000]).unwrap();
+    let mut export = cache.export_slot(Slot::of("k")).unwrap();
+    for error in [cache.dump("k").unwrap_err(), export.next_batch().unwrap_err()] {
+        assert!(error.to_string().contains("would not read back"), "{error}");
+    }
+    cache.insert("k", Vec::new()).unwrap();
+    let batch = export.next_batch().unwrap().unwrap();
+    assert_eq!(export.acknowledge(&batch), 1);
+}
+
+#[test]
+fn values_are_dropped_with_no_lock_held() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct CallsBack;
+    static CACHE: LazyLock<Cache<CallsBack>> = LazyLock::new(Cache::default);
+    impl Drop for CallsBack {
+        fn drop(&mut self) {
+            CACHE.contains_key("any");
+        }
+    }
+
+    CACHE.insert("k", CallsBack).unwrap();
+    let (payload, mut file) = (CACHE.dump("k").unwrap().unwrap(), Vec::new());
+    assert_eq!(CACHE.restore("k", &payload).unwrap_err().kind(), ErrorKind::KeyExists);
+    CACHE.save_to(&mut file, SnapshotOptions::new()).unwrap();
+    assert_eq!(CACHE.load_from(&file, SnapshotOptions::new()).unwrap().already_present, 1);
+    let mut export = CACHE.export_slot(Slot::of("k")).unwrap();
+    let batch = export.next_batch().unwrap().unwrap();
+    assert_eq!(export.acknowledge(&batch), 1);
+    assert!(CACHE.import(&batch).unwrap() && !CACHE.import(&batch).unwrap());
 }

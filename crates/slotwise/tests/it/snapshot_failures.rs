@@ -49,7 +49,7 @@ fn a_failing_serializer_or_a_panic_leaves_the_last_good_file() {
     cache.insert("unwritable", vec![(); 10_000]).unwrap();
     let error = cache.save(&good.path).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Codec);
-    assert!(error.to_string().contains("cache.snapshot: key \"unwritable\": "), "{error}");
+    assert!(error.to_string().contains("would not read back: key \"unwritable\": "), "{error}");
 
     let options = || SnapshotOptions::new().on_progress(|step| assert!(step.done < 9000));
     assert!(panic::catch_unwind(|| numbers(100).save_with(&good.path, options())).is_err());

@@ -19,7 +19,7 @@ const TOO_DEEP: &str = "it nests more than 256 levels deep";
 
 pub(super) const LEFT_OVER: &str = "bytes are left over: they are damaged, or are of another type";
 
-/// Runs `write`, and then `read` on what it appended to `out`.
+/// Runs `write`, and then any `read` on what it appended to `out`.
 ///
 /// serde does not tell a format that a type is `untagged`, or that its two impls disagree.
 /// Reading back is the one way to learn it while the value still exists.
@@ -27,13 +27,13 @@ pub(super) const LEFT_OVER: &str = "bytes are left over: they are damaged, or ar
 pub(super) fn write_and_read_back<V>(
     out: &mut Vec<u8>,
     write: impl FnOnce(&mut Vec<u8>) -> Result<(), String>,
-    read: impl FnOnce(&[u8]) -> Result<V, String>,
+    read: Option<impl FnOnce(&[u8]) -> Result<V, String>>,
 ) -> Result<()> {
     let start = out.len();
     write(out).map_err(|cause| failure::<V>("encode", cause))?;
-    match read(&out[start..]) {
-        Ok(_) => Ok(()),
-        Err(cause) => Err(failure::<V>("encode", format!("it would not read back, as {cause}"))),
+    match read.and_then(|read| read(&out[start..]).err()) {
+        None => Ok(()),
+        Some(cause) => Err(failure::<V>("encode", format!("it would not read back, as {cause}"))),
     }
 }
 

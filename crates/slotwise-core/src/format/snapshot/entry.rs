@@ -44,6 +44,16 @@ impl Block {
         head.write(&mut self.bytes);
     }
 
+    /// Decodes each value that [`push`](Self::push) added with a codec that has a header.
+    pub(crate) fn read_back<V>(&self, codec: &impl Codec<V>) -> Result<()> {
+        let mut reader = Reader::new(&self.bytes);
+        for _ in 0..self.entries {
+            let key = EntryHead::read(&mut reader)?.key;
+            codec.decode(reader.plain_string()?).map_err(|error| error.at_key(key))?;
+        }
+        Ok(())
+    }
+
     /// Empties the block, and keeps its memory.
     pub fn clear(&mut self) {
         self.entries = 0;
