@@ -3,7 +3,7 @@
 pub use crate::codec::{read_redis_string, write_redis_string};
 pub use crate::format::{crc64::crc64, mapped::MappedFile, payload, rdb, snapshot};
 pub use crate::key::{HashedKey, HashedTag, bytes_of, quoted};
-pub use crate::migration::{KeyMover, export_slot, import, reclaim_expired};
+pub use crate::migration::{export_slot, import, reclaim_expired};
 pub use crate::ops::{Keyspace, Target};
 pub use crate::persist::{load_file, load_snapshot, save_file, save_snapshot};
 pub use crate::slot::{hash_tag, portable::slot_of as portable_slot_of};

@@ -2,7 +2,10 @@
 
 use std::{fmt, mem, sync::Arc};
 
-use super::{Batch, BatchId, ExportState, Walk, reclaim_expired};
+use super::{
+    Batch, BatchId, ExportState,
+    walk::{Walk, reclaim_expired},
+};
 use crate::{
     Bincode, Codec, Error, ErrorKind, KeyBuf, Result, Slot,
     codec::TwoStep,
