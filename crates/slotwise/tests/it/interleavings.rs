@@ -9,19 +9,25 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::SeqCst},
 };
 
-use shuttle::{Config, Runner, scheduler::RandomScheduler, thread};
+use shuttle::{
+    Config, Runner,
+    scheduler::{PctScheduler, RandomScheduler},
+    thread,
+};
 use slotwise::{Cache, Error, ErrorKind, Update};
 
 use crate::support::listened;
 
-const SCHEDULES: usize = 300;
+const SCHEDULES: usize = 150;
 const A: &str = "{t}a";
 const B: &str = "{t}b";
 
-fn explore(race: impl Fn() + Send + Sync + 'static) {
+/// Random schedules switch threads often. PCT's switch rarely, which lets one thread overtake another.
+fn explore(race: impl Fn() + Clone + Send + Sync + 'static) {
     let mut config = Config::new();
     config.stack_size = 1 << 20;
-    Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config).run(race);
+    Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config.clone()).run(race.clone());
+    Runner::new(PctScheduler::new_from_seed(1, 3, SCHEDULES), config).run(race);
 }
 
 /// Runs each call on a thread of its own, and returns their results.
