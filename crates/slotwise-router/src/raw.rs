@@ -30,6 +30,16 @@ pub fn codec<V, C>(cluster: &Cluster<V, C>) -> &Arc<C> {
     &cluster.codec
 }
 
+/// The config epoch of a node, or of its master.
+pub fn config_epoch<V: Send + Sync + 'static>(node: &Node<V>) -> u64 {
+    node.server().view.lock().gossip.reign().epoch
+}
+
+/// Whether a node has had its shard's data since it last started.
+pub fn has_data<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
+    node.server().view.lock().gossip.has_data()
+}
+
 /// Stands for every write that a node has taken so far. It takes no lock.
 #[inline]
 pub fn last_write<V: Send + Sync + 'static>(node: &Node<V>) -> Write {

@@ -20,6 +20,7 @@ impl Slot {
     ///
     /// # Errors
     /// [`ErrorKind::InvalidArgument`] from 16384 up.
+    #[inline]
     pub fn new(index: u16) -> Result<Self> {
         if usize::from(index) < Self::COUNT {
             Ok(Self(index))

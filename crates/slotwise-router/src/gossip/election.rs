@@ -153,6 +153,8 @@ impl Gossip {
 
     pub(super) fn promote(&mut self, now: Millis, epoch: Epoch) {
         self.has_data = true;
+        // Its shard's vote in this epoch may have been cast by the master it replaces.
+        self.last_vote = Some((epoch, self.me));
         self.reign_from(now, epoch);
         self.report(ClusterEventKind::Promoted { epoch });
         self.announce();

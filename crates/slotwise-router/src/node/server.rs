@@ -59,6 +59,8 @@ pub(crate) struct View {
     pub marks: BTreeMap<Slot, SlotMark>,
     /// The slots whose states say that this node's shard owns them.
     owned: SlotSet,
+    /// Every slot that may hold keys here, which spares most walks over all 16384.
+    pub used: SlotSet,
     /// Whether the shard has other nodes, for which its master keeps a log.
     pub keeps_log: bool,
     pub is_removed: bool,
@@ -73,6 +75,7 @@ impl View {
             life: Life::Killed,
             marks: BTreeMap::new(),
             owned: SlotSet::default(),
+            used: SlotSet::default(),
             keeps_log: false,
             is_removed: false,
             reversing: None,
@@ -86,6 +89,10 @@ impl View {
             (false, Some(SlotMark::Importing(_))) => SlotState::IMPORTING,
             (false, _) => SlotState::FOREIGN,
         }
+    }
+
+    pub fn note_used(&mut self, slots: &SlotSet) {
+        self.used = self.used.union(slots);
     }
 
     /// The slots in which this node may be taking writes.
@@ -190,7 +197,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         if was.has(Status::MASTER) && !is_master {
             self.store.set_follower(true);
             self.store.stop_journal();
-            self.wait_for_writers(&SlotSet::all());
+            self.wait_for_writers(&view.used);
         }
         if standing.writes_paused && !was.has(Status::WRITES_PAUSED) {
             self.wait_for_writers(&view.writable());
@@ -201,6 +208,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     fn take_ownership(&self, view: &mut View, litter: &mut Litter) {
         let before = std::mem::replace(&mut view.owned, view.gossip.slots().clone());
         let (gained, lost) = (view.owned.difference(&before), before.difference(&view.owned));
+        view.note_used(&gained);
         if let Some((slot, mark)) = view.reversing.take() {
             return self.set_mark(view, slot, Some(mark));
         }
@@ -215,6 +223,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     pub fn set_mark(&self, view: &mut View, slot: Slot, mark: Option<SlotMark>) {
         if let Some(SlotMark::Importing(_)) = mark {
             self.imports.fetch_add(1, SeqCst);
+            view.note_used(&slot.into());
         }
         match mark {
             Some(mark) => view.marks.insert(slot, mark),
@@ -232,10 +241,11 @@ impl<V: Send + Sync + 'static> Server<V> {
 
     /// Drops all data and the log, on a node that takes no more writes.
     pub fn wipe(&self, rng: &mut fastrand::Rng, litter: &mut Litter) {
+        let used = self.view.lock().used.clone();
         if self.is_master() {
-            self.wait_for_writers(&self.view.lock().writable());
+            self.wait_for_writers(&used);
         }
-        self.discard(Slot::all(), litter);
+        self.discard(used.iter(), litter);
         litter.add(self.log.restart(Position { history: rng.u64(1..), offset: 0 }, None));
     }
 

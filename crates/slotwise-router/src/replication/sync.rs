@@ -38,7 +38,12 @@ impl<V: Send + Sync + 'static> Server<V> {
         let start = master.log.end();
         // From each of these slots on, the log was this long when the slot was copied.
         let mut copied_at = vec![(0, start.offset)];
-        for slot in Slot::all() {
+        let used = master.view.lock().used.clone();
+        let used = used.union(&self.view.lock().used);
+        self.view.lock().used = used.clone();
+        // Once what it had before has been replaced, no other slot needs a look.
+        let mut old_entries = self.store.len();
+        for slot in used.iter() {
             let (entries, offset) = master.store.read_slot(slot, |slot| {
                 let copy = |entry: &Entry<V>| entry.with_value((copier.value)(entry.value()));
                 let entries =
@@ -48,7 +53,10 @@ impl<V: Send + Sync + 'static> Server<V> {
             if copied_at.last().is_some_and(|last| last.1 != offset) {
                 copied_at.push((slot.index(), offset));
             }
-            if entries.is_some() || self.occupied([slot].into_iter()).next().is_some() {
+            let old =
+                if old_entries > 0 { self.store.read_slot(slot, |slot| slot.len()) } else { 0 };
+            old_entries -= old;
+            if entries.is_some() || old > 0 {
                 self.store.write_slot(slot, |slot| {
                     slot.clear();
                     entries.into_iter().flatten().for_each(|entry| slot.put_entry(entry));

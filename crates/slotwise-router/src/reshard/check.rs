@@ -31,6 +31,8 @@ pub enum Problem {
     Down(NodeId),
     /// This node has its own idea of the cluster's nodes, their roles or their slots.
     Disagrees(NodeId),
+    /// This replica has yet to copy its master's data, so it could not replace it.
+    NotSynced(NodeId),
     /// No shard owns these slots.
     Uncovered(SlotSet),
     /// More than one shard claims these slots.
@@ -82,6 +84,8 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             problems
                 .extend(self.ask(node, |it| !it.standing().is_up).then_some(Problem::Down(node)));
             problems.extend(self.ask(node, |it| !agrees(it)).then_some(Problem::Disagrees(node)));
+            let is_empty = self.ask(node, |it| !it.is_master() && !it.has_data());
+            problems.extend(is_empty.then_some(Problem::NotSynced(node)));
         }
 
         let (mut covered, mut contested) = (SlotSet::default(), SlotSet::default());
@@ -96,7 +100,10 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
         for (shard, master) in masters {
             let server = self.server(master);
-            let foreign = SlotSet::all().difference(&server.view.lock().writable());
+            let foreign = {
+                let view = server.view.lock();
+                view.used.difference(&view.writable())
+            };
             let strays = server.occupied(foreign.iter()).collect();
             problems.extend(unless_empty(strays).map(|slots| Problem::StrayKeys { shard, slots }));
         }
@@ -117,6 +124,7 @@ impl fmt::Display for Problem {
             Self::NotRunning(node) => write!(f, "node {node:.8} is not running"),
             Self::Down(node) => write!(f, "node {node:.8} answers CLUSTERDOWN"),
             Self::Disagrees(node) => write!(f, "node {node:.8} disagrees with the masters"),
+            Self::NotSynced(node) => write!(f, "node {node:.8} has yet to copy its master's data"),
             Self::Uncovered(slots) => write!(f, "no shard owns slots {slots}"),
             Self::Contested(slots) => write!(f, "several shards claim slots {slots}"),
             Self::Open(OpenSlot { slot, from, to }) => {

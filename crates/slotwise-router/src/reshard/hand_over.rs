@@ -99,12 +99,14 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
             slots.iter().filter(has_room).map_while(|&it| source.hand_over(it, target, room));
         let keys: Vec<u64> = keys.collect();
         let slots = &slots[..keys.len()];
+        let moved: SlotSet = slots.iter().copied().collect();
+        target.view.lock().note_used(&moved);
 
         // No fault can come between these steps, so no replica is promoted without the keys.
         let occupied = slots.iter().zip(&keys).filter(|(_, keys)| **keys > 0).map(|it| *it.0);
         let staged =
             catch_unwind(AssertUnwindSafe(|| self.stage_on_replicas(target.id(), occupied)));
-        self.assign(&slots.iter().copied().collect(), to)?;
+        self.assign(&moved, to)?;
         if let Err(panic) = staged {
             // A value's `Clone` panicked. The move stands, and the replicas start afresh.
             for replica in self.state.nodes_of(to).into_iter().filter(|&node| node != target.id()) {

@@ -36,6 +36,8 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
             let (source, target) = control.ends(from, to)?;
             control.expect_movable(&slot.into(), from)?;
             expect_fit(target, source.usage_of(slot), slot, to)?;
+            // A removal that a failover undid would hide what the target is given from now on.
+            control.flush(source.id());
             Ok(control.open(OpenSlot { slot, from, to }))
         })?;
         Ok(Self::resume(cluster, open))

@@ -12,6 +12,7 @@ type Span = std::ops::Range<u16>;
 
 const END: u16 = Slot::COUNT as u16;
 
+#[inline]
 fn slot(index: u16) -> Slot {
     Slot::new(index).expect("spans hold only slot numbers")
 }
