@@ -102,6 +102,17 @@ impl<V: Send + Sync + 'static> Server<V> {
         slots.iter().for_each(|slot| self.store.read_slot(slot, |_| ()));
     }
 
+    /// [`Self::wait_for_writers`], and voids every load and watch: another node may write next.
+    pub(super) fn end_term(&self, slots: &SlotSet) {
+        for slot in slots.iter() {
+            self.store.write_slot(slot, |slot| {
+                let gate = slot.reader().gate();
+                slot.set_gate(!gate);
+                slot.set_gate(gate);
+            });
+        }
+    }
+
     /// Drops the entries of slots, with no event.
     pub fn discard(&self, slots: impl Iterator<Item = Slot>, litter: &mut Litter) {
         for slot in self.occupied(slots) {

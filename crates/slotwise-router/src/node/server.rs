@@ -197,7 +197,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         if was.has(Status::MASTER) && !is_master {
             self.store.set_follower(true);
             self.store.stop_journal();
-            self.wait_for_writers(&view.used);
+            self.end_term(&view.used);
         }
         if standing.writes_paused && !was.has(Status::WRITES_PAUSED) {
             self.wait_for_writers(&view.writable());
@@ -243,7 +243,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     pub fn wipe(&self, rng: &mut fastrand::Rng, litter: &mut Litter) {
         let used = self.view.lock().used.clone();
         if self.is_master() {
-            self.wait_for_writers(&used);
+            self.end_term(&used);
         }
         self.discard(used.iter(), litter);
         litter.add(self.log.restart(Position { history: rng.u64(1..), offset: 0 }, None));

@@ -21,6 +21,13 @@ pub(crate) struct Feed {
     read_at: Millis,
 }
 
+impl Feed {
+    /// The order in which feeds are kept.
+    fn ends(&self) -> (NodeId, NodeId) {
+        (self.master, self.replica)
+    }
+}
+
 impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Lays a link between any two nodes of a shard, and keeps a log only where there is one.
     pub fn rewire_feeds(&mut self) {
@@ -29,11 +36,13 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             let (master, siblings) = (member.id, self.state.nodes_of(member.shard));
             self.server(master).keep_log(self.shared, siblings.len() > 1);
             for replica in siblings.into_iter().filter(|&replica| replica != master) {
-                let kept = old.iter().find(|it| (it.master, it.replica) == (master, replica));
+                let kept =
+                    old.binary_search_by_key(&(master, replica), Feed::ends).map(|at| old[at]);
                 let new = Feed { master, replica, offered: None, acked: None, read_at: now };
-                self.state.feeds.push(*kept.unwrap_or(&new));
+                self.state.feeds.push(kept.unwrap_or(new));
             }
         }
+        self.state.feeds.sort_unstable_by_key(Feed::ends);
         self.count_good_replicas();
     }
 
@@ -49,6 +58,9 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Offers each replica what is new, and repeats an offer as a heartbeat or if it went unanswered.
     pub fn offer_logs(&mut self) {
         let (now, rules) = (self.state.now, self.shared.settings.rules);
+        // An idle replica must still acknowledge often enough to count as good.
+        let max_lag = self.shared.settings.min_replicas.map_or(Millis::MAX, |(_, max_lag)| max_lag);
+        let heartbeat = (rules.node_timeout.min(max_lag) / 2).clamp(1, 1000);
         for at in 0..self.state.feeds.len() {
             let Feed { master, replica, offered, acked, .. } = self.state.feeds[at];
             if !self.server(master).can_feed() {
@@ -56,7 +68,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             }
             let end = self.server(master).log.end();
             let is_acked = acked.is_some_and(|(acked, _)| acked == end);
-            let period = if is_acked { (rules.node_timeout / 2).min(1000) } else { rules.tick() };
+            let period = if is_acked { heartbeat } else { rules.tick() };
             if offered.is_none_or(|(offered, at)| offered != end || now - at >= period) {
                 self.state.feeds[at].offered = Some((end, now));
                 self.state.send(master, replica, Packet::Offer(end));
@@ -104,9 +116,9 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     /// Brings every replica that a master can reach up to date, as if waiting out the bus.
     pub fn flush(&mut self, master: NodeId) {
-        for at in 0..self.state.feeds.len() {
-            let Feed { master: from, replica, .. } = self.state.feeds[at];
-            if from == master && self.is_fed(replica, master) {
+        for at in 0..self.feeds_of(master).len() {
+            let replica = self.feeds_of(master)[at].replica;
+            if self.is_fed(replica, master) {
                 let reached = self.read_log(master, replica, self.server(master).log.end().offset);
                 self.accept_ack(master, replica, reached);
             }
@@ -116,7 +128,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     /// How many replicas have acknowledged this much of a master's present history.
     pub fn replicas_at(&self, master: NodeId, offset: u64) -> usize {
         let wanted = Position { offset, ..self.server(master).log.end() };
-        let feeds = self.state.feeds.iter().filter(|feed| feed.master == master);
+        let feeds = self.feeds_of(master).iter();
         feeds.filter(|feed| feed.acked.is_some_and(|(acked, _)| acked.includes(wanted))).count()
     }
 
@@ -128,7 +140,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             let is_good = |&(acked, at): &(Position, Millis)| {
                 acked.history == server.log.end().history && self.state.now - at <= max_lag
             };
-            let feeds = self.state.feeds.iter().filter(|feed| feed.master == member.id);
+            let feeds = self.feeds_of(member.id).iter();
             server.set_lacks_replicas(
                 feeds.filter_map(|it| it.acked).filter(is_good).count() < wanted,
             );
@@ -152,7 +164,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         self.tell(master, |gossip, now| gossip.replicated(now, source.log.end().offset));
         self.tell(replica, |gossip, now| gossip.replicated(now, reached.offset));
 
-        let replicas = self.state.feeds.iter().filter(|feed| feed.master == master);
+        let replicas = self.feeds_of(master).iter();
         source.log.trim(replicas.map(|feed| self.server(feed.replica).log.end()));
         reached
     }
@@ -167,7 +179,13 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             && self.follows(replica, master)
     }
 
+    fn feeds_of(&self, master: NodeId) -> &[Feed] {
+        let rest = &self.state.feeds[self.state.feeds.partition_point(|it| it.master < master)..];
+        &rest[..rest.partition_point(|feed| feed.master == master)]
+    }
+
     fn feed(&mut self, master: NodeId, replica: NodeId) -> Option<&mut Feed> {
-        self.state.feeds.iter_mut().find(|feed| (feed.master, feed.replica) == (master, replica))
+        let at = self.state.feeds.binary_search_by_key(&(master, replica), Feed::ends).ok()?;
+        Some(&mut self.state.feeds[at])
     }
 }

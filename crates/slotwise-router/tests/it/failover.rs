@@ -63,6 +63,20 @@ fn a_graceful_failover_loses_nothing_and_copies_nothing() {
 }
 
 #[test]
+fn a_load_that_spans_a_failover_and_its_return_is_not_cached() {
+    let (cluster, client) = filled(manual(1), 0);
+    let fail_over = || cluster.failover(replica(&cluster, "k").id(), Failover::Graceful).unwrap();
+    let slow_load = || {
+        fail_over();
+        client.remove("k").unwrap();
+        fail_over();
+        1
+    };
+    assert_eq!(client.get_or_insert_with("k", slow_load).unwrap(), 1);
+    assert_eq!(client.get("k").unwrap(), None);
+}
+
+#[test]
 fn force_needs_a_majority_and_takeover_does_not() {
     let (cluster, _) = filled(manual(1).node_timeout(60 * SECOND), 0);
     let (foo, bar) = (replica(&cluster, "foo"), replica(&cluster, "bar"));
