@@ -1,7 +1,7 @@
 //! What must hold after every step, and what must hold once every fault has ended.
 
 use slotwise_core::raw::{Keyspace, Target};
-use slotwise_router::{ClusterEventKind, Node, Problem, Refusal, raw};
+use slotwise_router::{ClusterEventKind, Node, Problem, Refusal, Role, raw};
 
 use crate::{ledger::Group, world::World};
 
@@ -42,7 +42,7 @@ impl World<'_> {
     }
 
     fn check_one_writer_an_epoch(&mut self) {
-        for node in self.nodes.iter().filter(|node| node.role() == slotwise_router::Role::Master) {
+        for node in self.nodes.iter().filter(|node| node.role() == Role::Master) {
             let epoch = raw::config_epoch(node);
             for slot in self.groups.iter().map(|group| group.slot) {
                 // An owner that is migrating the slot tells a whole-slot write to try again.
@@ -77,15 +77,9 @@ impl World<'_> {
 
     /// Whether all nodes agree, and every master takes writes.
     pub fn is_calm(&self) -> bool {
-        let is_paused = |node: &Node<u64>| {
-            let slots =
-                node.topology().expect("a member").shard(node.shard()).map(|it| it.slots.clone());
-            let write = |slot| node.request().write(Target::slot(slot), |_| ());
-            slots.and_then(|slots| slots.iter().next()).map(write)
-                == Some(Err(Refusal::WritesPaused))
-        };
-        self.cluster.check().problems.iter().all(|problem| matches!(problem, Problem::Open(_)))
-            && !self.nodes.iter().any(is_paused)
+        let mut masters = self.nodes.iter().filter(|node| node.role() == Role::Master);
+        masters.all(raw::is_serving)
+            && self.cluster.check().problems.iter().all(|it| matches!(it, Problem::Open(_)))
     }
 
     pub fn check_converged(&mut self) {

@@ -35,6 +35,11 @@ pub fn config_epoch<V: Send + Sync + 'static>(node: &Node<V>) -> u64 {
     node.server().view.lock().gossip.reign().epoch
 }
 
+/// Whether a node is a master that is up and not handing over.
+pub fn is_serving<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
+    node.server().is_serving()
+}
+
 /// Whether a node has had its shard's data since it last started.
 pub fn has_data<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
     node.server().view.lock().gossip.has_data()
