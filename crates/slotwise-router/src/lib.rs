@@ -13,6 +13,7 @@ mod ids;
 mod node;
 #[doc(hidden)]
 pub mod raw;
+mod remote;
 mod replication;
 mod reshard;
 mod shared;
@@ -26,6 +27,9 @@ pub use event::{ClusterEvent, ClusterEventKind};
 pub use gossip::Failover;
 pub use ids::{NodeId, ShardId};
 pub use node::{Life, Node, Refusal, Request, SetSlot};
+#[cfg(feature = "async")]
+pub use remote::AsyncClient;
+pub use remote::ExistingKeys;
 pub use reshard::{Balance, CheckReport, Move, OpenSlot, Plan, Problem, Progress, SlotMove};
 pub use slots::SlotSet;
 pub use views::{

@@ -11,6 +11,7 @@ use crate::{
 };
 pub use crate::{
     node::Mode,
+    remote::protocol as remote,
     replication::{Position, Write},
 };
 

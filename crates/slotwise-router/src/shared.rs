@@ -18,6 +18,7 @@ use crate::{
     gossip::{Millis, Rules},
     ids::MAX_NODES,
     node::{Litter, Server, View},
+    remote::Remotes,
     replication::{Copier, Log, Record, Recorder},
     traffic::Traffic,
 };
@@ -39,6 +40,7 @@ pub(crate) struct Shared<V> {
     pub family: Arc<Family<V>>,
     pub settings: Settings,
     pub traffic: Traffic,
+    pub remotes: Remotes<V>,
     /// Set when the first replica is added.
     pub copier: OnceLock<Copier<V>>,
     pub driver: Arc<OnceLock<Thread>>,
@@ -60,6 +62,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
             family,
             settings,
             traffic,
+            remotes: Remotes::new(),
             copier: OnceLock::new(),
             driver: Arc::default(),
             seats: [const { OnceLock::new() }; MAX_NODES],

@@ -17,6 +17,14 @@ pub struct Watch {
     tickets: Vec<Ticket>,
 }
 
+impl Watch {
+    /// The slot of its keys, if it has any.
+    #[doc(hidden)]
+    pub fn slot(&self) -> Option<slotwise_core::Slot> {
+        self.keys.first().map(slotwise_core::Slot::of)
+    }
+}
+
 /// Starts watching keys.
 pub fn watch<V, S: Keyspace<V, Error: Into<Error>>>(space: &S, keys: &[impl Key]) -> Result<Watch> {
     let tickets = space.family().with_keys(keys, |keys| {

@@ -20,6 +20,8 @@ pub mod cluster;
 mod manual;
 #[cfg(feature = "redis")]
 pub mod redis;
+#[cfg(feature = "remote")]
+pub mod remote;
 
 pub use cache::{Cache, CacheBuilder, Iter};
 #[cfg(feature = "msgpack")]

@@ -1,7 +1,7 @@
 //! Copying to a server or a cluster.
 
 use slotwise_core::{ErrorKind, Result};
-use slotwise_redis::remote::raw::{Servers, Stored};
+use slotwise_redis::remote::raw::{Change, Servers, Stored};
 
 use super::{record::Record, tally::Tally};
 
@@ -18,9 +18,11 @@ impl ServerTarget {
     }
 
     pub fn write(&self, batch: &[Record], tally: &mut Tally) -> Result<()> {
-        let records = batch.iter().map(|record| (&record.key[..], &record.stored));
+        let change = if self.overwrite { Change::Put } else { Change::Add };
+        let changes: Vec<_> = batch.iter().map(|record| change(record.stored.clone())).collect();
+        let keys = batch.iter().map(|record| &record.key[..]);
         let (mut existing, mut stop) = (Vec::new(), Ok(()));
-        for (record, outcome) in batch.iter().zip(self.servers.write(records, self.overwrite)) {
+        for (record, outcome) in batch.iter().zip(self.servers.write(keys.zip(&changes))) {
             match outcome {
                 Ok(true) => tally.copied += 1,
                 Ok(false) => existing.push(record),

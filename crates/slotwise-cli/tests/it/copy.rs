@@ -117,7 +117,7 @@ fn a_secured_server_takes_the_right_login_and_certificates() {
     let (files, source) = (Certificates::generate(), fixture("redis-8.8.0"));
     let server =
         Setup::new().password("hunter2").tls(&files).set("tls-auth-clients", "yes").server();
-    server.run(&["ACL", "SETUSER", "app", "on", ">p@ss/word", "~*", "+restore"]);
+    server.run(&["ACL", "SETUSER", "app", "on", ">p@ss/word", "~*", "+restore", "+set"]);
     let copy = |login: &str, password: &str, trusting: bool| {
         let mut command = program::command();
         command.args(["copy", &source, &format!("rediss://{login}{}", server.address())]);

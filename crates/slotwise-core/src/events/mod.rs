@@ -61,6 +61,12 @@ impl Filter {
         Self(Rule::Tag(HashedTag::new(tag)))
     }
 
+    /// The one slot that its keys are in, if there is one.
+    #[doc(hidden)]
+    pub fn slot(&self) -> Option<crate::Slot> {
+        if let Rule::Tag(tag) = &self.0 { Some(tag.slot()) } else { None }
+    }
+
     fn matches(&self, key: &[u8]) -> bool {
         match &self.0 {
             Rule::Prefix(prefix) => key.starts_with(prefix),

@@ -18,6 +18,7 @@
 mod codec;
 mod decode;
 mod extent;
+mod load;
 mod open_file;
 mod packed;
 mod reader;
@@ -25,6 +26,7 @@ mod window;
 mod writer;
 
 pub use codec::Rdb;
+pub use load::load;
 pub use reader::{Entry, Reader, Skip, Skipped};
 pub use writer::Writer;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use redis::{Cmd, ToRedisArgs};
-use slotwise_core::Slot;
+use slotwise_core::{Error, ErrorKind, Slot};
 
 const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
 
@@ -14,12 +14,18 @@ pub struct Commands {
     spans: Vec<(Slot, Range<usize>)>,
     scratch: Cmd,
     /// Whether they change anything, and so must never be sent twice unless refused.
-    pub writes: bool,
+    writes: bool,
+    /// Whether they count as done only once their master's replicas have them.
+    pub is_durable: bool,
 }
 
 impl Commands {
     pub fn writing() -> Self {
         Self { writes: true, ..Self::default() }
+    }
+
+    pub fn writing_durably() -> Self {
+        Self { is_durable: true, ..Self::writing() }
     }
 
     /// Adds a command for the owner of `slot`.
@@ -37,6 +43,15 @@ impl Commands {
 
     pub fn slot(&self, index: usize) -> Slot {
         self.spans[index].0
+    }
+
+    /// The error of those that were sent on a connection that was then `lost`.
+    pub fn after_losing(&self, lost: &Error) -> Error {
+        if !self.writes {
+            return lost.clone();
+        }
+        let message = format!("{lost}. The write may or may not have run, and was not repeated");
+        Error::new(ErrorKind::OutcomeUnknown, message)
     }
 
     /// Appends one command to `out`, behind ASKING if it follows an ASK.

@@ -39,12 +39,6 @@ fn cause(error: &RedisError) -> String {
     }
 }
 
-/// The error of a write that was sent on the connection that `lost` describes.
-pub fn unknown_outcome(lost: &Error) -> Error {
-    let message = format!("{lost}. The write may or may not have run, and was not repeated");
-    Error::new(ErrorKind::OutcomeUnknown, message)
-}
-
 /// A refusal. The command has not run, and [`ErrorKind::Unreachable`] marks one that may pass.
 pub fn of_refusal(node: &Node, refusal: &ServerError) -> Error {
     let (kind, what) = match refusal.code() {

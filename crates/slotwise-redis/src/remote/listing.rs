@@ -3,31 +3,23 @@
 //! SCAN on each node of a cluster misses a key whose slot moves meanwhile to a node that has been
 //! scanned. So a cluster is listed slot by slot, and only a standalone server with SCAN.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
 use redis::{Pipeline, Value};
 use slotwise_core::{Error, ErrorKind, Result, Slot};
+use slotwise_router::raw::remote::Page;
 
 use super::{
     commands::Commands,
     failure::{self, understand},
     node::Node,
     servers::Servers,
+    view::View,
 };
 
 /// A page ends with the slot that takes it past this many keys.
 const PAGE_KEYS: usize = 4096;
 const PAGE_SLOTS: usize = 1024;
-
-/// Some of the servers' keys.
-#[derive(Debug)]
-pub struct Page {
-    /// The keys. Over all pages, every key that stays throughout appears; on a standalone server
-    /// one may appear twice.
-    pub keys: Vec<Vec<u8>>,
-    /// The cursor of the next page.
-    pub next: Option<u64>,
-}
 
 impl Servers {
     /// The page at `cursor`, from 0. It may leave out keys outside the `slots` and the `pattern`,
@@ -114,44 +106,4 @@ fn ask(node: &Arc<Node>, commands: &Pipeline) -> Result<Vec<Value>> {
     let mut link = node.link()?;
     link.send(&commands.get_packed_pipeline(), commands.len())?;
     (0..commands.len()).map(|_| failure::accepted(node, link.receive()?)).collect()
-}
-
-/// What a node says of itself in CLUSTER NODES.
-struct View<'a> {
-    text: &'a str,
-    ranges: Vec<(u16, u16)>,
-    /// Each slot that is leaving, and the id of its target.
-    moves: Vec<(u16, &'a str)>,
-}
-
-impl<'a> View<'a> {
-    fn new(text: &'a str) -> Self {
-        let is_mine = |line: &&str| line.split(' ').nth(2).is_some_and(|f| f.contains("myself"));
-        let slots = text.lines().find(is_mine).unwrap_or_default().split(' ').skip(8);
-        let range = |field: &str| {
-            let (first, last) = field.split_once('-').unwrap_or((field, field));
-            first.parse().ok().zip(last.parse().ok())
-        };
-        let leaving = |field: &'a str| {
-            let (slot, target) = field.trim_matches(['[', ']']).split_once("->-")?;
-            Some((slot.parse().ok()?, target))
-        };
-        let ranges = slots.clone().filter_map(range).collect();
-        Self { text, ranges, moves: slots.filter_map(leaving).collect() }
-    }
-
-    fn owns(&self, slot: Slot) -> bool {
-        self.ranges.iter().any(|&(first, last)| (first..=last).contains(&slot.index()))
-    }
-
-    /// Where a slot is going: by host name, if that is how `source` is reached.
-    fn target(&self, slot: Slot, source: &Node) -> Option<(&'a str, u16)> {
-        let &(_, id) = self.moves.iter().find(|(leaving, _)| *leaving == slot.index())?;
-        let line = self.text.lines().find(|line| line.starts_with(id))?;
-        let (address, names) = line.split(' ').nth(1)?.split_once('@')?;
-        let (ip, port) = address.rsplit_once(':')?;
-        let by_name = source.address().0.parse::<IpAddr>().is_err();
-        let name = names.split(',').nth(1).filter(|name| by_name && !name.is_empty());
-        Some((name.unwrap_or(ip), port.parse().ok()?))
-    }
 }

@@ -8,15 +8,17 @@ mod options;
 mod pipeline;
 mod records;
 mod servers;
+mod shard;
+mod view;
+mod watch;
 
 pub use options::Options;
+pub use shard::RemoteShard;
 
 /// What the `slotwise` program needs of this module. None of it is promised to apps.
 #[doc(hidden)]
 pub mod raw {
-    pub use super::{
-        listing::Page,
-        records::{Stored, unix_now},
-        servers::Servers,
-    };
+    pub use slotwise_router::raw::remote::{Change, Stored};
+
+    pub use super::{records::unix_now, servers::Servers};
 }

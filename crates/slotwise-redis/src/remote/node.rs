@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use redis::{
     Client, Connection, ConnectionAddr, ConnectionInfo, ConnectionLike, RedisResult, Value,
 };
-use slotwise_core::Result;
+use slotwise_core::{Error, ErrorKind, Result};
 
-use super::failure;
+use super::{commands::Commands, failure, view::View};
 
 const MOST_IDLE: usize = 64;
 
@@ -57,7 +57,7 @@ impl Node {
             Some(connection) => connection,
             None => self.connect().map_err(|error| failure::of_connecting(self, &error))?,
         };
-        Ok(Link { node: self.clone(), connection: Some(connection), owed: 0, watching: false })
+        Ok(Link { node: self.clone(), connection: Some(connection), owed: 0 })
     }
 
     fn rested_connection(&self) -> Option<Connection> {
@@ -96,12 +96,11 @@ impl fmt::Debug for Node {
     }
 }
 
-/// A borrowed connection. It is used again only if it is left with no reply owed and no watch.
+/// A borrowed connection. It is used again only if it is left with no reply owed.
 pub struct Link {
     pub node: Arc<Node>,
     connection: Option<Connection>,
     owed: usize,
-    pub watching: bool,
 }
 
 impl Link {
@@ -111,11 +110,56 @@ impl Link {
         self.using(|connection| connection.send_packed_command(commands))
     }
 
+    /// Writes the commands with these indexes, each behind ASKING if it says so.
+    pub fn send_commands(
+        &mut self,
+        commands: &Commands,
+        chosen: impl Iterator<Item = (usize, bool)>,
+    ) -> Result<()> {
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        for (index, asking) in chosen {
+            commands.pack(index, asking, &mut bytes);
+            count += 1 + usize::from(asking);
+        }
+        self.send(&bytes, count)
+    }
+
+    /// The reply to the next of those commands.
+    pub fn reply(&mut self, asking: bool) -> Result<Value> {
+        if asking {
+            self.receive()?;
+        }
+        self.receive()
+    }
+
     /// The next reply, which may be the server's refusal.
     pub fn receive(&mut self) -> Result<Value> {
         let reply = self.using(Connection::recv_response)?;
         self.owed -= 1;
         Ok(reply)
+    }
+
+    /// Waits until the node's replicas have all that was written on this connection.
+    pub fn wait_for_replicas(&mut self) -> Result<()> {
+        // CLUSTER SLOTS leaves out a replica that has had no write yet.
+        self.send(&redis::cmd("CLUSTER").arg("NODES").get_packed_command(), 1)?;
+        let view: String = failure::understand(self.receive()?).unwrap_or_default();
+        let (replicas, limit) = (View::new(&view).working_replicas(), self.node.timeout / 2);
+        if replicas == 0 {
+            return Ok(());
+        }
+        let wait = redis::cmd("WAIT").arg(replicas).arg(limit.as_millis().max(1) as u64).take();
+        self.send(&wait.get_packed_command(), 1)?;
+        match self.receive()? {
+            Value::Int(confirmed) if confirmed >= replicas as i64 => Ok(()),
+            // A user who may not wait has to do without.
+            Value::ServerError(refusal) if refusal.code() == "NOPERM" => Ok(()),
+            _ => {
+                let message =
+                    format!("a replica of {} did not confirm within {limit:?}", self.node);
+                Err(Error::new(ErrorKind::Unreachable, message))
+            }
+        }
     }
 
     fn using<T>(&mut self, call: impl FnOnce(&mut Connection) -> RedisResult<T>) -> Result<T> {
@@ -129,7 +173,7 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         let mut idle = self.node.idle.lock();
-        if self.owed == 0 && !self.watching && idle.len() < MOST_IDLE {
+        if self.owed == 0 && idle.len() < MOST_IDLE {
             idle.extend(self.connection.take().map(|connection| (connection, Instant::now())));
         }
     }

@@ -25,6 +25,7 @@ pub struct Options {
     user: Option<String>,
     password: Option<String>,
     certificates: TlsCertificates,
+    pub(super) namespace: Vec<u8>,
     pub(super) timeout: Duration,
     pub(super) retry_for: Duration,
 }
@@ -38,6 +39,7 @@ impl Options {
             user: None,
             password: None,
             certificates: TlsCertificates { client_tls: None, root_cert: None },
+            namespace: Vec::new(),
             timeout: Duration::from_secs(5),
             retry_for: Duration::from_secs(10),
         }
@@ -75,6 +77,14 @@ impl Options {
         let (client_cert, client_key) = (chain.into(), key.into());
         self.certificates.client_tls = Some(ClientTlsConfig { client_cert, client_key });
         self
+    }
+
+    /// Puts `prefix`, such as `"shop:"`, in front of every key, so that the servers can be shared.
+    ///
+    /// The keys of a hash tag stay together. Other keys land in other slots on the server, so a
+    /// transaction on several keys then needs a tag. The prefix cannot hold a brace.
+    pub fn namespace(self, prefix: impl Into<Vec<u8>>) -> Self {
+        Self { namespace: prefix.into(), ..self }
     }
 
     /// How long to wait for a connection, or for a server that has gone silent. 5 s by default.

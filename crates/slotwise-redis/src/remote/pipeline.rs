@@ -50,6 +50,10 @@ impl Servers {
             let again = mem::take(&mut run.again);
             run.round(again.into_iter().map(|(pending, _)| pending))?;
         }
+        // Otherwise a master that has gone silent would go on taking writes, each to time out.
+        if run.map_is_stale && run.again.is_empty() {
+            self.refresh();
+        }
         let Run { again, mut settle, .. } = run;
         again.into_iter().try_for_each(|(pending, error)| settle(pending.index, Err(error)))
     }
@@ -80,30 +84,25 @@ impl<F: FnMut(usize, Result<Value>) -> Result<()>> Run<'_, F> {
         let mut sent = Vec::new();
         for (node, commands) in by_node {
             match node.link() {
-                Ok(mut link) => match self.send(&mut link, &commands) {
-                    Ok(()) => sent.push((link, commands)),
-                    Err(error) => self.lose(commands, &error)?,
-                },
+                Ok(mut link) => {
+                    let chosen = commands.iter().map(|it| (it.index, it.asked.is_some()));
+                    match link.send_commands(self.commands, chosen) {
+                        Ok(()) => sent.push((link, commands)),
+                        Err(lost) => self.fail(commands, &self.commands.after_losing(&lost))?,
+                    }
+                }
                 Err(error) => self.fail(commands, &error)?,
             }
         }
         sent.into_iter().try_for_each(|(link, commands)| self.receive(link, commands))
     }
 
-    fn send(&self, link: &mut Link, commands: &[Pending]) -> Result<()> {
-        let (mut bytes, mut count) = (Vec::new(), commands.len());
-        for command in commands {
-            self.commands.pack(command.index, command.asked.is_some(), &mut bytes);
-            count += usize::from(command.asked.is_some());
-        }
-        link.send(&bytes, count)
-    }
-
     fn receive(&mut self, mut link: Link, commands: Vec<Pending>) -> Result<()> {
-        let mut commands = commands.into_iter();
+        let must_confirm = self.commands.is_durable && self.servers.is_cluster();
+        let (mut commands, mut unconfirmed) = (commands.into_iter(), Vec::new());
+        let mut confirmed = Ok(());
         while let Some(command) = commands.next() {
-            let asking = if command.asked.is_some() { link.receive().map(drop) } else { Ok(()) };
-            match asking.and_then(|()| link.receive()) {
+            match link.reply(command.asked.is_some()) {
                 Ok(Value::ServerError(refusal)) => {
                     let error = failure::of_refusal(&link.node, &refusal);
                     match self.servers.redirect(&link.node, &refusal) {
@@ -113,20 +112,24 @@ impl<F: FnMut(usize, Result<Value>) -> Result<()>> Run<'_, F> {
                         _ => self.fail([command], &error)?,
                     }
                 }
+                Ok(reply) if must_confirm => unconfirmed.push((command.index, reply)),
                 Ok(reply) => (self.settle)(command.index, Ok(reply))?,
-                Err(error) => return self.lose([command].into_iter().chain(commands), &error),
+                Err(lost) => {
+                    self.map_is_stale = true;
+                    let unanswered = [command].into_iter().chain(commands.by_ref());
+                    self.fail(unanswered, &self.commands.after_losing(&lost))?;
+                    confirmed = Err(lost);
+                }
             }
         }
-        Ok(())
-    }
-
-    /// For commands that were sent, and will get no reply.
-    fn lose(&mut self, commands: impl IntoIterator<Item = Pending>, error: &Error) -> Result<()> {
-        if self.commands.writes {
-            self.fail(commands, &failure::unknown_outcome(error))
-        } else {
-            self.fail(commands, error)
+        if !unconfirmed.is_empty() {
+            confirmed = confirmed.and_then(|()| link.wait_for_replicas());
+            self.map_is_stale |= confirmed.is_err();
         }
+        let confirmed = confirmed.map_err(|lost| self.commands.after_losing(&lost));
+        unconfirmed
+            .into_iter()
+            .try_for_each(|(index, reply)| (self.settle)(index, confirmed.clone().map(|()| reply)))
     }
 
     fn fail(&mut self, commands: impl IntoIterator<Item = Pending>, error: &Error) -> Result<()> {

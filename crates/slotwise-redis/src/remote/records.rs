@@ -7,22 +7,17 @@ use std::{
 };
 
 use redis::Value;
-use slotwise_core::{ErrorKind, Result, Slot};
+use slotwise_core::{
+    ErrorKind, Result, Slot,
+    raw::{payload, rdb},
+};
+use slotwise_router::raw::remote::{Change, Stored};
 
 use super::{
     commands::Commands,
     failure::{self, understand},
     servers::Servers,
 };
-
-/// What a key holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stored {
-    /// The value, as DUMP gives it.
-    pub payload: Vec<u8>,
-    /// When it expires, in Unix milliseconds.
-    pub deadline: Option<u64>,
-}
 
 impl Servers {
     /// Calls `settle` with the index of each key and what it holds, as the replies arrive, so
@@ -47,21 +42,26 @@ impl Servers {
         })
     }
 
-    /// Writes keys. For each, tells whether it was written: unless `replace`, one that exists is not.
+    /// Makes independent changes. For each, tells whether it had an effect.
     pub fn write<'a>(
         &self,
-        records: impl IntoIterator<Item = (&'a [u8], &'a Stored)>,
-        replace: bool,
+        changes: impl Iterator<Item = (&'a [u8], &'a Change)>,
     ) -> Vec<Result<bool>> {
-        let mut commands = Commands::writing();
-        for (key, stored) in records {
-            push_write(&mut commands, key, stored, replace);
-        }
-        let written = |outcome: Result<Value>| match outcome {
+        self.write_as(changes, Commands::writing())
+    }
+
+    pub(super) fn write_as<'a>(
+        &self,
+        changes: impl Iterator<Item = (&'a [u8], &'a Change)>,
+        mut commands: Commands,
+    ) -> Vec<Result<bool>> {
+        let is_old = self.is_old.load(Ordering::Relaxed);
+        changes.for_each(|(key, change)| push_change(&mut commands, key, change, is_old));
+        let had_effect = |outcome: Result<Value>| match outcome {
             Err(error) if error.kind() == ErrorKind::KeyExists => Ok(false),
-            outcome => outcome.map(|_| true),
+            outcome => outcome.map(|reply| !matches!(reply, Value::Nil | Value::Int(0))),
         };
-        self.run(&commands).into_iter().map(written).collect()
+        self.run(&commands).into_iter().map(had_effect).collect()
     }
 }
 
@@ -88,11 +88,31 @@ pub(super) fn stored(expiry: Value, dump: Value, is_old: bool) -> Result<Option<
     })
 }
 
-pub(super) fn push_write(commands: &mut Commands, key: &[u8], stored: &Stored, replace: bool) {
-    // To RESTORE, 0 is no deadline.
-    let deadline = stored.deadline.map_or(0, |deadline| deadline.clamp(1, i64::MAX as u64));
-    let options = ("ABSTTL", replace.then_some("REPLACE"));
-    commands.push(Slot::of(key), ("RESTORE", key, deadline, &stored.payload[..], options));
+pub(super) fn push_change(commands: &mut Commands, key: &[u8], change: &Change, is_old: bool) {
+    let (slot, replace) = (Slot::of(key), matches!(change, Change::Put(_)));
+    let (Change::Put(stored) | Change::Add(stored)) = change else {
+        commands.push(slot, ("UNLINK", key));
+        return;
+    };
+    // To a server, 0 is no deadline, or an invalid one.
+    let deadline = stored.deadline.map(|deadline| deadline.clamp(1, i64::MAX as u64));
+    // SET is cheaper than RESTORE, which many ACLs forbid as dangerous.
+    match as_string(&stored.payload).filter(|_| !is_old) {
+        Some(string) => {
+            let options = (deadline.map(|at| ("PXAT", at)), (!replace).then_some("NX"));
+            commands.push(slot, ("SET", key, string, options))
+        }
+        None => {
+            let options = ("ABSTTL", replace.then_some("REPLACE"));
+            commands
+                .push(slot, ("RESTORE", key, deadline.unwrap_or(0), &stored.payload[..], options))
+        }
+    };
+}
+
+fn as_string(dump: &[u8]) -> Option<&[u8]> {
+    let body = payload::open(dump).ok()?.strip_prefix(&[rdb::STRING])?;
+    rdb::Reader::new(body).plain_string().ok()
 }
 
 /// The time in Unix milliseconds.

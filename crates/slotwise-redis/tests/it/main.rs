@@ -8,5 +8,7 @@ mod rdb_files;
 mod rdb_payloads;
 mod rig;
 mod tools;
+#[cfg(feature = "remote")]
+mod remote;
 mod vectors;
 mod wire;

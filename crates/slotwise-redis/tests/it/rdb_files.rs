@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, fs, io::Read};
 
-use slotwise_core::{ErrorKind, Result};
+use slotwise_core::{ErrorKind, Result, Ttl};
 use slotwise_redis::{
-    List, Value,
-    rdb::{Reader, Skip, Writer},
+    List, Rdb, Value,
+    rdb::{Reader, Skip, Writer, load},
 };
+use slotwise_router::Cluster;
 use test_servers::Setup;
 
 use crate::vectors::{self, fixture};
@@ -146,4 +147,28 @@ fn a_real_server_loads_our_file_and_saves_the_same_keys() {
         let server = Setup::new().rdb(file.path()).set("rdbchecksum", checksum).server();
         assert_eq!(keys(&mut Reader::open(server.save()).unwrap()).unwrap(), held);
     }
+}
+
+#[test]
+fn a_cluster_loads_a_file_whole_or_not_at_all() -> Result<()> {
+    let cluster = Cluster::<Value>::builder().shards(3).codec(Rdb).build()?;
+    let (client, file) = (cluster.client(), tempfile::NamedTempFile::new()?);
+    let whole = fs::read(fixture("valkey-9.1.0.rdb"))?;
+    fs::write(&file, &whole[..whole.len() - 1])?;
+    assert_eq!(load(&client, &file, Skip::default()).unwrap_err().kind(), ErrorKind::Corrupt);
+    load(&client, fixture("streams-valkey-9.1.0.rdb"), Skip::default().streams(true)).unwrap_err();
+    assert_eq!(client.len()?, 0);
+
+    let (report, skipped) = load(&client, fixture("valkey-9.1.0.rdb"), Skip::default())?;
+    assert_eq!((report.loaded, skipped.function_libraries), (22, 1));
+    for (key, (value, deadline)) in expected("valkey-9.1.0") {
+        assert_eq!(client.get(&key)?, Some(value));
+        assert_eq!(client.ttl(&key)? == Some(Ttl::Forever), deadline.is_none());
+    }
+
+    client.save(&file)?;
+    let small = Cluster::<Value>::builder().shards(1).max_entries(20).codec(Rdb).build()?.client();
+    assert_eq!(load(&small, fixture("valkey-9.1.0.rdb"), Skip::default())?.0.no_room, 2);
+    assert_eq!(load(&small, &file, Skip::default())?.0.already_present, 20);
+    Ok(())
 }

@@ -1,11 +1,11 @@
 use std::time::{Duration, SystemTime};
 
 use slotwise_core::{
-    Key, Result, Ttl, Update,
-    raw::{Lifetime, ops},
+    ErrorKind, Key, Result, Ttl, Update,
+    raw::{Lifetime, Timestamp, ops},
 };
 
-use crate::Client;
+use crate::{Client, remote::Intent};
 
 /// # Reading and writing
 impl<V: Send + Sync + 'static, C> Client<V, C> {
@@ -34,30 +34,39 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     where
         V: Clone,
     {
+        if self.cluster.remotes.are_in_use() {
+            return self.get_many_remote(keys);
+        }
         ops::get_many(self, keys)
     }
 
     /// Stores a value, first evicting others from its shard if its room is needed.
     #[inline]
     pub fn insert(&self, key: impl Key, value: V) -> Result<()> {
-        ops::insert(self, key, value, Lifetime::Default)?
+        ops::insert(&self.with(Intent::Overwrite), key, value, Lifetime::Default)?
     }
 
     /// [`insert`](Self::insert), with a lifetime of its own.
     #[inline]
     pub fn insert_with_ttl(&self, key: impl Key, value: V, ttl: Duration) -> Result<()> {
-        ops::insert(self, key, value, Lifetime::For(ttl))?
+        ops::insert(&self.with(Intent::Overwrite), key, value, Lifetime::For(ttl))?
     }
 
     /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
     pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
-        ops::insert_if_absent(self, key, value, Lifetime::Default)?
+        match ops::insert_if_absent(&self.with(Intent::Add), key, value, Lifetime::Default) {
+            Err(error) if error.kind() == ErrorKind::KeyExists => Ok(false),
+            stored => stored?,
+        }
     }
 
     /// [`insert`](Self::insert)s each pair in turn. It stops at a slot that is not served in time,
     /// and the pairs before that one stay.
     pub fn insert_many<K: Key>(&self, entries: impl IntoIterator<Item = (K, V)>) -> Result<()> {
-        ops::insert_many(self, entries)?
+        if self.cluster.remotes.are_in_use() {
+            return self.insert_many_remote(entries);
+        }
+        ops::insert_many(&self.with(Intent::Overwrite), entries)?
     }
 
     /// Decides a key's next value from its present one, atomically and under its slot's lock.
@@ -67,7 +76,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         mut decide: impl FnMut(Option<&V>) -> Update<V>,
     ) -> Result<()> {
-        ops::update(self, key, &mut decide)?
+        self.retrying(Intent::Any, |call| ops::update(call, &key, &mut decide))?
     }
 
     /// Changes a key's value in place and keeps its deadline. `None` if it has no value.
@@ -76,24 +85,24 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         mut change: impl FnMut(&mut V) -> R,
     ) -> Result<Option<R>> {
-        ops::modify(self, key, &mut change)?
+        self.retrying(Intent::Any, |call| ops::modify(call, &key, &mut change))?
     }
 
     /// Removes a key and returns its value.
     #[inline]
     pub fn remove(&self, key: impl Key) -> Result<Option<V>> {
-        ops::remove(self, key)
+        self.retrying(Intent::Any, |call| ops::remove(call, &key))
     }
 
     /// Removes the entries that `keep` refuses, a slot at a time. In a large slot that is half
     /// moved, it may be asked about an entry twice.
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) -> Result<()> {
-        ops::retain(self, keep)
+        self.sweeping(|call| ops::retain(call, keep))
     }
 
     /// Removes every entry, a slot at a time.
     pub fn clear(&self) -> Result<()> {
-        ops::clear(self)?;
+        self.clear_everywhere()?;
         self.maintain()
     }
 }
@@ -107,22 +116,26 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// Makes a key expire after `ttl`. Returns whether it has a value.
     pub fn expire(&self, key: impl Key, ttl: Duration) -> Result<bool> {
-        ops::set_deadline(self, key, Some(self.cluster.family.now().saturating_add(ttl)))
+        self.set_deadline(key, Some(self.cluster.family.now().saturating_add(ttl)))
     }
 
     /// Makes a key expire at `deadline`. Returns whether it has a value.
     pub fn expire_at(&self, key: impl Key, deadline: SystemTime) -> Result<bool> {
-        ops::set_deadline(self, key, Some(deadline.into()))
+        self.set_deadline(key, Some(deadline.into()))
     }
 
     /// Clears a key's deadline. Returns whether it has a value.
     pub fn persist(&self, key: impl Key) -> Result<bool> {
-        ops::set_deadline(self, key, None)
+        self.set_deadline(key, None)
     }
 
     /// Makes every master that is serving reclaim its expired entries now.
     pub fn maintain(&self) -> Result<()> {
         self.cluster.masters().filter(|it| it.is_serving()).for_each(|it| it.store.maintain());
         Ok(())
+    }
+
+    fn set_deadline(&self, key: impl Key, deadline: Option<Timestamp>) -> Result<bool> {
+        self.retrying(Intent::Any, |call| ops::set_deadline(call, &key, deadline))
     }
 }

@@ -5,16 +5,16 @@ use slotwise_core::{
     raw::{Entry, Timestamp, ops},
 };
 
-use crate::Client;
+use crate::{Client, remote::Outpost};
 
 /// # Listing
 ///
 /// `scan` and `iter` give every key that is there throughout exactly once, even if its slot moves or its
-/// master is replaced meanwhile.
+/// master is replaced meanwhile. With remote shards, a key may come twice.
 impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// About `count` keys from `cursor` on, and where to go on.
     pub fn scan(&self, cursor: Cursor, count: usize) -> Result<ScanPage> {
-        ops::scan(self, cursor, count, |entry| entry.key().to_vec())
+        self.scan_everywhere(cursor, count, |entry| entry.key().to_vec(), Outpost::live_keys)
     }
 
     /// How many keys a slot has.
@@ -56,7 +56,8 @@ impl<V: Clone + Send + Sync + 'static, C> Iterator for ClientIter<'_, V, C> {
                 return Some(Ok(item));
             }
             let copy = |it: &Entry<V>| ((it.key().to_vec(), it.value().clone()), it.expires_at());
-            match ops::scan(self.client, self.next.take()?, 256, copy) {
+            let remote = |outpost: &Outpost<V>, keys| outpost.entries(keys, copy);
+            match self.client.scan_everywhere(self.next.take()?, 256, copy, remote) {
                 Ok(page) => (self.page, self.next) = (page.keys.into_iter(), page.next),
                 Err(error) => return Some(Err(error)),
             }

@@ -1,7 +1,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use slotwise_core::{
-    Key, Refresh, Result,
+    Key, KeyBuf, Refresh, Result, Slot,
     raw::{Lifetime, ops},
 };
 
@@ -16,7 +16,8 @@ type Loaded<T, E> = Result<Result<T, Arc<E>>>;
 /// `Result` is the cluster's and the inner one the loader's. A value whose slot moves or fails over
 /// while it loads is returned but not cached.
 ///
-/// The async forms wait for other loaders without blocking, but they do block during a failover.
+/// The async forms wait for other loaders without blocking, but they do block during a failover,
+/// and on remote slots, for which there is `AsyncClient`.
 impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     /// A key's value, from `loader` if it has none.
     #[inline]
@@ -110,6 +111,10 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         C: Send + Sync + 'static,
     {
+        if self.cluster.family.options().refresh_after.is_some() {
+            let slots = || Slot::of(KeyBuf::of(&key)).into();
+            self.expect_local(slots, "a value has no age to refresh it by: use a loader")?;
+        }
         // Only the master that issues a ticket honours it.
         let at_masters =
             self.routes.back_to_masters().map(|routes| Self { routes, ..self.clone() });

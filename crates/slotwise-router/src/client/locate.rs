@@ -11,6 +11,7 @@ use super::route::Route;
 use crate::{
     Client, Refusal,
     node::{Mode, Server},
+    remote::{Intent, Outpost},
 };
 
 #[doc(hidden)]
@@ -24,14 +25,9 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
 
     #[inline(always)]
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        self.cluster.traffic.count(target);
-        let server = self.cluster.server(self.routes.seat(target.slot, false));
-        match server.try_read(target, self.routes.mode(false), f) {
-            Ok(result) => Ok(result),
-            Err((f, _)) => {
-                self.route(target.slot, false, f, move |it, mode, f| it.read(target, mode, f))
-            }
-        }
+        self.read_or(target, f, move |outpost, f| {
+            self.with(Intent::Any).read_at(outpost, target, f)
+        })
     }
 
     #[inline(always)]
@@ -40,18 +36,70 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
+        self.write_or(target, f, move |outpost, f| {
+            self.with(Intent::Any).write_at(outpost, target, f)
+        })
+    }
+
+    fn read_parts<R>(&self, slot: Slot, f: impl FnOnce(&[SlotReader<'_, V>]) -> R) -> Result<R> {
+        self.with(Intent::Any).read_parts(slot, f)
+    }
+
+    fn write_parts(&self, slot: Slot, f: impl FnMut(&mut SlotWriter<'_, V>)) -> Result<()> {
+        self.with(Intent::Any).write_parts(slot, f)
+    }
+
+    #[inline]
+    fn prefetch(&self, keys: &[HashedKey<'_>]) {
+        let store =
+            |key: &HashedKey<'_>| &self.cluster.server(self.routes.seat(key.slot(), false)).store;
+        keys.iter().for_each(|key| store(key).prefetch_slot(key.slot()));
+        keys.iter().for_each(|key| store(key).prefetch_entry(*key));
+    }
+}
+
+/// Each runs `f` on the node that serves its slot, or gives it to `remote` if a server does.
+impl<V: Send + Sync + 'static, C> Client<V, C> {
+    #[inline(always)]
+    pub(crate) fn read_or<R, F: FnOnce(SlotReader<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        f: F,
+        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
+    ) -> Result<R> {
+        self.cluster.traffic.count(target);
+        let server = self.cluster.server(self.routes.seat(target.slot, false));
+        match server.try_read(target, self.routes.mode(false), f) {
+            Ok(result) => Ok(result),
+            Err((f, _)) => self
+                .route(target.slot, false, f, remote, move |it, mode, f| it.read(target, mode, f)),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn write_or<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        f: F,
+        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
+    ) -> Result<R> {
         self.cluster.traffic.count(target);
         let server = self.cluster.server(self.routes.seat(target.slot, true));
         match self.noting(server, || server.try_write(target, Mode::default(), f)) {
             Ok(result) => Ok(result),
-            Err((f, _)) => self.route(target.slot, true, f, move |server, mode, f| {
+            Err((f, _)) => self.route(target.slot, true, f, remote, move |server, mode, f| {
                 self.noting(server, || server.write(target, mode, f))
             }),
         }
     }
 
-    fn read_parts<R>(&self, slot: Slot, f: impl FnOnce(&[SlotReader<'_, V>]) -> R) -> Result<R> {
-        self.route(slot, true, f, |server, mode, f| {
+    pub(crate) fn read_parts_or<R, F: FnOnce(&[SlotReader<'_, V>]) -> R>(
+        &self,
+        slot: Slot,
+        f: F,
+        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
+    ) -> Result<R> {
+        self.route(slot, true, f, remote, |server, mode, f| {
             let mut f = Some(f);
             let mut run = |parts: &[SlotReader<'_, V>]| f.take().map(|f| f(parts));
             let outcome =
@@ -70,8 +118,13 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         })
     }
 
-    fn write_parts(&self, slot: Slot, f: impl FnMut(&mut SlotWriter<'_, V>)) -> Result<()> {
-        self.route(slot, true, f, |server, mode, mut f| {
+    pub(crate) fn write_parts_or<F: FnMut(&mut SlotWriter<'_, V>)>(
+        &self,
+        slot: Slot,
+        f: F,
+        remote: impl Fn(&Outpost<V>, F) -> Result<()>,
+    ) -> Result<()> {
+        self.route(slot, true, f, remote, |server, mode, mut f| {
             let outcome = self.noting(server, || {
                 match server.write(Target::slot(slot), mode, &mut f).map_err(|it| it.1) {
                     Err(Refusal::TryAgain) => {
@@ -90,16 +143,6 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         })
     }
 
-    #[inline]
-    fn prefetch(&self, keys: &[HashedKey<'_>]) {
-        let store =
-            |key: &HashedKey<'_>| &self.cluster.server(self.routes.seat(key.slot(), false)).store;
-        keys.iter().for_each(|key| store(key).prefetch_slot(key.slot()));
-        keys.iter().for_each(|key| store(key).prefetch_entry(*key));
-    }
-}
-
-impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// Takes `f` from node to node until one runs it.
     #[inline(never)]
     fn route<F, R>(
@@ -107,6 +150,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         slot: Slot,
         at_master: bool,
         mut f: F,
+        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
         attempt: impl Fn(&Server<V>, Mode, F) -> Result<R, (F, Refusal)>,
     ) -> Result<R> {
         let mut route = Route::new(&self.cluster, &self.routes, slot, at_master);
@@ -116,6 +160,10 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             (f, refusal) = match attempt(self.cluster.server(route.seat), route.mode, f) {
                 Ok(result) => return Ok(result),
                 Err(refused) => refused,
+            };
+            f = match self.at_server(slot, f, &remote) {
+                Ok(outcome) => return outcome,
+                Err(f) => f,
             };
             if let Some(backoff) = route.refused(refusal)? {
                 if waited >= self.max_wait {

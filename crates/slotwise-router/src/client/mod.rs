@@ -18,7 +18,7 @@ pub use route::RouteStats;
 use route::Routes;
 use slotwise_core::{Bincode, Filter, Result, Slot, Stats, Subscription};
 
-use crate::{NodeId, replication::Write, shared::Handle};
+use crate::{NodeId, SlotSet, replication::Write, shared::Handle};
 
 /// A [`Cluster`](crate::Cluster) used as one cache.
 ///
@@ -29,9 +29,9 @@ use crate::{NodeId, replication::Write, shared::Handle};
 ///
 /// Clones are cheap and share the slot map. A client keeps its cluster alive.
 pub struct Client<V, C = Bincode> {
-    cluster: Handle<V>,
+    pub(crate) cluster: Handle<V>,
     routes: Routes,
-    max_wait: Duration,
+    pub(crate) max_wait: Duration,
     /// This handle's last write to each master, if the cluster has replicas.
     writes: Mutex<Vec<Write>>,
     codec: Arc<C>,
@@ -68,8 +68,10 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// How many entries the masters hold. During a move it may miss or repeat a few slots.
+    /// It asks remote shards too, and may have to list their keys.
     pub fn len(&self) -> Result<usize> {
-        Ok(self.cluster.masters().map(|master| master.store.len()).sum())
+        let local: usize = self.cluster.masters().map(|master| master.store.len()).sum();
+        Ok(local + self.len_remote()?)
     }
 
     /// Whether [`len`](Self::len) is zero.
@@ -84,12 +86,17 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// The hits, misses, inserts, evictions and expirations of the whole cluster so far.
     pub fn stats(&self) -> Result<Stats> {
-        Ok(self.cluster.servers().map(|server| server.store.stats()).sum())
+        let remote = self.cluster.remotes.all().into_iter().map(|it| it.scratch.store.stats());
+        Ok(self.cluster.servers().map(|server| server.store.stats()).chain(remote).sum())
     }
 
     /// Subscribes to the changes of the keys that `filter` names, on whichever master they are.
     /// Moves and replication make no events.
+    ///
+    /// Remote slots make none either, so it is refused if the filter could name a key in one.
     pub fn subscribe(&self, filter: Filter, capacity: usize) -> Result<Subscription> {
+        let slots = || filter.slot().map_or_else(SlotSet::all, SlotSet::from);
+        self.expect_local(slots, "changes make no events")?;
         Ok(self.cluster.family.subscribe(filter, capacity))
     }
 }

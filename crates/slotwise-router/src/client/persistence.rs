@@ -5,7 +5,7 @@ use slotwise_core::{
     raw::{self, ops},
 };
 
-use crate::Client;
+use crate::{Client, remote::Intent};
 
 /// # Dumps and snapshots
 ///
@@ -28,7 +28,7 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
         payload: &[u8],
         options: RestoreOptions,
     ) -> Result<()> {
-        ops::restore(self, &*self.codec, key, payload, options)
+        self.retrying(Intent::Any, |call| ops::restore(call, &*self.codec, &key, payload, options))
     }
 
     /// Writes a snapshot to `path`, atomically. Each slot is saved as it was at one moment, even
@@ -43,12 +43,12 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
         path: impl AsRef<Path>,
         options: SnapshotOptions<'_>,
     ) -> Result<SaveReport> {
-        raw::save_file(self, &*self.codec, path.as_ref(), options)
+        self.sweeping(|call| raw::save_file(call, &*self.codec, path.as_ref(), options))
     }
 
     /// Writes a snapshot to any output, and flushes it.
     pub fn save_to(&self, out: impl Write, options: SnapshotOptions<'_>) -> Result<SaveReport> {
-        raw::save_snapshot(self, &*self.codec, out, options)
+        self.sweeping(|call| raw::save_snapshot(call, &*self.codec, out, options))
     }
 
     /// Verifies the whole snapshot at `path`, and then adds its entries. Live keys win, and each
@@ -65,12 +65,12 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
     ) -> Result<LoadReport> {
         // A load evicts nothing, so expired entries must not hold its room.
         self.maintain()?;
-        raw::load_file(self, &*self.codec, path.as_ref(), options)
+        self.sweeping(|call| raw::load_file(call, &*self.codec, path.as_ref(), options))
     }
 
     /// [`load_with`](Self::load_with) for a snapshot that is already in memory.
     pub fn load_from(&self, snapshot: &[u8], options: SnapshotOptions<'_>) -> Result<LoadReport> {
         self.maintain()?;
-        raw::load_snapshot(self, &*self.codec, snapshot, options)
+        self.sweeping(|call| raw::load_snapshot(call, &*self.codec, snapshot, options))
     }
 }

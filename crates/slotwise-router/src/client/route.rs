@@ -195,7 +195,9 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
                 counters.unreachable.fetch_add(1, Relaxed);
                 self.look_elsewhere()
             }
-            Refusal::NoReplicas | Refusal::CrossSlot | Refusal::Elsewhere { .. } => {
+            // A server has the slot, but was not serving it just now: it is changing sides.
+            Refusal::Elsewhere { .. } => self.look_elsewhere(),
+            Refusal::NoReplicas | Refusal::CrossSlot => {
                 return Err(refusal.into());
             }
         };

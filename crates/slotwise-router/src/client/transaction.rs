@@ -1,7 +1,12 @@
-use slotwise_core::{Error, Key, Result, raw::ops};
+use std::cell::Cell;
+
+use slotwise_core::{
+    Error, Key, Result,
+    raw::{HashedTag, ops},
+};
 use slotwise_txn::{Transaction, Watch, raw as txn};
 
-use crate::Client;
+use crate::{Client, remote::Intent};
 
 /// # Transactions and tags
 ///
@@ -13,18 +18,19 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     pub fn transaction<R, E: From<Error>>(
         &self,
         keys: &[impl Key],
-        f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E>,
+        mut f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E>,
     ) -> Result<R, E> {
-        txn::transaction(self, keys, f)
+        self.retrying(Intent::Any, |call| txn::transaction(call, keys, &mut f))
     }
 
     /// A [`transaction`](Self::transaction) that may list and change any key of a tag.
     pub fn tag_transaction<R, E: From<Error>>(
         &self,
         tag: impl Key,
-        f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E>,
+        mut f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E>,
     ) -> Result<R, E> {
-        txn::tag_transaction(self, tag, f)
+        let hashed = HashedTag::new(&tag);
+        self.retrying(Intent::Tag(&hashed), |call| txn::tag_transaction(call, &tag, &mut f))
     }
 
     /// A [`transaction`](Self::transaction) that only reads, and shares the lock with other readers.
@@ -42,7 +48,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         tag: impl Key,
         f: impl FnMut(&Transaction<'_, V>) -> Result<R, E>,
     ) -> Result<R, E> {
-        txn::read_tag_transaction(self, tag, f)
+        txn::read_tag_transaction(&self.with(Intent::Tag(&HashedTag::new(&tag))), &tag, f)
     }
 
     /// Starts an optimistic transaction, to be ended by [`commit`](Self::commit).
@@ -62,11 +68,17 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// The keys of a tag, at one moment.
     pub fn keys_of_tag(&self, tag: impl Key) -> Result<Vec<Vec<u8>>> {
-        ops::keys_of_tag(self, tag)
+        ops::keys_of_tag(&self.with(Intent::Tag(&HashedTag::new(&tag))), &tag)
     }
 
     /// Removes the keys of a tag atomically, and returns how many there were.
     pub fn invalidate_tag(&self, tag: impl Key) -> Result<usize> {
-        ops::invalidate_tag(self, tag)
+        let (tag, removed) = (HashedTag::new(tag), Cell::new(0));
+        self.write_parts_or(
+            tag.slot(),
+            |slot| removed.set(removed.get() + slot.remove_tag(&tag)),
+            |outpost, _| self.invalidate_tag_at(outpost, &tag).map(|count| removed.set(count)),
+        )?;
+        Ok(removed.get())
     }
 }

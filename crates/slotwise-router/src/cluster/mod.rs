@@ -37,7 +37,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         Client::new(self.handle.clone(), Arc::clone(&self.codec))
     }
 
-    /// The shards, in the order in which they were added.
+    /// The local shards, in the order in which they were added.
     pub fn shards(&self) -> Vec<ShardId> {
         self.handle.control().state.shards()
     }

@@ -27,7 +27,10 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// Removes a shard and its nodes. It is refused while the shard owns or imports a slot.
     pub fn remove_shard(&self, shard: ShardId) -> Result<()> {
-        self.handle.operate(|control| control.remove_shard(shard))
+        match self.handle.remotes.get(shard) {
+            Some(outpost) => self.handle.remove_remote(&outpost),
+            None => self.handle.operate(|control| control.remove_shard(shard)),
+        }
     }
 
     /// Gives every shard the same number of slots, moving as few as it can.

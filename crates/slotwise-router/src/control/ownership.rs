@@ -53,10 +53,11 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         Ok(())
     }
 
-    /// Every shard with the slots that its master holds to be its own.
+    /// Every shard with the slots that its master holds to be its own, and then the remote ones.
     pub fn holdings(&self) -> Vec<(ShardId, SlotSet)> {
         let slots = |master| self.ask(master, |gossip| gossip.slots().clone());
-        self.masters().into_iter().map(|(shard, master)| (shard, slots(master))).collect()
+        let local = self.masters().into_iter().map(|(shard, master)| (shard, slots(master)));
+        local.chain(self.shared.remotes.holdings()).collect()
     }
 
     pub fn owner_of(&self, slot: Slot) -> Option<ShardId> {

@@ -11,6 +11,8 @@ impl SlotState {
     pub const IMPORTING: Self = Self(3);
     /// Handed over a moment ago, before the node's view has been told.
     pub const HANDED_OVER: Self = Self(4);
+    /// Owned, and being copied to a server. Writes are noted, and held at the very end.
+    pub const LEAVING: Self = Self(5);
 }
 
 /// What a node is, as bits that one load reads.
@@ -102,7 +104,7 @@ pub(super) fn admit(
     let speaks_for_shard =
         is_master || (mode.read_only && !is_write && status.has(Status::HAS_DATA));
     match state {
-        SlotState::OWNED if speaks_for_shard => {}
+        SlotState::OWNED | SlotState::LEAVING if speaks_for_shard => {}
         SlotState::MIGRATING | SlotState::IMPORTING if is_master && mode.local => {}
         SlotState::MIGRATING if speaks_for_shard => match presence() {
             Presence::All => {}

@@ -135,7 +135,10 @@ impl<V: Send + Sync + 'static> Server<V> {
                 _ => Presence::Mixed,
             }
         };
-        admit(self.status(), SlotState(slot.gate()), is_write, self.honoured(mode), presence)
+        let state = SlotState(slot.gate());
+        admit(self.status(), state, is_write, self.honoured(mode), presence)?;
+        let must_wait = is_write && state == SlotState::LEAVING && !self.departures.admit(target);
+        if must_wait { Err(Denial::WritesPaused) } else { Ok(()) }
     }
 
     fn honoured(&self, mut mode: Mode) -> Mode {

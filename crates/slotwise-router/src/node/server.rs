@@ -20,6 +20,7 @@ use super::{
 use crate::{
     NodeId, ShardId, SlotMark, SlotSet,
     gossip::Gossip,
+    remote::Changes,
     replication::{Log, Position, Record, Recorder},
 };
 
@@ -50,6 +51,8 @@ pub(crate) struct Server<V> {
     /// What feeds the log, once the node has had a sibling.
     pub recorder: OnceLock<Recorder<V>>,
     pub view: Mutex<View>,
+    /// The writes to slots that are leaving for a server.
+    pub departures: Changes,
 }
 
 #[derive(Debug)]
@@ -110,6 +113,7 @@ impl<V: Send + Sync + 'static> Server<V> {
             id: AtomicU64::new(view.gossip.id().to_bits()),
             shard: AtomicU64::new(0),
             heir: AtomicU64::new(0),
+            departures: Changes::default(),
             imports: AtomicU64::new(0),
             log: Arc::new(Log::new(backlog)),
             recorder: OnceLock::new(),

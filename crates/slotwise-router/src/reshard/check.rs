@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotwise_core::Slot;
 
-use crate::{Life, NodeId, ShardId, SlotSet, control::Control, gossip::Gossip};
+use crate::{Life, Move, NodeId, ShardId, SlotSet, control::Control, gossip::Gossip};
 
 /// What [`Cluster::check`](crate::Cluster::check) found. It prints one problem a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +45,15 @@ pub enum Problem {
         shard: ShardId,
         /// The slots of those keys.
         slots: SlotSet,
+    },
+    /// A move to or from a server has failed. These slots are still served where they were.
+    Unfinished(Move),
+    /// A server may hold copies of keys whose slots it does not serve.
+    Leftovers {
+        /// The remote shard.
+        shard: ShardId,
+        /// How many keys.
+        keys: usize,
     },
 }
 
@@ -107,6 +116,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             let strays = server.occupied(foreign.iter()).collect();
             problems.extend(unless_empty(strays).map(|slots| Problem::StrayKeys { shard, slots }));
         }
+        problems.extend(self.remote_problems());
         CheckReport { problems }
     }
 }
@@ -130,6 +140,8 @@ impl fmt::Display for Problem {
             Self::Open(OpenSlot { slot, from, to }) => {
                 write!(f, "slot {slot} is on its way from {from} to {to}")
             }
+            Self::Unfinished(step) => write!(f, "a move is unfinished: {step}"),
+            Self::Leftovers { shard, keys } => write!(f, "a move has left {keys} keys on {shard}"),
             Self::StrayKeys { shard, slots } => {
                 write!(f, "{shard} holds keys of slots that it does not own: {slots}")
             }

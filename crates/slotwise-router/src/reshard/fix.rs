@@ -15,6 +15,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
                 SlotMove::resume(self, open).finish()?;
             }
         }
+        self.fix_remotes()?;
         let problems = self.control().check().problems;
         for problem in problems {
             if let Problem::StrayKeys { shard, slots } = problem {

@@ -70,7 +70,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
     }
 
     /// Fails unless a shard owns these slots, and no key-by-key move of one has begun.
-    pub(super) fn expect_movable(&self, slots: &SlotSet, from: ShardId) -> Result<()> {
+    pub(crate) fn expect_movable(&self, slots: &SlotSet, from: ShardId) -> Result<()> {
         let foreign = self.ask(self.master_of(from)?, |gossip| slots.difference(gossip.slots()));
         if let Some(slot) = foreign.iter().next() {
             return Err(refused(format!("{from} does not own slot {slot}: make a new plan")));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{ShardId, SlotSet};
+use crate::{ExistingKeys, ShardId, SlotSet};
 
 /// What [`Cluster::plan`](crate::Cluster::plan) evens out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,11 +37,12 @@ pub struct Move {
 pub struct Plan {
     moves: Vec<Move>,
     pub(super) is_key_by_key: bool,
+    pub(super) existing: ExistingKeys,
 }
 
 impl Plan {
     pub(super) fn new(moves: Vec<Move>) -> Self {
-        Self { moves, is_key_by_key: false }
+        Self { moves, is_key_by_key: false, existing: ExistingKeys::default() }
     }
 
     /// The moves, in the order in which they will be made.
@@ -63,6 +64,11 @@ impl Plan {
     pub fn key_by_key(self) -> Self {
         Self { is_key_by_key: true, ..self }
     }
+
+    /// Says what a move to a remote shard does with a key that the server has already.
+    pub fn existing_keys(self, existing: ExistingKeys) -> Self {
+        Self { existing, ..self }
+    }
 }
 
 /// How far a [`Plan`] has come.
@@ -75,6 +81,8 @@ pub struct Progress {
     pub slots_planned: usize,
     /// Keys that went with them.
     pub keys_moved: usize,
+    /// Keys that stayed on a server when their slots came back, since the codec cannot read them.
+    pub keys_unreadable: usize,
 }
 
 impl Progress {

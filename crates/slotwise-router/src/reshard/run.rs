@@ -16,7 +16,7 @@ use crate::{
 
 impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn plan(&self, balance: &Balance) -> Result<Plan> {
-        let mut holdings = self.holdings_to_plan();
+        let mut holdings = self.holdings_to_plan(None);
         let moves = match balance {
             Balance::Slots => planner::by_count(&holdings),
             Balance::Weights(weights) => {
@@ -50,8 +50,8 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     }
 
     pub fn plan_drain(&self, shard: ShardId) -> Result<Plan> {
-        self.master_of(shard)?;
-        let holdings = self.holdings_to_plan();
+        self.expect_shard(shard)?;
+        let holdings = self.holdings_to_plan(Some(shard));
         if holdings.len() == 1 {
             return Err(refused(format!("{shard} is the only one: add a shard to take its slots")));
         }
@@ -59,9 +59,9 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     }
 
     pub fn plan_move(&self, slots: &SlotSet, to: ShardId) -> Result<Plan> {
-        self.master_of(to)?;
+        self.expect_shard(to)?;
         let (mut moves, mut unowned) = (Vec::new(), slots.clone());
-        for Holding { shard: from, slots: held, .. } in self.holdings_to_plan() {
+        for (from, held) in self.holdings() {
             unowned = unowned.difference(&held);
             let slots = slots.intersection(&held);
             if from != to && !slots.is_empty() {
@@ -74,15 +74,24 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         }
     }
 
-    fn holdings_to_plan(&self) -> Vec<Holding> {
+    fn expect_shard(&self, shard: ShardId) -> Result<()> {
+        self.shared.remotes.get(shard).map_or_else(|| self.master_of(shard).map(drop), |_| Ok(()))
+    }
+
+    /// The local shards, and the one that is `named`: slots cross the network only when told to.
+    fn holdings_to_plan(&self, named: Option<ShardId>) -> Vec<Holding> {
         self.holdings()
             .into_iter()
+            .filter(|&(shard, _)| Some(shard) == named || self.shared.remotes.get(shard).is_none())
             .map(|(shard, slots)| Holding { shard, slots, weight: 1 })
             .collect()
     }
 
     /// The slots of a move that have yet to go, so that a plan can be run again after a failure.
     fn remainder_of(&self, step: &Move) -> Result<Vec<Slot>> {
+        if self.shared.remotes.end_of(step).is_some() {
+            return Ok(self.remote_remainder(step)?.iter().collect());
+        }
         let left = self.ask(self.master_of(step.to)?, |it| step.slots.difference(it.slots()));
         if !left.is_empty() {
             self.expect_movable(&left, step.from)?;
@@ -103,8 +112,15 @@ impl<V: Send + Sync + 'static> Handle<V> {
         };
         let slots_planned = plan.slot_count();
         let slots_moved = slots_planned - remainders.iter().map(Vec::len).sum::<usize>();
-        let mut progress = Progress { slots_moved, slots_planned, keys_moved: 0 };
-        for (step, remainder) in plan.moves().iter().zip(&remainders) {
+        let mut progress = Progress { slots_moved, slots_planned, ..Progress::default() };
+        for (at, (step, remainder)) in plan.moves().iter().zip(&remainders).enumerate() {
+            if self.remotes.end_of(step).is_some() {
+                let steps = (step, &plan.moves()[at + 1..]);
+                match self.move_remote(steps, plan.existing, &mut progress, &mut on_progress)? {
+                    ControlFlow::Continue(()) => continue,
+                    ControlFlow::Break(()) => return Ok(progress),
+                }
+            }
             let mut left = &remainder[..];
             while !left.is_empty() {
                 let (slots, keys) = self.move_some(left, step, plan.is_key_by_key)?;

@@ -1,0 +1,75 @@
+//! Loading a data file into a cluster.
+
+use std::path::Path;
+
+use slotwise_core::{
+    Error, LoadReport, Result, SnapshotOptions,
+    raw::{Keyspace, Target, Timestamp},
+};
+use slotwise_router::Client;
+
+use super::{
+    Entry, Rdb, Skip, Skipped,
+    open_file::{OpenFile, RdbFile},
+};
+use crate::Value;
+
+/// Verifies all of an RDB file or a snapshot, and then adds its keys.
+///
+/// As with [`Client::load`], live keys win, expired ones are dropped, and nothing is evicted: the
+/// report counts the keys that found no room. The second part says what was stepped over.
+///
+/// # Errors
+/// If the file is damaged, or has a key that cannot be held and is not to be skipped. Nothing has
+/// been added then.
+pub fn load(
+    client: &Client<Value, Rdb>,
+    path: impl AsRef<Path>,
+    skip: Skip,
+) -> Result<(LoadReport, Skipped)> {
+    let path = path.as_ref();
+    let loaded = match OpenFile::open(path)? {
+        OpenFile::Rdb(file) => load_rdb(client, &file, skip),
+        OpenFile::Snapshot(bytes) => {
+            client.load_from(&bytes, SnapshotOptions::new()).map(|it| (it, Skipped::default()))
+        }
+    };
+    loaded.map_err(|error| {
+        Error::new(error.kind(), format!("cannot load {}: {error}", path.display()))
+    })
+}
+
+fn load_rdb(
+    client: &Client<Value, Rdb>,
+    file: &RdbFile,
+    skip: Skip,
+) -> Result<(LoadReport, Skipped)> {
+    let mut checking = file.reader(skip)?;
+    checking.try_for_each(|entry| entry.map(drop))?;
+    client.maintain()?;
+    let mut report = LoadReport::default();
+    file.reader(skip)?.try_for_each(|entry| add(client, entry?, &mut report))?;
+    Ok((report, checking.skipped().clone()))
+}
+
+fn add(client: &Client<Value, Rdb>, entry: Entry, report: &mut LoadReport) -> Result<()> {
+    let (key, deadline) =
+        (client.family().key(&entry.key), entry.deadline.map(Timestamp::from_unix_millis));
+    if deadline.is_some_and(|deadline| deadline <= client.family().now()) {
+        report.expired += 1;
+        return Ok(());
+    }
+    let count = client.write(Target::key(&key), |slot| {
+        if slot.reader().peek(key).is_some() {
+            return &mut report.already_present;
+        }
+        let prepared = slot.prepare(key, &entry.value, deadline.into()).ok();
+        let fitting = prepared.filter(|prepared| slot.claim_free_room(prepared.usage(key)));
+        match fitting.map(|prepared| slot.try_put(key, entry.value, prepared)) {
+            Some(Ok(())) => &mut report.loaded,
+            _ => &mut report.no_room,
+        }
+    })?;
+    *count += 1;
+    Ok(())
+}

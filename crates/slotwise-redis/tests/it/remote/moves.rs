@@ -1,0 +1,241 @@
+//! Moving slots out and back.
+
+use std::{
+    fmt,
+    ops::ControlFlow,
+    sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
+};
+
+use slotwise_core::{Cursor, Error, ErrorKind, Result, Slot, Tag, Text, Ttl};
+use slotwise_redis::{
+    Hash, Rdb, Value,
+    remote::{Options, RemoteShard},
+};
+use slotwise_router::{
+    Cluster, ExistingKeys, SlotSet,
+    raw::remote::{KeyChange, Page, Remote, Stored, Watching},
+};
+use test_servers::{Certificates, Server, Setup};
+
+use super::{assert_filled, beside_writers, fill, joined, kind, size};
+
+#[test]
+#[ignore = "needs redis-server"]
+fn slots_go_to_a_secured_cluster_and_back_beside_writers() {
+    let files = Certificates::generate();
+    let servers = Setup::new().password("hunter2").tls(&files).cluster(3, 0);
+    for node in &servers.nodes {
+        node.run(&["ACL", "SETUSER", "app", "on", ">secret", "~*", "+@all", "-@dangerous"]);
+    }
+    let mut dead = Server::start();
+    dead.kill();
+    let options = Options::new(format!("rediss://app:secret@{}", dead.address()))
+        .seed(format!("rediss://{}", servers.nodes[1].address()))
+        .certificate_authority(std::fs::read(files.authority()).unwrap());
+    let (cluster, remote) = joined(options);
+    let client = cluster.client();
+    fill(&client, 5000);
+    client.insert_with_ttl("brief", 1, Duration::from_secs(500)).unwrap();
+
+    beside_writers(&client, || {
+        let half = SlotSet::range(4000..=12_000).unwrap();
+        assert_eq!(cluster.move_slots(&half, remote).unwrap().slots_moved, half.len());
+        assert_filled(&client, 5000);
+        assert!(cluster.move_slots(SlotSet::all(), remote).unwrap().is_complete());
+        assert!(servers.key_count() > 5000 && client.bytes().unwrap() == 0);
+        assert!(cluster.check().is_healthy(), "{}", cluster.check());
+        assert!((400..=500).contains(&servers.query::<u64>(("TTL", "brief"))));
+        assert_eq!(kind(cluster.remove_shard(remote)), ErrorKind::Topology);
+        cluster.drain(remote).unwrap();
+    });
+    assert_filled(&client, 5000);
+    assert!(matches!(client.ttl("brief"), Ok(Some(Ttl::Left(left))) if left.as_secs() > 400));
+    assert_eq!(servers.key_count(), 0);
+    cluster.remove_shard(remote).unwrap();
+    assert!(cluster.check().is_healthy(), "{}", cluster.check());
+}
+
+type Hook = Arc<Mutex<Option<Box<dyn FnOnce() + Send>>>>;
+
+/// A server that runs a hook after the next batch that a move writes or reads.
+struct Interrupted(RemoteShard, Hook);
+
+impl Interrupted {
+    fn then<R>(&self, result: R) -> R {
+        let hook = self.1.lock().unwrap().take();
+        hook.into_iter().for_each(|hook| hook());
+        result
+    }
+}
+
+impl fmt::Debug for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Remote for Interrupted {
+    fn read(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Stored>>> {
+        self.then(self.0.read(keys))
+    }
+    fn write(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>> {
+        self.0.write(changes)
+    }
+    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>> {
+        self.then(self.0.write_durably(changes))
+    }
+    fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching> {
+        self.0.watch(keys)
+    }
+    fn list(&self, slots: &SlotSet, tag: Option<&[u8]>, cursor: u64) -> Result<Page> {
+        self.0.list(slots, tag, cursor)
+    }
+    fn count(&self, slots: &SlotSet) -> Result<usize> {
+        self.0.count(slots)
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn what_changes_after_it_was_copied_is_copied_again() {
+    let (server, hook) = (Server::start(), Hook::default());
+    let cluster: Cluster<u64> = Cluster::builder().replicas(1).build().unwrap();
+    let interrupted = Interrupted(RemoteShard::connect(server.url()).unwrap(), hook.clone());
+    let (remote, client) = (cluster.add_remote(interrupted).unwrap(), cluster.client());
+    let (key, local) = (|name: &str| Tag("t").key(name), cluster.shards()[0]);
+
+    for (to, whole_slot) in [(remote, false), (local, false), (remote, true), (local, true)] {
+        client.clear().unwrap();
+        client.insert_many(["changed", "removed", "timed"].map(|name| (key(name), 1))).unwrap();
+        let writer = client.clone();
+        *hook.lock().unwrap() = Some(Box::new(move || {
+            if whole_slot {
+                assert_eq!(writer.invalidate_tag("t").unwrap(), 3);
+                writer.insert(key("timed"), 1).unwrap();
+            } else {
+                writer.remove(key("removed")).unwrap();
+            }
+            writer.insert_many([(key("changed"), 2), (key("new"), 3)]).unwrap();
+            writer.expire(key("timed"), Duration::from_secs(500)).unwrap();
+        }));
+        assert_eq!(cluster.move_slots(Slot::of("t"), to).unwrap().keys_moved, 3);
+        if to == local {
+            // The replica must have them too.
+            let replica = cluster.replicas_of(local).unwrap()[0].id();
+            cluster.failover(replica, slotwise_router::Failover::Takeover).unwrap();
+        }
+        let values = client.get_many(&["changed", "removed", "timed", "new"].map(key)).unwrap();
+        assert_eq!(values, [Some(2), None, Some(1), Some(3)]);
+        assert_ne!(client.ttl(key("timed")).unwrap(), Some(Ttl::Forever));
+        assert_eq!(size(&server), if to == remote { 3 } else { 0 });
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_key_that_the_server_has_is_overwritten_only_by_choice() {
+    let server = Server::start();
+    for (choice, expected) in [(ExistingKeys::Keep, "theirs"), (ExistingKeys::Overwrite, "ours")] {
+        server.run("FLUSHALL");
+        server.run(&["MSET", "foo", "theirs", "extra", "theirs"]);
+        let cluster = Cluster::<String>::builder().codec(Text).build().unwrap();
+        let remote = cluster.add_remote(RemoteShard::connect(server.url()).unwrap()).unwrap();
+        let client = cluster.client();
+        client.insert_many(["foo", "bar"].map(|key| (key, "ours".into()))).unwrap();
+
+        let plan = cluster.plan_move(SlotSet::all(), remote).unwrap();
+        let refusal = cluster.run(&plan).unwrap_err();
+        assert!(refusal.kind() == ErrorKind::KeyExists && refusal.to_string().contains("\"foo\""));
+        assert_eq!(client.get("foo").unwrap().unwrap(), "ours");
+        assert_eq!(server.query::<String>(("GET", "foo")), "theirs");
+        assert!(cluster.check().is_healthy());
+
+        cluster.run(&plan.existing_keys(choice)).unwrap();
+        let held: Vec<String> = server.query(&["MGET", "foo", "bar", "extra"]);
+        assert_eq!(held, [expected, "ours", "theirs"]);
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_key_that_appears_on_the_server_during_a_move_is_not_overwritten_either() {
+    let server = Server::start();
+    let (cluster, remote) = joined(server.url());
+    cluster
+        .client()
+        .insert_many([("{hello}a", 1), ("{world}", 1), ("{foo}a", 1), ("{foo}b", 1)])
+        .unwrap();
+    let plan = cluster.plan_move(SlotSet::range(9000..=13_000).unwrap(), remote).unwrap();
+    let intrude = |_| {
+        server.run(("SET", "{foo}a", "theirs"));
+        ControlFlow::Continue(())
+    };
+    assert_eq!(kind(cluster.run_with_progress(&plan, intrude)), ErrorKind::KeyExists);
+    assert_eq!(
+        server.query::<(String, Option<String>)>(&["MGET", "{foo}a", "{foo}b"]),
+        ("theirs".into(), None)
+    );
+    assert_eq!(cluster.client().get_many(&["{world}", "{foo}a"]).unwrap(), [Some(1); 2]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn slots_come_back_without_foreign_keys_and_only_where_they_fit() {
+    let server = Server::start();
+    let (cluster, remote) = joined(server.url());
+    let (client, home) = (cluster.client(), cluster.shards()[0]);
+    fill(&client, 100);
+    cluster.move_slots(SlotSet::all(), remote).unwrap();
+    server.run(("SET", "foreign", "not bincode"));
+
+    cluster.set_max_entries(home, 50).unwrap();
+    assert_eq!(kind(cluster.move_slots(SlotSet::all(), home)), ErrorKind::TooLarge);
+    cluster.set_max_entries(home, None).unwrap();
+    let plan = cluster.plan_move(SlotSet::all(), home).unwrap();
+    let cancelled = cluster.run_with_progress(&plan, |_| ControlFlow::Break(())).unwrap();
+    assert!(cancelled.slots_moved == 0 && cluster.check().is_healthy() && size(&server) == 101);
+
+    let moved = cluster.run(&plan).unwrap();
+    assert_eq!((moved.keys_moved, moved.keys_unreadable, size(&server)), (100, 1, 1));
+    assert_filled(&client, 100);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_scan_misses_no_key_whichever_way_slots_move() {
+    let server = Server::start();
+    let (cluster, remote) = joined(server.url());
+    let (client, low) = (cluster.client(), SlotSet::range(0..=9000).unwrap());
+    fill(&client, 300);
+    for to in [remote, cluster.shards()[0]] {
+        let first = client.scan(Cursor::START, 20).unwrap();
+        cluster.move_slots(&low, to).unwrap();
+        let (mut keys, mut next) = (std::collections::BTreeSet::from_iter(first.keys), first.next);
+        while let Some(cursor) = next {
+            let page = client.scan(cursor, 50).unwrap();
+            keys.extend(page.keys);
+            next = page.next;
+        }
+        assert_eq!((keys.len(), client.len().unwrap(), client.iter().count()), (300, 300, 300));
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn redis_values_live_on_the_server_as_their_own_types() -> Result<(), Error> {
+    let server = Server::start();
+    let cluster = Cluster::<Value>::builder().codec(Rdb).build()?;
+    let (client, deadline) = (cluster.client(), 4_200_000_000_123);
+    client.insert("user", Hash::from_iter([("name", "Ada")]).into())?;
+    client.expire_at("user", SystemTime::UNIX_EPOCH + Duration::from_millis(deadline))?;
+    let remote = cluster.add_remote(RemoteShard::connect(server.url())?)?;
+    cluster.move_slots(SlotSet::all(), remote)?;
+    assert_eq!(server.query::<u64>(("PEXPIRETIME", "user")), deadline);
+
+    server.run(("HSET", "user", "city", "London"));
+    cluster.drain(remote)?;
+    let both = Hash::from_iter([("name", "Ada"), ("city", "London")]);
+    assert_eq!(client.get("user")?, Some(both.into()));
+    Ok(())
+}

@@ -1,0 +1,349 @@
+//! [`AsyncClient`]: a [`Client`] whose calls wait for servers on threads of their own.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use slotwise_core::{
+    Bincode, Error, Key, KeyBuf, Result, Slot, Ttl, Update,
+    raw::{HashedTag, Lifetime, ops},
+};
+use slotwise_txn::{Transaction, Watch};
+
+use crate::Client;
+
+/// A [`Client`] for tasks, on any executor. No call blocks its task on the network.
+///
+/// A call on local slots runs at once, in the task. One on remote slots runs on a shared pool of
+/// threads, which is why closures must be `Send + 'static`. Loaders always run in the task.
+///
+/// Dropping the future of a remote write does not take the write back. Calls that are not here
+/// can go through [`run`](Self::run).
+pub struct AsyncClient<V, C = Bincode>(Arc<Client<V, C>>);
+
+impl<V: Send + Sync + 'static, C: Send + Sync + 'static> Client<V, C> {
+    /// This client for async code, with the same slot map and settings.
+    pub fn into_async(self) -> AsyncClient<V, C> {
+        AsyncClient(Arc::new(self))
+    }
+}
+
+impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
+    /// Runs any calls of the blocking client on the pool.
+    pub async fn run<R: Send + 'static>(
+        &self,
+        calls: impl FnOnce(&Client<V, C>) -> R + Send + 'static,
+    ) -> R {
+        let client = Arc::clone(&self.0);
+        blocking::unblock(move || calls(&client)).await
+    }
+
+    /// Runs a call that touches only `slots`: here if they are local, and otherwise on the pool.
+    async fn on_slots<R: Send + 'static>(
+        &self,
+        slots: impl IntoIterator<Item = Slot>,
+        call: impl FnOnce(&Client<V, C>) -> R + Send + 'static,
+    ) -> R {
+        {
+            let mut slots = slots.into_iter();
+            // No slot can start to leave while this is held.
+            let abroad = self.0.cluster.remotes.abroad.try_read();
+            if abroad.as_ref().is_some_and(|abroad| !slots.any(|slot| abroad.contains(slot))) {
+                return call(&self.0);
+            }
+        }
+        self.run(call).await
+    }
+
+    fn on_key<R: Send + 'static>(
+        &self,
+        key: impl Key,
+        call: impl FnOnce(&Client<V, C>, KeyBuf) -> R + Send + 'static,
+    ) -> impl Future<Output = R> {
+        let key = KeyBuf::of(key);
+        self.on_slots([Slot::of(&key)], |client| call(client, key))
+    }
+
+    fn on_keys<R: Send + 'static>(
+        &self,
+        keys: Arc<[KeyBuf]>,
+        call: impl FnOnce(&Client<V, C>, &[KeyBuf]) -> R + Send + 'static,
+    ) -> impl Future<Output = R> {
+        let slots: Vec<_> = keys.iter().map(Slot::of).collect();
+        self.on_slots(slots, move |client| call(client, &keys))
+    }
+
+    fn on_tag<R: Send + 'static>(
+        &self,
+        tag: impl Key,
+        call: impl FnOnce(&Client<V, C>, KeyBuf) -> R + Send + 'static,
+    ) -> impl Future<Output = R> {
+        let tag = KeyBuf::of(tag);
+        self.on_slots([HashedTag::new(&tag).slot()], |client| call(client, tag))
+    }
+
+    /// [`Client::get`].
+    pub async fn get(&self, key: impl Key) -> Result<Option<V>>
+    where
+        V: Clone,
+    {
+        self.on_key(key, |client, key| client.get(key)).await
+    }
+
+    /// [`Client::read`].
+    pub async fn read<R: Send + 'static>(
+        &self,
+        key: impl Key,
+        f: impl FnOnce(&V) -> R + Send + 'static,
+    ) -> Result<Option<R>> {
+        self.on_key(key, |client, key| client.read(key, f)).await
+    }
+
+    /// [`Client::contains_key`].
+    pub async fn contains_key(&self, key: impl Key) -> Result<bool> {
+        self.on_key(key, |client, key| client.contains_key(key)).await
+    }
+
+    /// [`Client::get_many`].
+    pub async fn get_many(&self, keys: &[impl Key]) -> Result<Vec<Option<V>>>
+    where
+        V: Clone,
+    {
+        self.on_keys(owned(keys), |client, keys| client.get_many(keys)).await
+    }
+
+    /// [`Client::insert`].
+    pub async fn insert(&self, key: impl Key, value: V) -> Result<()> {
+        self.on_key(key, |client, key| client.insert(key, value)).await
+    }
+
+    /// [`Client::insert_with_ttl`].
+    pub async fn insert_with_ttl(&self, key: impl Key, value: V, ttl: Duration) -> Result<()> {
+        self.on_key(key, move |client, key| client.insert_with_ttl(key, value, ttl)).await
+    }
+
+    /// [`Client::insert_if_absent`].
+    pub async fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
+        self.on_key(key, |client, key| client.insert_if_absent(key, value)).await
+    }
+
+    /// [`Client::insert_many`].
+    pub async fn insert_many<K: Key>(
+        &self,
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<()> {
+        let (keys, values): (Vec<_>, Vec<_>) =
+            entries.into_iter().map(|(key, value)| (KeyBuf::of(key), value)).unzip();
+        self.on_keys(keys.into(), |client, keys| client.insert_many(keys.iter().zip(values))).await
+    }
+
+    /// [`Client::update`].
+    pub async fn update(
+        &self,
+        key: impl Key,
+        decide: impl FnMut(Option<&V>) -> Update<V> + Send + 'static,
+    ) -> Result<()> {
+        self.on_key(key, |client, key| client.update(key, decide)).await
+    }
+
+    /// [`Client::modify`].
+    pub async fn modify<R: Send + 'static>(
+        &self,
+        key: impl Key,
+        change: impl FnMut(&mut V) -> R + Send + 'static,
+    ) -> Result<Option<R>> {
+        self.on_key(key, |client, key| client.modify(key, change)).await
+    }
+
+    /// [`Client::remove`].
+    pub async fn remove(&self, key: impl Key) -> Result<Option<V>> {
+        self.on_key(key, |client, key| client.remove(key)).await
+    }
+
+    /// [`Client::ttl`].
+    pub async fn ttl(&self, key: impl Key) -> Result<Option<Ttl>> {
+        self.on_key(key, |client, key| client.ttl(key)).await
+    }
+
+    /// [`Client::expire`].
+    pub async fn expire(&self, key: impl Key, ttl: Duration) -> Result<bool> {
+        self.on_key(key, move |client, key| client.expire(key, ttl)).await
+    }
+
+    /// [`Client::expire_at`].
+    pub async fn expire_at(&self, key: impl Key, deadline: SystemTime) -> Result<bool> {
+        self.on_key(key, move |client, key| client.expire_at(key, deadline)).await
+    }
+
+    /// [`Client::persist`].
+    pub async fn persist(&self, key: impl Key) -> Result<bool> {
+        self.on_key(key, |client, key| client.persist(key)).await
+    }
+
+    /// [`Client::transaction`].
+    pub async fn transaction<R: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        keys: &[impl Key],
+        f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E> + Send + 'static,
+    ) -> Result<R, E> {
+        self.on_keys(owned(keys), |client, keys| client.transaction(keys, f)).await
+    }
+
+    /// [`Client::read_transaction`].
+    pub async fn read_transaction<R: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        keys: &[impl Key],
+        f: impl FnMut(&Transaction<'_, V>) -> Result<R, E> + Send + 'static,
+    ) -> Result<R, E> {
+        self.on_keys(owned(keys), |client, keys| client.read_transaction(keys, f)).await
+    }
+
+    /// [`Client::tag_transaction`].
+    pub async fn tag_transaction<R: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        tag: impl Key,
+        f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E> + Send + 'static,
+    ) -> Result<R, E> {
+        self.on_tag(tag, |client, tag| client.tag_transaction(tag, f)).await
+    }
+
+    /// [`Client::watch`].
+    pub async fn watch(&self, keys: &[impl Key]) -> Result<Watch> {
+        self.on_keys(owned(keys), |client, keys| client.watch(keys)).await
+    }
+
+    /// [`Client::commit`].
+    pub async fn commit<R: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        watch: Watch,
+        f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E> + Send + 'static,
+    ) -> Result<R, E> {
+        self.on_slots(watch.slot(), |client| client.commit(watch, f)).await
+    }
+
+    /// [`Client::keys_of_tag`].
+    pub async fn keys_of_tag(&self, tag: impl Key) -> Result<Vec<Vec<u8>>> {
+        self.on_tag(tag, |client, tag| client.keys_of_tag(tag)).await
+    }
+
+    /// [`Client::invalidate_tag`].
+    pub async fn invalidate_tag(&self, tag: impl Key) -> Result<usize> {
+        self.on_tag(tag, |client, tag| client.invalidate_tag(tag)).await
+    }
+}
+
+/// # Loading
+///
+/// Tasks and threads of one process share a load. The outer `Result` is the cluster's, and the
+/// inner one the loader's.
+impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
+    /// [`Client::get_or_insert_with`].
+    pub async fn get_or_insert_with<F: Future<Output = V>>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Result<V> {
+        let loaded = self.load(key, loader, |value| Ok((value, Lifetime::Default))).await?;
+        Ok(loaded.unwrap_or_else(|never: Arc<Infallible>| match *never {}))
+    }
+
+    /// [`Client::try_get_or_insert_with`].
+    pub async fn try_get_or_insert_with<
+        E: Send + Sync + 'static,
+        F: Future<Output = Result<V, E>>,
+    >(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Result<V, Arc<E>>> {
+        self.load(key, loader, |value| Ok((value?, Lifetime::Default))).await
+    }
+
+    /// [`Client::try_get_or_insert_with_ttl`].
+    pub async fn try_get_or_insert_with_ttl<E: Send + Sync + 'static, F>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Result<V, Arc<E>>>
+    where
+        F: Future<Output = Result<(V, Duration), E>>,
+    {
+        self.load(key, loader, |loaded| loaded.map(|(value, ttl)| (value, Lifetime::For(ttl))))
+            .await
+    }
+
+    /// [`Client::try_get_many_or_insert_with`].
+    pub async fn try_get_many_or_insert_with<'k, K: Key, E, F, Found, FoundKey: Key>(
+        &self,
+        keys: &'k [K],
+        mut loader: impl FnMut(Vec<&'k K>) -> F,
+    ) -> Result<Result<Vec<Option<V>>, Arc<E>>>
+    where
+        E: Send + Sync + 'static,
+        F: Future<Output = Result<Found, E>>,
+        Found: IntoIterator<Item = (FoundKey, V)>,
+    {
+        let load = |missing: Vec<usize>| {
+            let loading = loader(missing.iter().map(|&at| &keys[at]).collect());
+            async move {
+                let by_key = |(key, value)| (KeyBuf::of(key), (value, Lifetime::Default));
+                let mut found: HashMap<_, _> = loading.await?.into_iter().map(by_key).collect();
+                Ok(missing.into_iter().map(|at| found.remove(&KeyBuf::of(&keys[at]))).collect())
+            }
+        };
+        ops::load_offloaded(self, owned(keys), load).await
+    }
+
+    async fn load<E: Send + Sync + 'static, F: Future>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+        outcome: impl Fn(F::Output) -> Result<(V, Lifetime), E> + Copy,
+    ) -> Result<Result<V, Arc<E>>> {
+        let (key, mut loader) = (owned(&[key]), Some(loader));
+        loop {
+            let load = |_| {
+                let loading = loader.take().expect("a load that has run has its answer")();
+                async move { outcome(loading.await).map(|loaded| vec![Some(loaded)]) }
+            };
+            // A bulk load that this one waited for may have found nothing for the key.
+            let loaded = ops::load_offloaded(self, Arc::clone(&key), load).await?;
+            if let Some(loaded) = loaded.map(|mut values| values.pop().flatten()).transpose() {
+                return Ok(loaded);
+            }
+        }
+    }
+}
+
+#[doc(hidden)]
+impl<V: Send + Sync + 'static, C: Send + Sync + 'static> ops::Offload<V> for AsyncClient<V, C> {
+    type Space = Client<V, C>;
+
+    fn offload<R: Send + 'static>(
+        &self,
+        keys: &Arc<[KeyBuf]>,
+        step: impl FnOnce(&Client<V, C>, &[KeyBuf]) -> R + Send + 'static,
+    ) -> impl Future<Output = R> + Send {
+        self.on_keys(Arc::clone(keys), step)
+    }
+}
+
+fn owned(keys: &[impl Key]) -> Arc<[KeyBuf]> {
+    keys.iter().map(KeyBuf::of).collect()
+}
+
+impl<V, C> Clone for AsyncClient<V, C> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<V, C> fmt::Debug for AsyncClient<V, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AsyncClient").field(&self.0).finish()
+    }
+}

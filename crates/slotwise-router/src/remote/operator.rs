@@ -1,0 +1,127 @@
+//! Adding servers to a cluster, and sharing their slots with other processes.
+
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+
+use slotwise_core::{Codec, Error, ErrorKind, Result};
+
+use super::{Outpost, protocol::Remote};
+use crate::{
+    Cluster, ShardId, SlotSet,
+    control::{Control, invalid, refused},
+    node::SlotState,
+    shared::Handle,
+};
+
+/// A scan's cursor has a byte to say which of them it has reached.
+const MOST_REMOTES: usize = 255;
+
+/// # Remote shards
+///
+/// A real Valkey or Redis, cluster or standalone, can be a shard. [`move_slots`](Self::move_slots)
+/// sends slots there and brings them back, as [`drain`](Self::drain) does for all of them, while
+/// clients carry on. Rebalancing, and draining a local shard, leave remote shards alone.
+impl<V: Send + Sync + 'static, C> Cluster<V, C> {
+    /// Adds a server as a shard that owns no slot. Values go there through the cluster's codec.
+    ///
+    /// # Errors
+    /// [`Unsupported`](ErrorKind::Unsupported) in a cluster with `time_to_idle`, which a server
+    /// cannot keep.
+    pub fn add_remote(&self, server: impl Remote) -> Result<ShardId>
+    where
+        C: Codec<V>,
+    {
+        let (family, remotes) = (&self.handle.family, &self.handle.remotes);
+        if family.options().time_to_idle.is_some() {
+            let message = "a server cannot expire idle keys: use time_to_live, and expire on use";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let mut control = self.handle.control();
+        if remotes.all().len() == MOST_REMOTES {
+            return Err(refused(format!("a cluster has {MOST_REMOTES} remote shards at most")));
+        }
+        let id = control.state.new_shard_id();
+        let outpost = Outpost::new(id, server, family, Arc::clone(&self.codec));
+        remotes.outposts.write().push(Arc::new(outpost));
+        remotes.ever_added.store(true, SeqCst);
+        Ok(id)
+    }
+
+    /// Uses slots that are on a server already, as another process does, and moves no key.
+    ///
+    /// # Errors
+    /// [`Topology`](ErrorKind::Topology) if this cluster holds keys in one of them.
+    pub fn attach(&self, slots: impl Into<SlotSet>, remote: ShardId) -> Result<()> {
+        let (slots, outpost) = (slots.into(), self.handle.outpost(remote)?);
+        let _moving = self.handle.remotes.begin_moving(&slots)?;
+        outpost.sweep()?;
+        let plan = self.plan_move(&slots, remote)?;
+        // Writers are held, so that a slot that was found empty stays so.
+        let (mut control, mut held) = (self.handle.control(), Vec::new());
+        let mut attach = || {
+            for step in plan.moves() {
+                let source = control.source(&control.remote_remainder(step)?, step.from)?;
+                let changes = source.departures.track();
+                changes.seal();
+                source.swap_states(&step.slots, SlotState::OWNED, SlotState::LEAVING);
+                held.push((source, &step.slots, changes));
+                let is_used =
+                    |&slot: &_| source.store.read_slot(slot, |it| it.entries().next().is_some());
+                if let Some(slot) = step.slots.iter().find(is_used) {
+                    let advice = "clear them, or send them along with move_slots";
+                    return Err(refused(format!("slot {slot} holds keys here: {advice}")));
+                }
+            }
+            control.assign_to_server(&slots, &outpost);
+            outpost.forget_moves_of(&slots);
+            control.settle();
+            Ok(())
+        };
+        let attached = attach();
+        for (source, slots, _changes) in held {
+            source.swap_states(slots, SlotState::LEAVING, SlotState::OWNED);
+        }
+        attached
+    }
+
+    /// Stops using a server, without a word to it. Its keys stay there for other processes, and its
+    /// slots go to the local shards, empty. It is also the way out when a server is gone for good.
+    pub fn detach(&self, remote: ShardId) -> Result<()> {
+        let outpost = self.handle.outpost(remote)?;
+        let _moving = self.handle.remotes.begin_moving(&SlotSet::default())?;
+        let stopped = outpost.stop_calls();
+        self.handle.operate(|control| {
+            for step in control.plan_drain(remote)?.moves() {
+                control.take_from_server(&step.slots, &outpost, step.to, &stopped)?;
+            }
+            control.forget_remote(remote);
+            Ok(())
+        })
+    }
+}
+
+impl<V: Send + Sync + 'static> Handle<V> {
+    fn outpost(&self, shard: ShardId) -> Result<Arc<Outpost<V>>> {
+        self.remotes.get(shard).ok_or_else(|| invalid(format!("{shard} is not a remote shard")))
+    }
+
+    pub(crate) fn remove_remote(&self, outpost: &Outpost<V>) -> Result<()> {
+        let (shard, _moving) = (outpost.id, self.remotes.begin_moving(&SlotSet::default())?);
+        let advice = match outpost.slots().len() {
+            0 if outpost.leftovers.lock().is_empty() => {
+                self.control().forget_remote(shard);
+                return Ok(());
+            }
+            0 => "has copies that a move left: call fix".into(),
+            owned => format!("still owns {owned} slots: drain it first"),
+        };
+        Err(refused(format!("{shard} {advice}, or detach it and leave its keys there")))
+    }
+}
+
+impl<V: Send + Sync + 'static> Control<'_, V> {
+    fn forget_remote(&self, shard: ShardId) {
+        // The later ones change their places, by which a scan knows them.
+        self.shared.remotes.returns.fetch_add(1, SeqCst);
+        self.shared.remotes.outposts.write().retain(|outpost| outpost.id != shard);
+    }
+}
