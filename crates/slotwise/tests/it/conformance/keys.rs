@@ -16,8 +16,9 @@ on_any_slots!(
     retain_and_clear_remove_across_slots,
     a_panic_in_a_closure_changes_nothing,
     concurrent_updates_all_count,
+    a_closure_cannot_call_back,
 );
-on_local_slots!(a_value_that_can_never_fit_is_refused, a_closure_cannot_call_back);
+on_local_slots!(a_value_that_can_never_fit_is_refused);
 
 fn a_value_is_written_read_and_removed(setup: Setup) -> Result<()> {
     let it = setup.build();

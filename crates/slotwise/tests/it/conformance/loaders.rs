@@ -19,8 +19,9 @@ on_any_slots!(
     a_bulk_load_asks_for_the_missing_keys,
     threads_share_one_load,
     a_slow_load_never_overwrites_newer_truth,
+    a_cancelled_task_passes_its_load_on,
 );
-on_local_slots!(a_cancelled_task_passes_its_load_on, one_reader_refreshes_an_old_value);
+on_local_slots!(one_reader_refreshes_an_old_value);
 
 const MINUTE: Duration = Duration::from_secs(60);
 

@@ -14,6 +14,11 @@ macro_rules! on_any_slots {
     ($($case:ident),* $(,)?) => {
         $(mod $case {
             local_tests!($case);
+            test!(
+                #[cfg(feature = "remote")]
+                #[ignore = "needs redis-server"]
+                $case, remote_client, RemoteClient
+            );
         })*
     };
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use slotwise::{Cache, Cause, Client, Clock, Cluster, Cursor, ManualClock, Result, Ttl};
+use test_servers::Server;
 
 use super::{resharder::Resharder, sorted};
 
@@ -16,6 +17,9 @@ pub enum Kind {
     Client,
     /// A client whose slots move before each call.
     ReshardedClient,
+    /// A client whose slots are all on a real server.
+    #[cfg(feature = "remote")]
+    RemoteClient,
 }
 
 /// The options that cases set.
@@ -66,16 +70,31 @@ impl Setup {
     }
 
     pub fn build(self) -> Subject {
-        let clock = ManualClock::new();
+        // In the year 2200, so that a server's own clock expires nothing first.
+        let clock =
+            ManualClock::starting_at(SystemTime::UNIX_EPOCH + Duration::from_secs(7_260_000_000));
         if self.kind == Kind::Cache {
             let cache = configure!(Cache::<u64>::builder(), self, clock).build();
-            return Subject { front: Front::Cache(cache), resharder: None, clock };
+            return Subject { front: Front::Cache(cache), resharder: None, clock, _server: None };
         }
         let cluster = configure!(Cluster::<u64>::builder().shards(3), self, clock).build().unwrap();
         let front = Front::Client(cluster.client());
+        let _server = match self.kind {
+            #[cfg(feature = "remote")]
+            Kind::RemoteClient => Some(send_away(&cluster)),
+            _ => None,
+        };
         let resharder = (self.kind == Kind::ReshardedClient).then(|| Resharder::new(cluster));
-        Subject { front, resharder, clock }
+        Subject { front, resharder, clock, _server }
     }
+}
+
+#[cfg(feature = "remote")]
+fn send_away(cluster: &Cluster<u64>) -> Server {
+    let server = Server::start();
+    let shard = slotwise::remote::RemoteShard::connect(server.url()).unwrap();
+    cluster.attach(slotwise::cluster::SlotSet::all(), cluster.add_remote(shard).unwrap()).unwrap();
+    server
 }
 
 pub enum Front {
@@ -88,6 +107,7 @@ pub struct Subject {
     pub front: Front,
     pub resharder: Option<Resharder>,
     clock: ManualClock,
+    _server: Option<Server>,
 }
 
 impl Subject {

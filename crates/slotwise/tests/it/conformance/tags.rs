@@ -4,8 +4,11 @@ use slotwise::{ErrorKind, Result, Slot, Tag};
 
 use super::{Setup, failure, sorted};
 
-on_any_slots!(a_tag_is_listed_and_invalidated_alone, a_tag_with_braces_stays_a_group);
-on_local_slots!(a_tag_transaction_lists_and_changes_its_group);
+on_any_slots!(
+    a_tag_is_listed_and_invalidated_alone,
+    a_tag_with_braces_stays_a_group,
+    a_tag_transaction_lists_and_changes_its_group,
+);
 
 fn a_tag_is_listed_and_invalidated_alone(setup: Setup) -> Result<()> {
     let it = setup.build();
