@@ -7,10 +7,16 @@ mod server_target;
 mod source;
 mod tally;
 
-use std::{ffi::OsString, mem, process::ExitCode};
+use std::{
+    ffi::OsString,
+    mem, panic,
+    process::ExitCode,
+    sync::mpsc::{self, SyncSender},
+    thread,
+};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use slotwise_core::Result;
+use slotwise_core::{Error, ErrorKind, Result};
 
 use self::{
     file_target::{FileTarget, Format},
@@ -120,8 +126,25 @@ fn in_batches(
         .with_style(ProgressStyle::with_template(style).expect("the template is valid"))
         .with_message(doing)
         .with_finish(ProgressFinish::AndClear);
+    // The source is read a batch ahead, so that both ends work at once.
+    let (sender, batches) = mpsc::sync_channel(1);
+    thread::scope(|scope| {
+        let bar = &bar;
+        let reader = scope.spawn(move || send_batches(source, bar, &sender));
+        batches.into_iter().try_for_each(|batch| take(&batch))?;
+        reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
+    })
+}
+
+fn send_batches(
+    source: &Source,
+    bar: &ProgressBar,
+    sender: &SyncSender<Vec<Record>>,
+) -> Result<u64> {
+    let send =
+        |batch| sender.send(batch).map_err(|_| Error::new(ErrorKind::Io, "the target has stopped"));
     let (mut batch, mut bytes, mut expired) = (Vec::new(), 0, 0);
-    source.read(&bar, |record| {
+    source.read(bar, |record| {
         if record.has_expired() {
             expired += 1;
             return Ok(());
@@ -132,7 +155,7 @@ fn in_batches(
             return Ok(());
         }
         bytes = 0;
-        take(&mem::take(&mut batch))
+        send(mem::take(&mut batch))
     })?;
-    take(&batch).map(|()| expired)
+    send(batch).map(|()| expired)
 }
