@@ -21,9 +21,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     where
         V: Clone,
     {
+        let outposts = self.cluster.remotes.serving_any(keys.iter());
+        if outposts.is_empty() {
+            return ops::get_many(self, keys);
+        }
         let keys: Vec<_> = keys.iter().map(|key| KeyBuf::of(key).to_vec()).collect();
         let mut values: Vec<Option<Option<V>>> = vec![None; keys.len()];
-        for outpost in self.cluster.remotes.all() {
+        for outpost in outposts {
             let (_call, slots) = (self.enter(&outpost)?, outpost.slots());
             let is_ours = |(_, key): &(usize, &Vec<u8>)| slots.contains(Slot::of(key));
             let (positions, theirs): (Vec<_>, Vec<_>) =
@@ -48,20 +52,19 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<()> {
-        let mut entries =
-            entries.into_iter().map(|(key, value)| (KeyBuf::of(key).to_vec(), value)).fuse();
+        let mut entries = entries.into_iter().fuse();
         let mut outcome = Ok(());
         loop {
             let mut batch: Vec<_> = entries.by_ref().take(BATCH).collect();
             if batch.is_empty() {
                 return outcome;
             }
-            for outpost in self.cluster.remotes.all() {
+            for outpost in self.cluster.remotes.serving_any(batch.iter().map(|(key, _)| key)) {
                 let (_call, slots) = (self.enter(&outpost)?, outpost.slots());
                 let mut changes = Vec::new();
                 for (key, value) in batch.extract_if(.., |(key, _)| slots.contains(Slot::of(&*key)))
                 {
-                    let keys = [key];
+                    let keys = [KeyBuf::of(key).to_vec()];
                     let key = self.cluster.family.key(&keys[0]);
                     let loan = Loan::blind(key.slot(), &keys);
                     let set =

@@ -31,7 +31,7 @@ pub(crate) use changes::Changes;
 pub use moves::ExistingKeys;
 pub(crate) use outpost::Outpost;
 use parking_lot::{Mutex, RwLock};
-use slotwise_core::Slot;
+use slotwise_core::{Key, Slot};
 
 use crate::{ShardId, SlotSet};
 
@@ -69,6 +69,16 @@ impl<V> Remotes<V> {
 
     pub fn serving(&self, slot: Slot) -> Option<Arc<Outpost<V>>> {
         self.outposts.read().iter().find(|outpost| outpost.slots().contains(slot)).cloned()
+    }
+
+    /// The shards that serve one of these keys. A batch of local keys waits for no other.
+    fn serving_any(&self, keys: impl Iterator<Item = impl Key> + Clone) -> Vec<Arc<Outpost<V>>> {
+        let mut outposts = self.all();
+        outposts.retain(|outpost| {
+            let slots = outpost.slots();
+            !slots.is_empty() && keys.clone().any(|key| slots.contains(Slot::of(key)))
+        });
+        outposts
     }
 
     pub fn holdings(&self) -> Vec<(ShardId, SlotSet)> {
