@@ -10,5 +10,9 @@ mod guide {}
 #[doc = include_str!("../../../docs/redis.md")]
 mod redis {}
 
+#[cfg(feature = "remote")]
+#[doc = include_str!("../../../docs/remote.md")]
+mod remote {}
+
 #[doc = include_str!("../../../docs/snapshots.md")]
 mod snapshots {}

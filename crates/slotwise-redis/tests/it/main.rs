@@ -6,9 +6,9 @@ mod differential;
 mod endpoint;
 mod rdb_files;
 mod rdb_payloads;
-mod rig;
-mod tools;
 #[cfg(feature = "remote")]
 mod remote;
+mod rig;
+mod tools;
 mod vectors;
 mod wire;
