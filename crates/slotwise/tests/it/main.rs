@@ -9,6 +9,8 @@ mod front_door;
 #[cfg(shuttle)]
 mod interleavings;
 mod loaders;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod migration;
 mod model;
 mod panics;

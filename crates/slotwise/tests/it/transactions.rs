@@ -142,6 +142,17 @@ fn a_commit_makes_its_room_elsewhere_or_fails_whole() {
 }
 
 #[test]
+fn a_commit_spares_its_new_keys_even_when_all_others_are_hot() {
+    let cache = Cache::new(10);
+    cache.insert_many((0..10).map(|n| (n, n))).unwrap();
+    (0..30).for_each(|n| assert!(cache.get(n % 10).is_some()));
+    let fill =
+        cache.tag_transaction("t", |tx| (0..6).try_for_each(|n| tx.insert(Tag("t").key(n), n)));
+    fill.unwrap();
+    assert_eq!((cache.keys_of_tag("t").len(), cache.len()), (6, 10));
+}
+
+#[test]
 fn no_key_expires_in_the_middle_of_a_transaction() {
     let clock = ManualClock::new();
     let cache = Cache::builder().clock(clock.clone()).build();
