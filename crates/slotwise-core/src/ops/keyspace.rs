@@ -143,7 +143,6 @@ impl<V> Keyspace<V> for Arc<Store<V>> {
 
     #[inline]
     fn prefetch(&self, keys: &[HashedKey<'_>]) {
-        keys.iter().for_each(|key| self.prefetch_slot(key.slot()));
-        keys.iter().for_each(|&key| self.prefetch_entry(key));
+        Store::prefetch_batch(keys, |_| self);
     }
 }

@@ -51,11 +51,11 @@ pub use writer::{SlotWriter, Taken};
 use crate::{
     Slot,
     eviction::Policy,
-    key::HashedKey,
+    key::{HashedKey, SHORT_KEY},
     migration::Migrations,
     ops::Target,
     sync::{AtomicBool, AtomicU64, Inside, Mutex, SlotLock, prefetch},
-    table::{Hint, Table},
+    table::{Entry, Hint, Table},
     ticket::Desks,
     time::Timestamp,
 };
@@ -227,13 +227,32 @@ impl<V> Store<V> {
         self.write_locked(target.slot, lock, f)
     }
 
+    /// Starts loading the entries of a batch, each from the store that `store_of` expects it in.
+    /// Each step reads what the one before has fetched.
+    #[inline(always)]
+    pub fn prefetch_batch<'a>(keys: &[HashedKey<'_>], store_of: impl Fn(Slot) -> &'a Self)
+    where
+        V: 'a,
+    {
+        keys.iter().for_each(|key| store_of(key.slot()).prefetch_slot(key.slot()));
+        for key in keys {
+            let entry = store_of(key.slot()).cell(key.slot()).hint.prefetch::<V>(key.hash());
+            // A collision puts an entry in the next bucket, which lies below.
+            prefetch(entry.wrapping_sub(size_of::<Entry<V>>()));
+        }
+        for key in keys.iter().filter(|key| key.bytes().len() > SHORT_KEY) {
+            store_of(key.slot())
+                .read_slot(key.slot(), |slot| slot.data.table.prefetch_key(key.hash()));
+        }
+    }
+
     /// Starts loading a slot's lock and header.
     #[inline(always)]
     pub fn prefetch_slot(&self, slot: Slot) {
         prefetch(std::ptr::from_ref(self.cell(slot)).addr());
     }
 
-    /// Starts loading a key's entry. This reads the slot's header, so prefetch that first.
+    /// Starts loading a key's entry.
     #[inline(always)]
     pub fn prefetch_entry(&self, key: HashedKey<'_>) {
         self.cell(key.slot()).hint.prefetch::<V>(key.hash());

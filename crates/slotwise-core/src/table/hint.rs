@@ -36,9 +36,9 @@ impl Hint {
     }
 
     /// Starts loading the control bytes for `hash` and the bucket where its entry most likely is,
-    /// so that a lookup waits for memory once and not twice.
+    /// so that a lookup waits for memory once and not twice. Returns that bucket's address.
     #[inline(always)]
-    pub(crate) fn prefetch<V>(&self, hash: u32) {
+    pub(crate) fn prefetch<V>(&self, hash: u32) -> usize {
         let hint = self.0.load(Relaxed);
         let (control, bucket) =
             ((hint >> u16::BITS) as usize, usize::from((widen(hash) & hint) as u16));
@@ -46,5 +46,6 @@ impl Hint {
         prefetch(control.wrapping_add(bucket));
         prefetch(entry);
         prefetch(entry.wrapping_add(size_of::<Entry<u64>>() - 1));
+        entry
     }
 }

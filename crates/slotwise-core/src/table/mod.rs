@@ -22,7 +22,7 @@ pub(crate) use hint::Hint;
 pub use page::Page;
 use segment::Segment;
 
-use crate::{key::KeyHasher, time::Timestamp};
+use crate::{key::KeyHasher, sync::prefetch, time::Timestamp};
 
 pub(crate) struct Table<V>(Layout<V>);
 
@@ -80,6 +80,15 @@ impl<V> Table<V> {
         // keeps this path short, and the same for every layout.
         let first = self.find(hash, |_| true)?;
         if first.has_key(key) { Some(first) } else { self.get_among_lookalikes(hash, key) }
+    }
+
+    /// Starts loading the key of the likely entry for `hash`, which may be on the heap.
+    #[inline]
+    pub(crate) fn prefetch_key(&self, hash: u32) {
+        if let Some(key) = self.find(hash, |_| true).map(|entry| entry.key().as_ptr_range()) {
+            prefetch(key.start.addr());
+            prefetch(key.end.addr() - 1);
+        }
     }
 
     #[cold]

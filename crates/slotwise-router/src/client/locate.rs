@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use slotwise_core::{
     Error, Result, Slot,
-    raw::{Family, HashedKey, Keyspace, SlotReader, SlotWriter, Target},
+    raw::{Family, HashedKey, Keyspace, SlotReader, SlotWriter, Store, Target},
 };
 
 use super::route::Route;
@@ -51,10 +51,9 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
 
     #[inline]
     fn prefetch(&self, keys: &[HashedKey<'_>]) {
-        let store =
-            |key: &HashedKey<'_>| &self.cluster.server(self.routes.seat(key.slot(), false)).store;
-        keys.iter().for_each(|key| store(key).prefetch_slot(key.slot()));
-        keys.iter().for_each(|key| store(key).prefetch_entry(*key));
+        Store::prefetch_batch(keys, |slot| {
+            &self.cluster.server(self.routes.seat(slot, false)).store
+        });
     }
 }
 
