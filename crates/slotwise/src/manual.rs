@@ -16,3 +16,6 @@ mod remote {}
 
 #[doc = include_str!("../../../docs/snapshots.md")]
 mod snapshots {}
+
+#[doc = include_str!("../../../README.md")]
+mod readme {}
