@@ -167,6 +167,8 @@ impl Policy {
     fn replan(&self, resident: u64, is_full: bool) {
         let mut outlook = self.outlook.lock();
         let entries = outlook.capacity.unwrap_or(resident);
+        // An eviction may race the raising of a bound, to more than there is memory to plan for.
+        let is_full = is_full && entries / 2 <= resident;
         match &outlook.plan.ghosts {
             Some(ghosts) if !is_full || is_near(ghosts.entries, entries) => {}
             _ if is_full => {

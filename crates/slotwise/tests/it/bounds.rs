@@ -1,6 +1,7 @@
 //! One budget for the whole cache, kept at any size and with any number of threads.
 
 use slotwise::{Cache, Cause, ErrorKind, Tag, Update};
+use slotwise_core::raw::Usage;
 
 use crate::support::{listened, on_threads};
 
@@ -121,6 +122,16 @@ fn an_unbounded_cache_can_be_bounded_later() {
     cache.insert_many((3000..3100).map(|n| (n, n))).unwrap();
     assert_eq!(cache.len(), 110);
     cache.raw_store().audit();
+}
+
+#[test]
+fn an_eviction_far_below_the_bound_allocates_nothing_for_that_bound() {
+    // An insert meets this when the bound is raised under it. Reserving gets there on one thread.
+    let entries = 1 << 61;
+    let cache = Cache::new(entries);
+    cache.insert("k", ()).unwrap();
+    drop(cache.raw_store().reserve(Usage { entries: entries as u64, bytes: 0 }).unwrap());
+    assert_eq!((cache.len(), cache.stats().evictions), (0, 1));
 }
 
 #[test]
