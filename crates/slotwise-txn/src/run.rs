@@ -76,10 +76,12 @@ where
     S: Keyspace<V, Error: Into<Error>>,
     E: From<Error>,
 {
-    let (mut draft, mut result) = (Draft::new(scope), None);
+    // If `f` never runs, the values that it owns are dropped outside the lock.
+    let (mut draft, mut f, mut result) = (Draft::new(scope), Some(f), None);
     let committed = space.write(target(scope)?, |slot| {
         slot.freeze_time();
         precondition(slot)?;
+        let f = f.take().expect("a keyspace runs its closure once");
         // The result may hold values too, so it also waits outside the lock.
         match result.insert(f(&mut Transaction { slot: slot.reader(), scope, draft: &mut draft })) {
             Ok(_) => with_used_keys(space, scope, &mut draft, |keys, pending| {

@@ -175,8 +175,10 @@ fn values_are_dropped_once_and_with_no_lock_held() {
         tx.insert("other", value())
     });
     assert!(undeclared.is_err());
+    let (watch, never_stored) = (cache.watch(&["k"]).unwrap(), value());
     cache.retain(|_, _| false);
+    assert!(cache.commit(watch, |tx| tx.insert("k", never_stored)).is_err());
     cache.set_max_entries(0);
     assert!(cache.update("k", |_| Update::Replace(value())).is_err());
-    assert_eq!(DROPS.load(SeqCst), 9);
+    assert_eq!(DROPS.load(SeqCst), 10);
 }
