@@ -186,7 +186,8 @@ fn a_key_that_is_written_during_every_delivery_still_moves() {
         while !is_writing.load(SeqCst) {
             thread::yield_now();
         }
-        (0..100).for_each(|_| thread::yield_now());
+        // On a busy machine, a run of yields can outlast the second for which a writer waits.
+        thread::sleep(std::time::Duration::from_millis(5));
         assert_eq!(source.get(key(0)), Some(2), "readers do not wait");
         target.import(&batch).unwrap();
         assert_eq!(export.acknowledge(&batch), 1);
