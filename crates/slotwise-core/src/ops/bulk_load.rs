@@ -103,11 +103,15 @@ impl<'k, K: Key, V: Clone + Send + Sync + 'static, E: Send + Sync + 'static> Bat
         if self.unclaimed.is_empty() || self.error.is_some() {
             return Ok(None);
         }
-        let mut waits = Vec::new();
+        // Taking a turn may call the listener, which must not wait for a load of ours.
+        let (mut waits, mut running) = (Vec::new(), Vec::new());
         for index in mem::take(&mut self.unclaimed) {
             match take_turn(space, &self.keys[index])? {
                 Turn::Found(value) => self.values[index] = Some(value),
-                Turn::Missing(Claim::Granted(ticket)) => self.ours.push((index, ticket)),
+                Turn::Missing(Claim::Granted(ticket)) => {
+                    running.push(ticket.mark_running());
+                    self.ours.push((index, ticket));
+                }
                 Turn::Missing(Claim::Taken(flight)) => waits.push((index, flight)),
             }
         }
@@ -135,7 +139,10 @@ impl<'k, K: Key, V: Clone + Send + Sync + 'static, E: Send + Sync + 'static> Bat
                 .map(|(key, value)| (KeyBuf::of(key), value))
                 .collect())
         });
+        // Nor may a listener that storing calls wait for the keys that land later.
+        let mut running: Vec<_> = self.ours.iter().rev().map(|(_, it)| it.mark_running()).collect();
         for (index, ticket) in mem::take(&mut self.ours) {
+            running.pop();
             let key = &self.keys[index];
             let loaded = match &mut found {
                 Ok(found) => {

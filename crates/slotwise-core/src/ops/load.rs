@@ -1,6 +1,6 @@
 //! Loading a missing value once, however many ask for it.
 
-use std::{future::poll_fn, pin::pin, sync::Arc};
+use std::{future::poll_fn, mem, pin::pin, sync::Arc};
 
 use super::{Keyspace, Target, insert_if, read};
 use crate::{
@@ -99,14 +99,26 @@ pub(super) fn take_turn<V: Clone, S: Keyspace<V>>(
     key: &impl Key,
 ) -> Result<Turn<V>, S::Error> {
     space.family().with_key(key, |key| {
-        space.write(Target::key(&key), |slot| {
-            if let Some(entry) = slot.reader().touch(key) {
-                return Turn::Found(entry.value().clone());
+        let mut is_first_look = true;
+        loop {
+            let turn = space.write(Target::key(&key), |slot| {
+                if let Some(entry) = slot.reader().touch(key) {
+                    return Some(Turn::Found(entry.value().clone()));
+                }
+                // Reclaiming the old value later would void the new ticket.
+                let entries = slot.reader().len();
+                slot.purge_if_expired(key);
+                // A listener may reload what has expired, so it hears before we take the ticket.
+                let must_tell = slot.reader().len() < entries && slot.is_listened_to();
+                if must_tell && mem::take(&mut is_first_look) {
+                    return None;
+                }
+                Some(Turn::Missing(slot.reader().claim(key, Purpose::Load)))
+            })?;
+            if let Some(turn) = turn {
+                return Ok(turn);
             }
-            // Reclaiming the old value later would void the new ticket.
-            slot.purge_if_expired(key);
-            Turn::Missing(slot.reader().claim(key, Purpose::Load))
-        })
+        }
     })
 }
 
@@ -125,7 +137,9 @@ where
     match loaded {
         Ok((value, lifetime)) => {
             // The caller has its value, even if that cannot fit or its slot cannot be reached.
+            // A listener that this calls must not wait for this load.
             let _ = space.family().with_key(key, |key| {
+                let _running = ticket.mark_running();
                 insert_if(space, key, value.clone(), lifetime, |slot| slot.honours(&ticket))
             });
             ticket.finish(|| Outcome::Value(Arc::new(value.clone())));

@@ -109,6 +109,8 @@ pub fn retain<V, S: Keyspace<V>>(
     let step = |slot, from, _, _: &mut Vec<()>| {
         let mut next = None;
         space.write_parts(slot, |slot| {
+            // `keep` cannot be asked about a value that is still loading.
+            slot.void_loads();
             let page = slot.reader().page(from, usize::MAX);
             next = earlier(next, page.next);
             let refused =

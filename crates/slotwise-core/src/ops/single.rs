@@ -170,6 +170,10 @@ impl<V, F: Fn(SlotReader<'_, V>) -> bool> Insert<'_, V, F> {
             Target::key(&key),
             #[inline(always)]
             |slot| {
+                // First, so that no room is held back while a listener, which may need it, runs.
+                if let Some(room) = room {
+                    slot.spend(room);
+                }
                 let Some(value) =
                     self.unstored.as_ref().filter(|_| (self.condition)(slot.reader()))
                 else {
@@ -178,9 +182,6 @@ impl<V, F: Fn(SlotReader<'_, V>) -> bool> Insert<'_, V, F> {
                 let prepared = slot
                     .prepare(key, value, self.lifetime)
                     .inspect_err(|_| _ = slot.remove(key))?;
-                if let Some(room) = room {
-                    slot.spend(room);
-                }
                 if let Some(value) = self.unstored.take()
                     && let Err((value, shortfall)) = slot.try_put(key, value, prepared)
                 {

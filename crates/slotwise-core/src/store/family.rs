@@ -6,7 +6,7 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::Options;
+use super::{Options, backlog::Backlog, ledger::Departures};
 use crate::{
     Filter, Key, KeyBuf, Subscription,
     events::Subscribers,
@@ -25,6 +25,7 @@ pub struct Family<V> {
     /// Whether any option gives entries a time.
     pub(crate) has_lifetimes: bool,
     pub(crate) subscribers: Subscribers,
+    pub(super) backlog: Backlog<Departures<V>>,
 }
 
 impl<V> Family<V> {
@@ -43,6 +44,7 @@ impl<V> Family<V> {
                     .is_some(),
             options,
             subscribers: Subscribers::default(),
+            backlog: Backlog::new(),
         })
     }
 

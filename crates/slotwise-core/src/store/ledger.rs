@@ -8,7 +8,7 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::{Store, budget::Credit};
+use super::{Family, Store, backlog::Listening, budget::Credit};
 use crate::{
     Cause, KeyBuf, Slot,
     table::{Entry, Table},
@@ -26,6 +26,9 @@ pub(super) struct Ledger<V> {
     dropped: SmallVec<[V; 1]>,
     rare: Option<Box<Rare<V>>>,
 }
+
+/// A ledger's [`departed`](Rare::departed) and [`cleared`](Rare::cleared).
+pub(super) type Departures<V> = (Vec<(KeyBuf, V, Cause)>, Vec<(Table<V>, Option<Timestamp>)>);
 
 /// The parts that most calls never need.
 pub(super) struct Rare<V> {
@@ -108,12 +111,43 @@ impl<V> Ledger<V> {
 
     #[cold]
     fn deliver_rare(&mut self, store: &Store<V>) {
-        let listener = store.family.options.listener.as_ref();
-        for (key, value, cause) in mem::take(&mut self.rare().departed) {
+        let (family, rare) = (&*store.family, self.rare());
+        let departures = (mem::take(&mut rare.departed), mem::take(&mut rare.cleared));
+        if family.options.listener.is_none() {
+            self.see_off(family, departures);
+        } else if let Some(_listening) = Listening::begin(family.id) {
+            self.see_off(family, departures);
+            self.see_off_backlog(family);
+        } else {
+            family.backlog.push(departures);
+        }
+    }
+
+    /// Calls the listener with a value that the caller removed and keeps. No lock may be held.
+    #[inline(never)]
+    pub(super) fn tell_now(family: &Family<V>, key: &[u8], value: &V) {
+        let Some(listener) = &family.options.listener else { return };
+        let (mut ledger, listening) = (Self::new(), Listening::begin(family.id));
+        ledger.guard(|_| listener(key, value, Cause::Removed));
+        if listening.is_some() {
+            ledger.see_off_backlog(family);
+        }
+        ledger.resume_panic();
+    }
+
+    fn see_off_backlog(&mut self, family: &Family<V>) {
+        while let Some(backlog) = family.backlog.take() {
+            backlog.into_iter().for_each(|departures| self.see_off(family, departures));
+        }
+    }
+
+    fn see_off(&mut self, family: &Family<V>, (departed, cleared): Departures<V>) {
+        let listener = family.options.listener.as_ref();
+        for (key, value, cause) in departed {
             self.guard(|_| listener.map(|listener| listener(&key, &value, cause)));
             self.guard(|_| drop(value));
         }
-        for (table, removed_at) in mem::take(&mut self.rare().cleared) {
+        for (table, removed_at) in cleared {
             for entry in table.into_entries() {
                 if let (Some(listener), Some(now)) = (listener, removed_at) {
                     self.guard(|_| listener(entry.key(), entry.value(), cause_at(&entry, now)));
@@ -132,6 +166,11 @@ impl<V> Ledger<V> {
     #[inline]
     pub(super) fn close(&mut self, store: &Store<V>) {
         self.deliver(store);
+        self.resume_panic();
+    }
+
+    #[inline]
+    fn resume_panic(&mut self) {
         if let Some(panic) = self.rare.as_mut().and_then(|rare| rare.panic.take())
             && !std::thread::panicking()
         {

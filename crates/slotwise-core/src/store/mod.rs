@@ -5,6 +5,7 @@
 
 mod arrival;
 mod audit;
+mod backlog;
 mod budget;
 mod call;
 mod commit;

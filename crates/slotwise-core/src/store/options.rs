@@ -124,7 +124,8 @@ macro_rules! builder_options {
         /// Calls `listener` exactly once for each value that leaves, with the cause.
         ///
         /// It runs on the thread whose call removed the value, before that call returns and with no
-        /// lock held, so it may use the cache. Dropping the cache itself calls it for nothing.
+        /// lock held, so it may use the cache. What its own calls replace, evict or reclaim is
+        /// reported once it has returned. Dropping the cache itself calls it for nothing.
         #[must_use]
         pub fn on_removal(
             mut self,

@@ -168,6 +168,13 @@ impl<'a, V> SlotWriter<'a, V> {
         live
     }
 
+    /// Keeps the loads that are under way in this slot from being cached.
+    pub(crate) fn void_loads(&mut self) {
+        if self.cell.flags().is_ticketed() {
+            self.store.desks.void_loads_in_slot(self.slot);
+        }
+    }
+
     /// Removes every key, and voids every ticket.
     pub fn clear(&mut self) {
         self.void_tickets(|_| true);
@@ -262,7 +269,7 @@ impl<'a, V> SlotWriter<'a, V> {
     }
 
     #[inline]
-    fn is_listened_to(&self) -> bool {
+    pub(crate) fn is_listened_to(&self) -> bool {
         !self.is_quiet && self.store.family.options.listener.is_some()
     }
 }
@@ -297,10 +304,8 @@ impl<V> Taken<V> {
     /// Calls the listener and returns the value. No lock may be held.
     #[inline]
     pub fn open(self) -> V {
-        if let Some((family, key)) = self.listener.as_deref()
-            && let Some(listener) = &family.options.listener
-        {
-            listener(key, &self.value, Cause::Removed);
+        if let Some((family, key)) = self.listener.as_deref() {
+            Ledger::tell_now(family, key, &self.value);
         }
         self.value
     }

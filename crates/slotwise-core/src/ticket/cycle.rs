@@ -24,7 +24,7 @@ static WAITS: parking_lot::Mutex<BTreeMap<FlightId, Vec<FlightId>>> =
     parking_lot::Mutex::new(BTreeMap::new());
 
 /// Marks a loader as running on this thread, until dropped.
-pub(super) struct Running {
+pub(crate) struct Running {
     outer_loads: usize,
 }
 

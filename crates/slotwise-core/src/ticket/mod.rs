@@ -104,6 +104,11 @@ impl Desks {
         });
     }
 
+    /// Voids a slot's loads, and leaves its other tickets.
+    pub(crate) fn void_loads_in_slot(&self, slot: Slot) {
+        self.void_where(of_slot(slot), |stub| stub.purpose == Purpose::Load);
+    }
+
     /// Stamps a key's new tickets, and voids those that have another stamp.
     pub(crate) fn stamp(&self, key: HashedKey<'_>, stamp: u64) {
         let is_void = |_: &Number, stub: &mut Stub| {
@@ -168,6 +173,11 @@ impl Ticket {
     /// Runs part of this ticket's load, so that a wait inside it that could never end is caught.
     pub(crate) fn run<R>(&self, loader: impl FnOnce() -> R) -> R {
         Self::run_all([self], loader)
+    }
+
+    /// [`run`](Self::run) until the mark is dropped, on this thread. That ends later marks too.
+    pub(crate) fn mark_running(&self) -> cycle::Running {
+        cycle::Running::enter(self.flight.as_deref().into_iter())
     }
 
     /// [`run`](Self::run) for a loader of many keys.

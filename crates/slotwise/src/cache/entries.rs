@@ -110,7 +110,7 @@ impl<V, C> Cache<V, C> {
     }
 
     /// Removes the entries that `keep` refuses, a slot at a time and
-    /// [under its lock](Cache#closures-and-locks).
+    /// [under its lock](Cache#closures-and-locks). No load that is under way will be cached.
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) {
         reached(ops::retain(&self.store, keep));
     }

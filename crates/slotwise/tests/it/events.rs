@@ -1,14 +1,10 @@
 //! The removal listener, subscriptions and statistics.
 
-use std::{
-    iter,
-    sync::{Arc, OnceLock},
-    thread,
-};
+use std::{iter, sync::Mutex, thread};
 
 use slotwise::{Cache, Cause, Event, Filter, ManualClock, Subscription};
 
-use crate::support::{listened, on_threads, seconds};
+use crate::support::{calling_back, listened, on_threads, seconds};
 
 fn written(key: &str) -> Event {
     Event::Written(key.into())
@@ -48,19 +44,38 @@ fn no_read_goes_uncounted_on_a_hundred_threads() {
 
 #[test]
 fn the_listener_may_write_to_the_cache() {
-    let handle = Arc::new(OnceLock::<Cache<u64>>::new());
-    let weak = Arc::downgrade(&handle);
-    let cache = Cache::builder()
-        .max_entries(1)
-        .on_removal(move |key, &value, _| {
-            if key == b"first" {
-                weak.upgrade().unwrap().get().unwrap().insert("rescued", value).unwrap();
-            }
-        })
-        .build();
-    handle.set(cache.clone()).unwrap();
+    let cache = calling_back(Cache::builder().max_entries(1), |cache, key, value| {
+        if key == b"first" {
+            cache.insert("rescued", value).unwrap();
+        }
+    });
     cache.insert_many([("first", 1), ("second", 2)]).unwrap();
     assert_eq!((cache.get("rescued"), cache.len()), (Some(1), 1));
+}
+
+#[test]
+fn a_listener_that_writes_is_not_called_from_inside_itself() {
+    let calls: [fn(&Cache<u64>); 3] = [
+        Cache::maintain,
+        |cache| cache.insert("next", 0).unwrap(),
+        |cache| _ = cache.remove("forever"),
+    ];
+    for call in calls {
+        let (clock, heard) = (ManualClock::new(), Mutex::new(0));
+        // Each of these writes reclaims more entries, so by recursion they would fill the stack.
+        let cache = calling_back(Cache::builder().clock(clock.clone()), move |cache, _, _| {
+            let mut heard = heard.try_lock().expect("no outer call of the listener");
+            *heard += 1;
+            cache.insert(("heard", *heard), 0).unwrap();
+        });
+        cache.insert("forever", 0).unwrap();
+        (0..3000).for_each(|n| cache.insert_with_ttl(n, n, seconds(1)).unwrap());
+        clock.advance(seconds(1));
+        call(&cache);
+        let heard = 3000 + usize::from(!cache.contains_key("forever"));
+        assert!(cache.contains_key(("heard", heard)) && !cache.contains_key(("heard", heard + 1)));
+        cache.raw_store().audit();
+    }
 }
 
 #[test]

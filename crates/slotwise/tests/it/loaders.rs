@@ -14,7 +14,7 @@ use std::{
 
 use slotwise::{Cache, ManualClock, Ttl};
 
-use crate::support::{on_threads, panic_of, seconds};
+use crate::support::{calling_back, on_threads, panic_of, seconds};
 
 fn poll<F: Future>(future: Pin<&mut F>) -> Poll<F::Output> {
     future.poll(&mut Context::from_waker(Waker::noop()))
@@ -88,10 +88,11 @@ fn an_error_is_shared_with_waiters_of_its_type_and_not_cached() {
 
 #[test]
 fn a_load_that_races_a_change_never_lands() {
-    let changes: [fn(&Cache<u64>); 5] = [
+    let changes: [fn(&Cache<u64>); 6] = [
         |cache| cache.insert("{t}k", 2).unwrap(),
         |cache| _ = cache.remove("{t}k"),
         |cache| cache.clear(),
+        |cache| cache.retain(|key, _| key != b"{t}k"),
         |cache| _ = cache.invalidate_tag("t"),
         |cache| _ = cache.tag_transaction("t", |tx| tx.remove("{t}k")),
     ];
@@ -139,6 +140,41 @@ fn a_loader_may_ask_for_any_key_but_its_own() {
     ];
     assert!(messages.iter().all(|message| message.contains("recursive load")), "{messages:?}");
     assert_eq!(cache.raw_store().open_tickets(), 0);
+}
+
+#[test]
+fn the_listener_may_reload_a_key_whose_expiry_a_load_found() {
+    let clock = ManualClock::new();
+    let cache = calling_back(Cache::builder().clock(clock.clone()), |cache, key, value| {
+        cache.get_or_insert_with(key, || value + 1);
+    });
+    cache.insert_with_ttl("k", 1, seconds(1)).unwrap();
+    clock.advance(seconds(1));
+    assert_eq!(cache.get_or_insert_with("k", || 9), 2);
+}
+
+#[test]
+fn a_listener_that_would_wait_for_its_callers_load_fails_clearly() {
+    let calls: [fn(&Cache<u64>, &ManualClock); 2] = [
+        // Storing "a" evicts, while "b" has not landed.
+        |cache, _| {
+            cache.insert("old", 0).unwrap();
+            _ = cache.try_get_many_or_insert_with(&["a", "b"], |_| Ok::<_, ()>([("a", 1)]));
+        },
+        // Claiming "old" reclaims it, when "b" has been claimed.
+        |cache, clock| {
+            cache.insert_with_ttl("old", 0, seconds(5)).unwrap();
+            clock.advance(seconds(5));
+            _ = cache.try_get_many_or_insert_with(&["b", "old"], |_| Ok::<_, ()>([("b", 1)]));
+        },
+    ];
+    for call in calls {
+        let clock = ManualClock::new();
+        let builder = Cache::builder().max_entries(1).clock(clock.clone());
+        let cache = calling_back(builder, |cache, _, _| _ = cache.get_or_insert_with("b", || 2));
+        assert!(panic_of(|| call(&cache, &clock)).contains("recursive load"));
+        assert_eq!(cache.raw_store().open_tickets(), 0);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{
     panic::{self, AssertUnwindSafe},
-    sync::{Arc, Barrier, Mutex},
+    sync::{Arc, Barrier, Mutex, OnceLock},
     thread,
     time::Duration,
 };
@@ -41,4 +41,17 @@ pub fn listened(builder: CacheBuilder<u64>) -> (Cache<u64>, impl Fn() -> Vec<(u6
         .on_removal(move |_, &value, cause| log.lock().unwrap().push((value, cause)))
         .build();
     (cache, move || std::mem::take(&mut *heard.lock().unwrap()))
+}
+
+/// A cache whose listener is given the cache.
+pub fn calling_back(
+    builder: CacheBuilder<u64>,
+    listener: impl Fn(&Cache<u64>, &[u8], u64) + Send + Sync + 'static,
+) -> Cache<u64> {
+    let handle = Arc::new(OnceLock::new());
+    let known = handle.clone();
+    let cache = builder
+        .on_removal(move |key, &value, _| listener(known.get().unwrap(), key, value))
+        .build();
+    handle.get_or_init(|| cache).clone()
 }

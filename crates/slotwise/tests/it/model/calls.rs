@@ -151,7 +151,7 @@ impl Pair {
             Sweep::RetainOdd => {
                 cache.retain(|_, value| value.id % 2 == 1);
                 for key in Name::all() {
-                    if twin.peek(key).is_some_and(|value| value.id % 2 == 0) {
+                    if twin.peek(key).is_none_or(|value| value.id % 2 == 0) {
                         twin.remove(key);
                     }
                 }
