@@ -14,8 +14,8 @@ pub const ARGUMENTS: usize = 16 * MIB;
 /// Bytes in an inline command.
 pub const LINE_BYTES: usize = 64 << 10;
 
-/// Bytes in one request from a client that has yet to give the password.
-pub const STRANGER_REQUEST_BYTES: usize = 16 << 10;
+/// Bytes in one request, and of unread replies, for a client that has yet to give the password.
+pub const STRANGER_BYTES: usize = 16 << 10;
 
 /// Bytes of replies that a client has not read.
 pub const BACKLOG_BYTES: usize = 1024 * MIB;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use slotwise_router::{NodeInfo, Topology, raw};
+use slotwise_router::{NodeInfo, Role, Topology, raw};
 
 use super::args::{self, Args, Keyword};
 use super::cluster::{member, node};
@@ -41,7 +41,7 @@ impl Standing {
 }
 
 pub fn is_replica(cx: &Context) -> bool {
-    Standing::of(cx).master.is_some()
+    cx.host.backend.member().is_some_and(|member| member.role() == Role::Replica)
 }
 
 /// Remembers how far the replicas must come to have what this client has written.

@@ -74,6 +74,11 @@ impl Connection {
             }
         }
         match self.session.flow {
+            _ if !self.session.authenticated
+                && self.reply.unsent().len() > limits::STRANGER_BYTES =>
+            {
+                Next::Never
+            }
             Flow::Close if self.reply.unsent().is_empty() => Next::Never,
             _ if self.readable => Next::Round,
             Flow::Retry => Next::Tick,
@@ -106,7 +111,7 @@ impl Connection {
         while session.flow == Flow::Go && !reply.overflowed() {
             let limit = match session.authenticated {
                 true => limits::REQUEST_BYTES,
-                false => limits::STRANGER_REQUEST_BYTES,
+                false => limits::STRANGER_BYTES,
             };
             match parser.parse(&input[done..], limit) {
                 Ok(Some(request)) => {

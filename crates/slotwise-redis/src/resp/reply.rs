@@ -184,3 +184,22 @@ impl Reply {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_unsent_bytes_count_against_the_limit() {
+        let mut reply = Reply::new(10);
+        for _ in 0..100 {
+            reply.ok();
+            reply.advance(5);
+        }
+        (0..2).for_each(|_| reply.ok());
+        assert!(!reply.overflowed());
+        reply.bulk([0; 1000]);
+        assert!(reply.overflowed());
+        assert_eq!(reply.unsent(), b"+OK\r\n+OK\r\n");
+    }
+}

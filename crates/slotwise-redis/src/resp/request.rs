@@ -79,7 +79,7 @@ impl Parser {
         let text = match input.first() {
             Some(b'*') if self.array(input, limit)?.is_some() => input,
             Some(b'*') | None => return Ok(None),
-            Some(_) if self.inline(input)?.is_some() => &self.line,
+            Some(_) if self.inline(input, limit.min(limits::LINE_BYTES))?.is_some() => &self.line,
             Some(_) => return Ok(None),
         };
         self.count = None;
@@ -118,11 +118,11 @@ impl Parser {
         Ok(Some(()))
     }
 
-    fn inline(&mut self, input: &[u8]) -> Progress<()> {
-        let input = &input[..input.len().min(limits::LINE_BYTES)];
+    fn inline(&mut self, input: &[u8], limit: usize) -> Progress<()> {
+        let input = &input[..input.len().min(limit)];
         let Some(end) = input[self.position..].iter().position(|&byte| byte == b'\n') else {
             self.position = input.len();
-            let room = input.len() < limits::LINE_BYTES;
+            let room = input.len() < limit;
             return if room { Ok(None) } else { Err(ProtocolError::LongLine) };
         };
         self.position += end + 1;

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use slotwise_core::ManualClock;
+use slotwise_core::raw::{Effect, Journal};
+use slotwise_core::{ManualClock, Slot};
 use slotwise_redis::{List, Value};
 use slotwise_router::Cluster;
 
@@ -175,4 +176,30 @@ fn rust_never_sees_half_of_a_transaction() {
         }
     });
     wire.expect(&[("GET {k}b", "$300")]);
+}
+
+#[test]
+fn editing_an_element_replicates_no_copy_of_the_value() {
+    struct NoCopies;
+    impl Journal<Value> for NoCopies {
+        fn copy(&self, value: &Value) -> Value {
+            panic!("a whole {} was copied", value.type_name())
+        }
+        fn append(&self, _: Slot, _: Vec<Effect<Value>>) {}
+    }
+    let rig = Rig::new(1, 0);
+    let mut wire = rig.at("k");
+    let mut run = |commands: &str| {
+        commands
+            .split(", ")
+            .for_each(|command| assert!(!wire.query(command).is_error(), "{command}"));
+    };
+    run("SET t a, HSET h a 1 b 2, RPUSH l a b c, SADD s a b c, ZADD z 1 a 2 b 3 c");
+    slotwise_router::raw::store(&rig.cluster.nodes()[0]).start_journal(|| Box::new(NoCopies));
+    run("APPEND t b, SETRANGE t 0 c, HSET h c 3, HINCRBY h a 1, HDEL h b, EXPIRE h 100");
+    run("LPUSH l d, LSET l 0 e, LINSERT l AFTER e f, LREM l 1 a, RPOP l, RPOPLPUSH l l");
+    run("LTRIM l 0 1, SADD s d, SREM s a, SPOP s, ZADD z 4 d, ZINCRBY z 1 a, ZREM z b, ZPOPMIN z");
+    // The journal is in place: writing a whole value does reach it.
+    wire.send(&["SET", "t", "new"]);
+    assert_eq!(wire.rest(), "");
 }

@@ -88,6 +88,15 @@ fn nothing_runs_before_the_password() {
 }
 
 #[test]
+fn a_stranger_that_never_reads_is_cut_off() {
+    let endpoint = Endpoint::builder().password("sesame").start(&one_shard()).unwrap();
+    let mut stream = TcpStream::connect(endpoint.addresses()[0]).unwrap();
+    // Enough to fill the sockets' buffers, and far short of the limit for a known client.
+    let requests = "x\n".repeat(32 << 10);
+    assert!((0..300).any(|_| std::io::Write::write_all(&mut stream, requests.as_bytes()).is_err()));
+}
+
+#[test]
 fn http_is_cut_off_before_anything_runs() {
     let rig = Rig::new(1, 0);
     rig.at("k").expect(&[("SET /k v", "+OK")]);

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use slotwise_core::Result;
 use slotwise_router::raw::{self, Write};
-use slotwise_router::{Node, NodeId, Topology};
+use slotwise_router::{Node, NodeId, Role, Topology};
 
 pub trait Member {
     fn id(&self) -> NodeId;
+    fn role(&self) -> Role;
     fn topology(&self) -> Result<Topology>;
     fn node_timeout(&self) -> Duration;
     /// Stands for every write that it has taken so far.
@@ -19,6 +20,10 @@ pub trait Member {
 impl<V: Send + Sync + 'static> Member for Node<V> {
     fn id(&self) -> NodeId {
         Node::id(self)
+    }
+
+    fn role(&self) -> Role {
+        Node::role(self)
     }
 
     fn topology(&self) -> Result<Topology> {
