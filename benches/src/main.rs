@@ -51,6 +51,8 @@ enum Measure {
     Features,
     /// Saving, loading and moving a million entries and ten million, beside inserting them.
     Snapshot,
+    /// The endpoint beside the redis-server on PATH, under redis-benchmark.
+    Resp,
     /// Hit ratios on recorded traces.
     HitRatio {
         /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
@@ -88,6 +90,7 @@ impl Measure {
             Self::Latency => measure::latency::run(options),
             Self::Features => measure::features::run(options),
             Self::Snapshot => measure::snapshot::run(options),
+            Self::Resp => measure::resp::run(options),
             Self::HitRatio { traces } => measure::hit_ratio::run(traces, options),
             Self::Resident(probe) => probe.run(),
         }

@@ -7,6 +7,7 @@ pub mod growth;
 pub mod hit_ratio;
 pub mod latency;
 pub mod memory;
+pub mod resp;
 pub mod snapshot;
 pub mod special;
 pub mod throughput;
