@@ -6,6 +6,7 @@ mod copy;
 mod data_file;
 mod inspect;
 mod keyslot;
+mod serve;
 
 use std::{env, error::Error as _, io, process::ExitCode};
 
@@ -16,12 +17,13 @@ use slotwise_core::Error;
 const FAILED: u8 = 2;
 
 /// Redis Cluster's data model, embedded: tools for its files and servers.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(name = "slotwise", version)]
 enum Command {
     Copy(Box<copy::Args>),
     Inspect(inspect::Args),
     Keyslot(keyslot::Args),
+    Serve(serve::Args),
 }
 
 fn main() -> ExitCode {
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         Command::Copy(args) => copy::run(&args),
         Command::Inspect(args) => inspect::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Keyslot(args) => keyslot::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Serve(args) => serve::run(&args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         if !is_closed_pipe(&error) {

@@ -3,3 +3,4 @@
 mod copy;
 mod inspect;
 mod program;
+mod serve;

@@ -1,0 +1,121 @@
+use std::{
+    io::{BufRead, BufReader},
+    net::{SocketAddr, TcpListener},
+    process::{Child, Command, Stdio},
+};
+
+use test_servers::redis::{self, Commands, Connection};
+
+use crate::program::{command, fixture, run};
+
+/// `slotwise serve`, once it is ready. It is killed on drop.
+struct Serving {
+    process: Child,
+    said: Vec<String>,
+}
+
+impl Serving {
+    fn start(arguments: &[&str]) -> Option<Self> {
+        let mut process =
+            command().arg("serve").args(arguments).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut serving = Self { process, said: Vec::new() };
+        for line in lines {
+            serving.said.push(line.unwrap());
+            if serving.said.last()?.starts_with("Ready") {
+                return Some(serving);
+            }
+        }
+        None
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        self.said
+            .iter()
+            .flat_map(|line| line.split(' '))
+            .filter_map(|word| word.parse().ok())
+            .collect()
+    }
+
+    fn connect(&self, node: usize, login: &str) -> Connection {
+        let url = format!("redis://{login}{}", self.addresses()[node]);
+        redis::Client::open(url).unwrap().get_connection().unwrap()
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[test]
+fn nodes_listen_on_consecutive_ports() {
+    // The ports after a free one may be taken.
+    let attempt = |_| {
+        let port = free_port();
+        Some((
+            port,
+            Serving::start(&["--port", &port.to_string(), "--shards", "2", "--replicas", "1"])?,
+        ))
+    };
+    let (first, serving) = (0..20).find_map(attempt).unwrap();
+    let mut ports: Vec<_> = serving.addresses().iter().map(SocketAddr::port).collect();
+    ports.sort_unstable();
+    assert_eq!(ports, [first, first + 1, first + 2, first + 3]);
+    assert_eq!(serving.said.last().unwrap(), &format!("Ready. Try: redis-cli -c -p {first}"));
+    assert_eq!(serving.connect(0, "").incr("bar", 7), Ok(7));
+}
+
+#[test]
+#[cfg(unix)]
+fn it_stops_cleanly_on_either_signal() {
+    for signal in ["INT", "TERM"] {
+        let mut serving = Serving::start(&["--port", "0"]).unwrap();
+        let _open = serving.connect(0, "");
+        let kill = format!("kill -{signal} {}", serving.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(serving.process.wait().unwrap().code(), Some(0));
+    }
+}
+
+#[test]
+fn it_loads_a_file_first_and_keeps_to_its_password_and_bound() {
+    let file = fixture("valkey-9.1.0");
+    let serving = Serving::start(&[
+        "--port",
+        "0",
+        "--shards",
+        "1",
+        "--load",
+        &file,
+        "--password",
+        "pw",
+        "--max-memory",
+        "1MiB",
+    ])
+    .unwrap();
+    assert!(serving.connect(0, "").get::<_, ()>("k").is_err());
+    let mut connection = serving.connect(0, ":pw@");
+    let size =
+        |connection: &mut Connection| redis::cmd("DBSIZE").query::<usize>(connection).unwrap();
+    assert_eq!(size(&mut connection), 22);
+    (0..50).for_each(|key| connection.set(key, vec![0_u8; 100_000]).unwrap());
+    assert!(size(&mut connection) <= 22 + 10);
+}
+
+#[test]
+fn what_cannot_be_served_is_explained() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port().to_string();
+    run(["serve", "--port", &port]).ends(2, &format!("127.0.0.1:{port}: the port is in use"));
+    run(["serve", "--port", "0", "--bind", "0.0.0.0"]).ends(2, "set a password");
+    run(["serve", "--port", "0", "--shards", "0"]).ends(2, "shard");
+    run(["serve", "--port", "0", "--load", "missing.rdb"]).ends(2, "missing.rdb");
+    run(["serve", "--port", "0", "--max-memory", "lots"]).ends(2, "--max-memory");
+}
