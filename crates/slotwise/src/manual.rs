@@ -1,5 +1,8 @@
 //! The pages of the manual, so that the tests compile and run their examples.
 
+#[doc = include_str!("../../../docs/cluster.md")]
+mod cluster {}
+
 #[doc = include_str!("../../../docs/formats.md")]
 mod formats {}
 
