@@ -223,7 +223,7 @@ impl World<'_> {
             vec![node]
         };
         // An operator who forces an empty replica in has chosen to lose the data.
-        for node in rivals.iter().filter(|node| raw::has_data(node)) {
+        for node in rivals.iter().filter(|node| mode == Failover::Graceful || raw::has_data(node)) {
             self.report("manual failovers", (node.id(), mode), raw::start_failover(node, mode));
         }
     }

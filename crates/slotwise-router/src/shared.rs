@@ -8,7 +8,7 @@ use std::{
 };
 
 use slotwise_core::{
-    Clock, Result,
+    Clock, ManualClock, Result,
     raw::{Family, Store, sync::Mutex},
 };
 
@@ -196,10 +196,8 @@ impl<V: Send + Sync + 'static> Shared<V> {
         self.family.now().into()
     }
 
-    pub fn advance_clock(&self, by: Duration) {
-        if let Some(clock) = self.family.options().clock.as_deref().and_then(Clock::as_manual) {
-            clock.advance(by);
-        }
+    pub fn manual_clock(&self) -> Option<&ManualClock> {
+        self.family.options().clock.as_deref().and_then(Clock::as_manual)
     }
 
     pub fn copier(&self) -> &Copier<V> {

@@ -164,6 +164,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             self.tell(id, |gossip, now| gossip.meet(now, other, shard));
         }
         self.state.members.push(Member { id, shard });
+        self.count_good_replicas();
         self.set_life(id, Life::Running);
     }
 

@@ -140,7 +140,10 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
         for output in view.gossip.take_output() {
             match output {
                 Output::Send(to, message) => self.state.send(node, to, Packet::Gossip(message)),
-                Output::Event(kind) => self.state.record(node, kind),
+                Output::Event(kind) => {
+                    self.note_reign(node, kind);
+                    self.state.record(node, kind);
+                }
             }
         }
     }

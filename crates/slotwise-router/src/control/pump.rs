@@ -11,13 +11,20 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         let reading = self.shared.now();
         let elapsed = millis(reading.duration_since(self.state.clock_reading).unwrap_or_default());
         self.state.clock_reading += Duration::from_millis(elapsed);
-        self.run_for(elapsed);
+        // Time spent replicating must not come back as ever more ticks to make up for.
+        let is_real_time = self.shared.is_ticking() && self.shared.manual_clock().is_none();
+        let longest = (2 * self.shared.settings.rules.tick()).max(50);
+        self.run_for(if is_real_time && !self.shared.settings.is_manual {
+            elapsed.min(longest)
+        } else {
+            elapsed
+        });
     }
 
     /// Makes time pass, on the clock too if it is a manual one.
     pub fn advance(&mut self, by: Duration) {
         self.catch_up();
-        self.shared.advance_clock(by);
+        self.shared.manual_clock().into_iter().for_each(|clock| clock.advance(by));
         self.state.clock_reading = self.shared.now();
         self.run_for(millis(by));
     }

@@ -129,7 +129,7 @@ impl Gossip {
             self.election = None;
         }
         if former.master != reign.master {
-            (self.manual, self.pause) = (None, None);
+            (self.manual, self.pause, self.is_synced) = (None, None, false);
             if !self.is_master() {
                 // Its offset means nothing in the new master's history until it has synced.
                 (self.offset, self.fed_at, self.down_until) = (0, now, 0);

@@ -18,8 +18,9 @@ pub enum Failover {
     #[default]
     Graceful,
     /// The replica does without its master, but still needs the votes of a majority of masters.
+    /// What it has not received is lost: everything, if it has never synced.
     Force,
-    /// The replica does without the votes too.
+    /// The replica does without the votes too, and loses as much.
     Takeover,
 }
 
@@ -29,6 +30,7 @@ pub(super) struct ManualFailover {
     pub deadline: Millis,
     /// The offset to reach before standing, once the master has named it.
     target: Option<u64>,
+    is_forced: bool,
 }
 
 /// A master's side of a manual failover.
@@ -46,8 +48,12 @@ impl Gossip {
         let deadline = now + MANUAL_FAILOVER_TIMEOUT;
         self.election = None;
         match mode {
-            Failover::Graceful => self.manual = Some(ManualFailover { deadline, target: None }),
-            Failover::Force => self.manual = Some(ManualFailover { deadline, target: Some(0) }),
+            Failover::Graceful => {
+                self.manual = Some(ManualFailover { deadline, target: None, is_forced: false })
+            }
+            Failover::Force => {
+                self.manual = Some(ManualFailover { deadline, target: None, is_forced: true })
+            }
             Failover::Takeover => self.promote(now, fresh_epoch),
         }
         self.pursue_manual_failover(now);
@@ -72,13 +78,14 @@ impl Gossip {
         if self.manual.take_if(|manual| now >= manual.deadline).is_some() {
             self.election.take_if(|it| matches!(it, Election::Running { manual: true, .. }));
         }
-        if let Some(ManualFailover { deadline, target: None }) = self.manual {
+        if let Some(ManualFailover { deadline, target: None, is_forced: false }) = self.manual {
             self.send(self.reign.master, Body::PauseWrites { attempt: deadline });
         }
     }
 
     pub(super) fn manual_failover_is_ready(&self) -> bool {
-        self.manual.as_ref().and_then(|manual| manual.target).is_some_and(|at| self.offset >= at)
+        let has_reached = |target| self.is_synced && self.offset >= target;
+        self.manual.as_ref().is_some_and(|it| it.is_forced || it.target.is_some_and(has_reached))
     }
 
     pub(super) fn pause_writes(&mut self, now: Millis, from: &Header, attempt: Millis) {

@@ -57,7 +57,7 @@ impl Gossip {
     pub fn replicate(&mut self, now: Millis, master: &Self) {
         let former = std::mem::replace(&mut self.shard, master.shard);
         (self.reign, self.has_data, self.offset) = (master.reign, false, 0);
-        (self.election, self.manual, self.pause) = (None, None, None);
+        (self.election, self.manual, self.pause, self.is_synced) = (None, None, None, false);
         self.learn_from(now, master);
         self.layout.depose(former, self.me);
         self.report(crate::ClusterEventKind::Follows(master.me));
@@ -101,7 +101,7 @@ impl Gossip {
     /// The process ends. Only what Redis keeps in nodes.conf is left.
     pub fn stop(&mut self) {
         (self.has_data, self.offset, self.is_up) = (false, 0, false);
-        (self.election, self.manual, self.pause) = (None, None, None);
+        (self.election, self.manual, self.pause, self.is_synced) = (None, None, None, false);
     }
 
     /// The process starts again after [`Self::stop`].

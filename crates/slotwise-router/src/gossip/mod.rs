@@ -82,6 +82,8 @@ pub(crate) struct Gossip {
     is_running: bool,
     /// False from a start until the first full sync.
     has_data: bool,
+    /// Whether its offset counts in the history of its present master.
+    is_synced: bool,
     offset: u64,
     fed_at: Millis,
     is_up: bool,
@@ -114,6 +116,7 @@ impl Gossip {
             bans: Vec::new(),
             is_running: true,
             has_data: reign.master == me,
+            is_synced: false,
             offset: 0,
             fed_at: 0,
             is_up: false,
@@ -169,7 +172,7 @@ impl Gossip {
     pub fn replicated(&mut self, now: Millis, offset: u64) {
         (self.offset, self.fed_at) = (offset, now);
         if !self.is_master() {
-            self.has_data = true;
+            (self.has_data, self.is_synced) = (true, true);
         }
         if self.manual.is_some() {
             self.review(now);

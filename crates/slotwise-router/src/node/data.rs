@@ -46,6 +46,9 @@ impl<V: Send + Sync + 'static> Server<V> {
             if !theirs.spend_part(room, usage) {
                 return None;
             }
+            if !theirs.reader().is_empty() {
+                heir.record(slot, vec![Effect::Clear]);
+            }
             theirs.install(ours.take_contents());
             ours.set_gate(SlotState::HANDED_OVER.0);
             theirs.set_gate(SlotState::OWNED.0);
@@ -54,6 +57,10 @@ impl<V: Send + Sync + 'static> Server<V> {
             }
             Some(usage.entries)
         })
+    }
+
+    pub fn has_handed_over(&self, slot: Slot) -> bool {
+        self.store.read_slot(slot, |slot| slot.gate() == SlotState::HANDED_OVER.0)
     }
 
     /// Turns a key-by-key move around under both locks, so that neither side is ever unreachable.

@@ -43,6 +43,8 @@ pub(crate) struct Server<V> {
     status: AtomicU64,
     id: AtomicU64,
     shard: AtomicU64,
+    /// The history of this node's log when a sibling was last elected over it.
+    pub outvoted_in: AtomicU64,
     /// The node that last took slots from this one by hand-over.
     pub(super) heir: AtomicU64,
     /// How many imports have begun here, which tells an ASK from one for an earlier move.
@@ -112,6 +114,7 @@ impl<V: Send + Sync + 'static> Server<V> {
             status: AtomicU64::new((flags | Status::KILLED).into()),
             id: AtomicU64::new(view.gossip.id().to_bits()),
             shard: AtomicU64::new(0),
+            outvoted_in: AtomicU64::new(0),
             heir: AtomicU64::new(0),
             departures: Changes::default(),
             imports: AtomicU64::new(0),
@@ -182,6 +185,8 @@ impl<V: Send + Sync + 'static> Server<V> {
         if is_master && !was.has(Status::MASTER) {
             self.log.fork(rng.u64(1..));
             self.lead(view.keeps_log, litter);
+            // A writer that locked its slot before this has no journal, and must not be admitted.
+            self.wait_for_writers(&view.used);
         }
         if *view.gossip.slots() != view.owned {
             self.take_ownership(view, litter);

@@ -34,7 +34,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     /// applies what each slot has gained since.
     pub(super) fn copy_all_from(&self, master: &Self, copier: &Copier<V>) {
         self.log.derail();
-        let _held = master.log.hold();
+        let held = master.log.hold();
         let start = master.log.end();
         // From each of these slots on, the log was this long when the slot was copied.
         let mut copied_at = vec![(0, start.offset)];
@@ -68,7 +68,9 @@ impl<V: Send + Sync + 'static> Server<V> {
             let copied = copied_at[copied_at.partition_point(|run| run.0 <= slot.index()) - 1].1;
             (copied..end.offset).contains(&offset)
         };
-        for chunk in master.log.read(start).expect("a held log keeps everything") {
+        let chunks = master.log.read(start).expect("a held log keeps everything");
+        drop(held);
+        for chunk in chunks {
             self.apply(&chunk, copier, is_news);
         }
         self.log.restart(end, Some(&master.log));

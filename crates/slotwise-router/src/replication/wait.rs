@@ -1,7 +1,9 @@
 //! Redis's WAIT: how many replicas hold a write.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use super::Position;
-use crate::{ShardId, control::Control, node::Server};
+use crate::{ClusterEventKind, NodeId, ShardId, control::Control, node::Server};
 
 /// Where a write stands in the log of the node that took it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +27,12 @@ pub(crate) enum Fate {
 impl<V: Send + Sync + 'static> Server<V> {
     #[inline]
     pub fn last_write(&self) -> Write {
-        Write { shard: self.shard(), position: self.log.end() }
+        let mut position = self.log.end();
+        // A replaced master may answer from old data with no change, which its offset cannot show.
+        if self.is_master() && self.outvoted_in.load(SeqCst) == position.history {
+            position.offset = u64::MAX;
+        }
+        Write { shard: self.shard(), position }
     }
 
     /// The last write, for a caller that began one while the log's history was `history`. If that
@@ -40,6 +47,23 @@ impl<V: Send + Sync + 'static> Server<V> {
 }
 
 impl<V: Send + Sync + 'static> Control<'_, V> {
+    /// Tells the masters that a new reign has replaced, which may not hear of it for long.
+    pub fn note_reign(&self, node: NodeId, event: ClusterEventKind) {
+        let (ClusterEventKind::Promoted { epoch } | ClusterEventKind::EpochCollision { epoch }) =
+            event
+        else {
+            return;
+        };
+        self.server(node).outvoted_in.store(0, SeqCst);
+        for sibling in self.state.nodes_of(self.server(node).shard()) {
+            if sibling != node && self.ask(sibling, |it| it.is_master() && it.reign().epoch < epoch)
+            {
+                let server = self.server(sibling);
+                server.outvoted_in.store(server.log.end().history, SeqCst);
+            }
+        }
+    }
+
     pub fn fate_of(&self, write: Write) -> Fate {
         let Ok(master) = self.master_of(write.shard) else { return Fate::HandedOn };
         let log = &self.server(master).log;

@@ -95,20 +95,24 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
         let (source, target) = self.ends(from, to)?;
         self.expect_movable(&slots.iter().copied().collect(), from)?;
         let has_room = |_: &&Slot| std::ptr::eq(target, reserved_on);
-        let keys =
-            slots.iter().filter(has_room).map_while(|&it| source.hand_over(it, target, room));
-        let keys: Vec<u64> = keys.collect();
-        let slots = &slots[..keys.len()];
+        let mut keys = Vec::new();
+        // A listener or a value's `Clone` or `Drop` may panic. What has moved by then is announced.
+        let handed = catch_unwind(AssertUnwindSafe(|| {
+            let slots = slots.iter().filter(has_room);
+            slots.map_while(|&it| source.hand_over(it, target, room)).for_each(|it| keys.push(it));
+        }));
+        let is_cut_short = handed.is_err() && source.has_handed_over(slots[keys.len()]);
+        let slots = &slots[..keys.len() + usize::from(is_cut_short)];
         let moved: SlotSet = slots.iter().copied().collect();
         target.view.lock().note_used(&moved);
 
         // No fault can come between these steps, so no replica is promoted without the keys.
         let occupied = slots.iter().zip(&keys).filter(|(_, keys)| **keys > 0).map(|it| *it.0);
-        let staged =
-            catch_unwind(AssertUnwindSafe(|| self.stage_on_replicas(target.id(), occupied)));
+        let stage = AssertUnwindSafe(|| self.stage_on_replicas(target.id(), occupied));
+        let staged = handed.and_then(|()| catch_unwind(stage));
         self.assign(&moved, to)?;
         if let Err(panic) = staged {
-            // A value's `Clone` panicked. The move stands, and the replicas start afresh.
+            // The move stands, and the replicas start afresh.
             for replica in self.state.nodes_of(to).into_iter().filter(|&node| node != target.id()) {
                 self.server(replica).log.derail();
             }

@@ -35,6 +35,9 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
                 from.ok_or_else(|| refused(format!("slot {slot} has no owner: call fix")))?;
             let (source, target) = control.ends(from, to)?;
             control.expect_movable(&slot.into(), from)?;
+            if target.usage_of(slot).entries > 0 {
+                return Err(refused(format!("{to} has stray keys of slot {slot}: call fix")));
+            }
             expect_fit(target, source.usage_of(slot), slot, to)?;
             // A removal that a failover undid would hide what the target is given from now on.
             control.flush(source.id());

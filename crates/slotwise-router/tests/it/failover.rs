@@ -77,6 +77,26 @@ fn a_load_that_spans_a_failover_and_its_return_is_not_cached() {
 }
 
 #[test]
+fn an_empty_replica_syncs_before_it_takes_over_gracefully() {
+    let (cluster, client) = filled(manual(0), 300);
+    let heir = cluster.add_replica(owner(&cluster, "k")).unwrap();
+    cluster.restart(heir).unwrap();
+    cluster.failover(heir, Failover::Graceful).unwrap();
+    assert_holds(&client, 300);
+}
+
+#[test]
+fn wait_does_not_confirm_a_removal_that_a_replaced_master_found_nothing_for() {
+    let (cluster, stale) = filled(manual(1), 0);
+    let old = master(&cluster, "k");
+    cluster.pause(old.id()).unwrap();
+    cluster.client().insert("k", 1).unwrap();
+    cluster.resume(old.id()).unwrap();
+    assert_eq!(stale.remove("k").unwrap(), None);
+    assert_eq!(stale.wait_for_replicas(1, 5 * SECOND).unwrap(), 0);
+}
+
+#[test]
 fn force_needs_a_majority_and_takeover_does_not() {
     let (cluster, _) = filled(manual(1).node_timeout(60 * SECOND), 0);
     let (foo, bar) = (replica(&cluster, "foo"), replica(&cluster, "bar"));

@@ -114,6 +114,9 @@ fn wait_does_not_confirm_a_write_that_a_failover_lost() {
 
 #[test]
 fn a_master_with_too_few_good_replicas_refuses_writes_only() {
+    let (_, alone) = filled(manual(0).min_replicas_to_write(1, SECOND), 0);
+    assert_eq!(alone.insert("k", 1).unwrap_err().kind(), ErrorKind::NoReplicas);
+
     let (cluster, client) = filled(manual(1).min_replicas_to_write(1, 2 * SECOND), 0);
     cluster.partition(&[replica(&cluster, "k").id()]).unwrap();
     client.insert("k", 1).unwrap();
