@@ -51,17 +51,14 @@ enum Measure {
     Features,
     /// Saving, loading and moving a million entries and ten million, beside inserting them.
     Snapshot,
-<<<<<<< Updated upstream
     /// The endpoint beside the redis-server on PATH, under redis-benchmark.
     Resp,
-=======
     /// Writes to a cluster with one replica a shard, against one with none.
     Replication,
     /// Simulated time from a master's death to the next write.
     Failover,
     /// Simulated time and messages until 6 to 200 nodes agree.
     Gossip,
->>>>>>> Stashed changes
     /// Hit ratios on recorded traces.
     HitRatio {
         /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
@@ -102,13 +99,10 @@ impl Measure {
             Self::Latency => measure::latency::run(options),
             Self::Features => measure::features::run(options),
             Self::Snapshot => measure::snapshot::run(options),
-<<<<<<< Updated upstream
             Self::Resp => measure::resp::run(options),
-=======
             Self::Replication => measure::replicas::run_writes(options),
             Self::Failover => measure::replicas::run_failover(),
             Self::Gossip => measure::replicas::run_gossip(),
->>>>>>> Stashed changes
             Self::HitRatio { traces } => measure::hit_ratio::run(traces, options),
             Self::Resident(probe) => probe.run(),
         }

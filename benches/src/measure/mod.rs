@@ -7,11 +7,8 @@ pub mod growth;
 pub mod hit_ratio;
 pub mod latency;
 pub mod memory;
-<<<<<<< Updated upstream
-pub mod resp;
-=======
 pub mod replicas;
->>>>>>> Stashed changes
+pub mod resp;
 pub mod snapshot;
 pub mod special;
 pub mod throughput;
