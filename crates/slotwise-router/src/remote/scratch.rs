@@ -132,9 +132,8 @@ impl<V: Send + Sync + 'static> Scratch<V> {
 
 /// Tells apart the things that a key may hold. Absence is 0.
 fn stamp(stored: &Stored) -> u64 {
-    // A payload ends in its own checksum, and summing that along would always give 0.
     let checksum = stored.payload.last_chunk::<8>().copied().unwrap_or_default();
-    crc64(stored.deadline.unwrap_or(0), &[checksum, [1; 8]].concat()) | 1
+    crc64(stored.deadline.unwrap_or(0), &checksum) | 1
 }
 
 fn at_key(key: &[u8], error: &Error) -> Error {
