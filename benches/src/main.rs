@@ -59,6 +59,10 @@ enum Measure {
     Failover,
     /// Simulated time and messages until 6 to 200 nodes agree.
     Gossip,
+    /// Moving slots to real servers, and `slotwise copy`, beside `redis-cli --cluster reshard`.
+    /// It needs those on PATH, and the `slotwise` program beside this one.
+    #[cfg(feature = "remote")]
+    Remote,
     /// Hit ratios on recorded traces.
     HitRatio {
         /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
@@ -103,6 +107,8 @@ impl Measure {
             Self::Replication => measure::replicas::run_writes(options),
             Self::Failover => measure::replicas::run_failover(),
             Self::Gossip => measure::replicas::run_gossip(),
+            #[cfg(feature = "remote")]
+            Self::Remote => measure::remote::run(options),
             Self::HitRatio { traces } => measure::hit_ratio::run(traces, options),
             Self::Resident(probe) => probe.run(),
         }

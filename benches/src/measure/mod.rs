@@ -7,6 +7,8 @@ pub mod growth;
 pub mod hit_ratio;
 pub mod latency;
 pub mod memory;
+#[cfg(feature = "remote")]
+pub mod remote;
 pub mod replicas;
 pub mod resp;
 pub mod snapshot;
