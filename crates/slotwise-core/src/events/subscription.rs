@@ -81,7 +81,10 @@ pub struct Subscription {
 impl Subscription {
     /// The next event, if one is waiting.
     pub fn try_recv(&mut self) -> Option<Event> {
-        self.receive(|_| None)
+        // Polling a quiet subscription must not get in the writers' way.
+        let is_quiet =
+            self.after_gap.is_none() && self.receiver.is_empty() && self.missed.load(SeqCst) == 0;
+        if is_quiet { None } else { self.receive(|_| None) }
     }
 
     /// Blocks for the next event. `None` once the cache has been dropped.
