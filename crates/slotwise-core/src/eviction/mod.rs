@@ -9,7 +9,7 @@ mod stripe;
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use crossbeam_utils::CachePadded;
@@ -88,6 +88,18 @@ struct Lane {
     stripe: Mutex<Stripe>,
     /// The stripe's length, to read without its lock.
     len: AtomicUsize,
+    /// Whether its last search met only spared entries. Such a stripe is tried last, or a large
+    /// transaction would pass over all its own keys again for each victim.
+    had_no_victim: AtomicBool,
+}
+
+impl Lane {
+    #[inline]
+    fn evict(&self, stripe: &mut Stripe, residents: &mut impl Residents) -> Result<(), Stuck> {
+        let outcome = stripe.evict(residents);
+        self.had_no_victim.store(matches!(outcome, Err(Stuck::NoVictim)), Relaxed);
+        outcome
+    }
 }
 
 #[derive(Default)]
@@ -236,7 +248,10 @@ impl Visit<'_> {
             self.follow_plan();
         }
         let has_share = (self.stripe.len() + TURN) * self.stripe.plan.stripes;
-        if has_share as u64 >= resident - resident / 16 && self.stripe.evict(residents).is_ok() {
+        if has_share as u64 >= resident - resident / 16
+            && !self.lane.had_no_victim.load(Relaxed)
+            && self.lane.evict(&mut self.stripe, residents).is_ok()
+        {
             return Ok(());
         }
         self.evict_from_longest(residents)
@@ -246,16 +261,18 @@ impl Visit<'_> {
     fn evict_from_longest(&mut self, residents: &mut impl Residents) -> Result<(), Stuck> {
         self.lane.len.store(self.stripe.len(), Relaxed);
         let mut lanes = self.policy.lanes.each_ref().map(|lane| (lane.len.load(Relaxed), &**lane));
-        lanes.sort_by_key(|&(len, _)| usize::MAX - len);
+        lanes.sort_by_cached_key(|&(len, lane)| {
+            (lane.had_no_victim.load(Relaxed), usize::MAX - len)
+        });
         let mut stuck = Stuck::NoVictim;
         for (_, lane) in lanes.into_iter().filter(|&(len, _)| len > 0) {
             let outcome = if std::ptr::eq(lane, self.lane) {
-                self.stripe.evict(residents)
+                lane.evict(&mut self.stripe, residents)
             } else if let Some(mut other) = lane.stripe.try_lock() {
                 if other.plan.version < self.stripe.plan.version {
                     other.plan = self.stripe.plan.clone();
                 }
-                let outcome = other.evict(residents);
+                let outcome = lane.evict(&mut other, residents);
                 lane.len.store(other.len(), Relaxed);
                 outcome
             } else {
@@ -287,6 +304,7 @@ impl Visit<'_> {
             self.stripe.sweep(8 * TURN, residents);
         }
         self.stripe.shrink_if_sparse();
+        self.lane.had_no_victim.store(false, Relaxed);
         let plan = &self.stripe.plan;
         if plan.ghosts.is_none() && resident as f64 > 1.1 * plan.entries * plan.stripes as f64 {
             self.policy.replan(resident, false);

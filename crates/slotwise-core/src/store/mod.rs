@@ -9,6 +9,7 @@ mod backlog;
 mod budget;
 mod call;
 mod commit;
+mod evict;
 mod expiry;
 mod family;
 mod journal;
