@@ -164,6 +164,9 @@ impl<V> Store<V> {
             for (handle, is_hot) in handles {
                 visit.adopt(handle, is_hot, &mut writer);
             }
+            drop(writer);
+            drop(visit);
+            self.cell(slot).data.unlock_fairly(data);
         }
     }
 

@@ -41,6 +41,10 @@ impl<T, B> SlotLock<T, B> {
     pub(crate) fn try_write(&self) -> Option<sync::RwLockWriteGuard<'_, T>> {
         unless_busy(self.lock.try_write())
     }
+
+    pub(crate) fn unlock_fairly(&self, guard: sync::RwLockWriteGuard<'_, T>) {
+        drop(guard);
+    }
 }
 
 #[derive(Default)]

@@ -75,6 +75,11 @@ impl<T, B> SlotLock<T, B> {
         (!self.is_biased.load(Relaxed) || self.try_end_bias()).then(|| self.exclusive(guard))
     }
 
+    /// Hands the lock to whoever waits, who would otherwise lose it to a writer that comes again.
+    pub(crate) fn unlock_fairly(&self, guard: WriteGuard<'_, T>) {
+        RwLockWriteGuard::unlock_fair(guard._guard);
+    }
+
     #[inline(always)]
     fn take_seat(&self) -> Option<Seat> {
         if !self.is_biased.load(Relaxed) {
