@@ -72,8 +72,9 @@ pub(super) fn read_hashed<V, S: Keyspace<V>, R>(
 ) -> Result<Option<R>, S::Error> {
     space.read(
         Target::key(&key),
+        // Its own copy of the key stays in registers, even if the keyspace lends the target out.
         #[inline(always)]
-        |slot| slot.get(key).map(|entry| f(entry.value())),
+        move |slot| slot.get(key).map(|entry| f(entry.value())),
     )
 }
 
