@@ -187,3 +187,28 @@ fn values_that_cannot_be_cloned_or_serialized_move() -> Result<()> {
     assert_eq!(cluster.client().read("{t}k", |value| value.0)?, Some(7));
     Ok(())
 }
+
+#[test]
+fn a_panic_in_an_apps_code_leaves_no_hand_over_half_done() -> Result<()> {
+    struct Fragile(bool);
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            assert!(!self.0, "expected");
+        }
+    }
+    let cluster: Cluster<Fragile> = Cluster::builder().build()?;
+    cluster.client().insert("{t}k", Fragile(false))?;
+    // The hand-over drops what an abandoned import has left at the target.
+    let source = cluster.master_of(cluster.owner_of(slot()).unwrap())?;
+    let target = cluster.master_of(other_shard(&cluster, slot()))?;
+    target.set_slot(slot(), SetSlot::Importing(source.id()))?;
+    target.asking().insert("{t}stray", Fragile(true))??;
+    target.set_slot(slot(), SetSlot::Stable)?;
+
+    let shard = target.shard();
+    assert!(std::panic::catch_unwind(|| cluster.move_slots(slot(), shard)).is_err());
+    assert!(cluster.check().is_healthy(), "{}", cluster.check());
+    cluster.move_slots(slot(), shard)?;
+    assert!(cluster.client().contains_key("{t}k")?);
+    Ok(())
+}
