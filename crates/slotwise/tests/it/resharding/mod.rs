@@ -1,5 +1,7 @@
 //! What an app sees while slots move.
 
+#[cfg(shuttle)]
+mod interleavings;
 mod linearizable;
 mod promises;
 
