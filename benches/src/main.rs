@@ -39,6 +39,8 @@ enum Measure {
     GetMany,
     /// Get, and insert on a miss, with ten times more keys than fit.
     Churn,
+    /// A Client beside a Cache, a reshard, and the pause of a hand-over.
+    Router,
     /// Resident bytes an entry after tenfold turnover.
     Memory,
     /// Resident bytes after 3 million insert-then-remove pairs.
@@ -80,6 +82,7 @@ impl Measure {
         Self::Special,
         Self::GetMany,
         Self::Churn,
+        Self::Router,
         Self::Memory,
         Self::Pairs,
         Self::Growth,
@@ -97,6 +100,7 @@ impl Measure {
             Self::Special => measure::special::run(options),
             Self::GetMany => measure::get_many::run(options),
             Self::Churn => measure::churn::run(options),
+            Self::Router => measure::router::run(options),
             Self::Memory => measure::memory::run_turnover(options),
             Self::Pairs => measure::memory::run_pairs(options),
             Self::Growth => measure::growth::run(options),

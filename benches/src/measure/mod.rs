@@ -11,6 +11,7 @@ pub mod memory;
 pub mod remote;
 pub mod replicas;
 pub mod resp;
+pub mod router;
 pub mod snapshot;
 pub mod special;
 pub mod throughput;
