@@ -25,6 +25,7 @@ thread_local! {
 }
 
 impl ThreadIndex {
+    #[cfg(not(shuttle))]
     pub(crate) const OWNED: usize = OWNED;
     pub(crate) const COUNT: usize = OWNED + SHARED;
 
@@ -43,6 +44,7 @@ impl ThreadIndex {
     }
 
     /// The indices that threads own now.
+    #[cfg(not(shuttle))]
     pub(crate) fn owned() -> impl Iterator<Item = Self> {
         let taken = TAKEN.load(SeqCst);
         (0..(u64::BITS - taken.leading_zeros()) as usize)
