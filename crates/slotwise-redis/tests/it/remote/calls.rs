@@ -83,7 +83,7 @@ fn namespaces_keep_apps_apart_and_tags_together() {
     for url in [server.url(), servers.nodes[0].url()] {
         let neighbour = attached(Options::new(&url).namespace("ab:"));
         neighbour.insert_many([("kept", 1), ("{foo}a", 1)]).unwrap();
-        let (cluster, remote) = joined(Options::new(&url).namespace("a*:"));
+        let (cluster, remote) = joined(Options::new(&url).namespace("a[*:"));
         let client = cluster.client();
         fill(&client, 500);
         cluster.move_slots(SlotSet::all(), remote).unwrap();
