@@ -28,7 +28,9 @@ impl World<'_> {
             match event.kind {
                 ClusterEventKind::Promoted { epoch } => {
                     self.count("promotions");
-                    let shard = self.cluster.node(event.node).expect("a member").shard();
+                    // A node can be elected and removed in one step.
+                    let Ok(winner) = self.cluster.node(event.node) else { continue };
+                    let shard = winner.shard();
                     let rival = self.winners.insert((shard, epoch), event.node);
                     assert_eq!(rival, None, "{shard} has two masters in epoch {epoch}");
                 }

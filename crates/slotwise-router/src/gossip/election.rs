@@ -106,6 +106,12 @@ impl Gossip {
         }
     }
 
+    /// Gives no more votes as this master. It has been replaced, though it goes on serving until
+    /// it hears of that. With two voters for one shard, two majorities need not meet.
+    pub fn abstain(&mut self) {
+        self.abstains_in = Some(self.reign);
+    }
+
     /// Grants a vote or stays silent.
     pub(super) fn consider_vote(&mut self, now: Millis, from: &Header, epoch: Epoch, manual: bool) {
         let (candidate, master) = (from.sender, from.reign.master);
@@ -118,7 +124,8 @@ impl Gossip {
         let has_backed_rival =
             voted_against.is_some_and(|at| now - at < 2 * self.rules.node_timeout);
         let is_wanted = manual || (self.health_of(master) == Health::Failed && !has_backed_rival);
-        let is_voter = self.layout.is_voter(self.me, self.shard);
+        let is_voter =
+            self.layout.is_voter(self.me, self.shard) && self.abstains_in != Some(self.reign);
         if !is_voter
             || epoch < self.current_epoch
             || has_voted_in_epoch

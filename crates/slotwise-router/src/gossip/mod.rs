@@ -70,6 +70,8 @@ pub(crate) struct Gossip {
     rules: Rules,
     current_epoch: Epoch,
     last_vote: Option<(Epoch, NodeId)>,
+    /// A reign in which this node must not vote, since its successor votes for the shard.
+    abstains_in: Option<Reign>,
     layout: Layout,
     peers: Peers,
 
@@ -109,6 +111,7 @@ impl Gossip {
             rules,
             current_epoch: reign.epoch,
             last_vote: None,
+            abstains_in: None,
             layout,
             peers: Peers::default(),
             reign,

@@ -59,6 +59,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             if sibling != node && self.ask(sibling, |it| it.is_master() && it.reign().epoch < epoch)
             {
                 let server = self.server(sibling);
+                server.view.lock().gossip.abstain();
                 server.outvoted_in.store(server.log.end().history, SeqCst);
             }
         }
