@@ -7,6 +7,7 @@ use subtle::ConstantTimeEq;
 use super::args::{self, Args, Keyword};
 use super::{Refusal, Result, info, quote, refusal, replication};
 use crate::endpoint::{Client, Context, Flow};
+use crate::limits;
 use crate::resp::number::parse_integer;
 use crate::resp::{Protocol, Reply};
 
@@ -163,6 +164,9 @@ const NAMES: &str = "Client names";
 
 /// A client's word that is safe in the lines of `CLIENT LIST`.
 fn label(word: &[u8], what: &str) -> Result<String> {
+    if word.len() > limits::NAME_BYTES {
+        return Err(refusal!("{what} cannot be longer than {} bytes", limits::NAME_BYTES));
+    }
     if !word.iter().all(u8::is_ascii_graphic) {
         return Err(refusal!("{what} cannot contain spaces, newlines or special characters."));
     }

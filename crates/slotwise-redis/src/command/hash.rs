@@ -128,8 +128,13 @@ pub fn hdel(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
 
 /// Sets fields, each followed in `words` by its value.
 fn store(db: &mut Writer, key: &[u8], words: Args) -> Result {
-    let words = args::owned(words);
-    db.grow(key, weight_of_elements(&words), move |hash: &mut Hash| {
+    let hash: &Hash = (db as &dyn Reader).collection(key)?;
+    let growth = |pair @ [field, value]: &[&[u8]; 2]| match hash.get(field) {
+        Some(old) => value.len().saturating_sub(old.len()),
+        None => weight_of_elements(pair),
+    };
+    let (bytes, words) = (words.as_chunks().0.iter().map(growth).sum(), args::owned(words));
+    db.grow(key, bytes, move |hash: &mut Hash| {
         for [field, value] in words.as_chunks().0 {
             hash.insert(field, value);
         }

@@ -80,7 +80,7 @@ pub fn copy(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     }
     let value = db.value(args[1]).filter(|_| replace || !db.contains(args[2])).cloned();
     out.flag(value.is_some());
-    value.map_or(Ok(()), |value| db.insert(args[2], value, db.deadline(args[1])))
+    value.map_or(Ok(()), |value| db.insert_copy(args[2], value, db.deadline(args[1])))
 }
 
 pub fn dump(db: &dyn Reader, args: Args, out: &mut Reply) -> Result {

@@ -152,8 +152,9 @@ pub fn lset(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     }
     let index = index(args[2], list)?.ok_or_else(|| refusal!("index out of range"))?;
     let element = args[3].to_vec();
+    let growth = element.len().saturating_sub(list.get(index).unwrap_or_default().len());
     out.ok();
-    db.grow(args[1], element.len(), move |list: &mut List| _ = list.set(index, &element))
+    db.grow(args[1], growth, move |list: &mut List| _ = list.set(index, &element))
 }
 
 pub fn linsert(db: &mut Writer, args: Args, out: &mut Reply) -> Result {

@@ -85,7 +85,7 @@ pub fn migrate(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
             let written = target.write(&asking(key), &mut |db| {
                 let stored = match entry.take() {
                     Some(_) if !replace && db.contains(key[0]) => Err(Refusal::BUSY_KEY),
-                    Some((value, deadline)) => db.insert(key[0], value, deadline),
+                    Some((value, deadline)) => db.insert_copy(key[0], value, deadline),
                     None => Ok(()),
                 };
                 outcome = outcome.clone().and(stored);

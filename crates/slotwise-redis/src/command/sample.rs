@@ -23,7 +23,7 @@ impl Sample {
             [word] if Keyword::new(word).as_str() == pairing => true,
             _ => return Err(Refusal::SYNTAX),
         };
-        if count < -(limits::ARGUMENTS as i64) || paired && count > i64::MAX / 2 {
+        if count < -(limits::SAMPLE as i64) || paired && count > i64::MAX / 2 {
             return Err(refusal!("value is out of range"));
         }
         Ok(Some(Self { count, paired }))

@@ -67,8 +67,7 @@ pub fn set(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
         }
     }
     let deadline = match lifetime {
-        Lifetime::Default => None,
-        Lifetime::Opposite => db.deadline(key),
+        Lifetime::Default | Lifetime::Opposite => None,
         Lifetime::Given(time, word) => Some(time.positive_deadline(word, db, args)?),
     };
     let allowed = must_exist.is_none_or(|must_exist| must_exist == db.contains(key));
@@ -77,7 +76,11 @@ pub fn set(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
         (false, true) => out.ok(),
         (false, false) => out.null(),
     }
-    if allowed { db.insert(key, args[2].into(), deadline) } else { Ok(()) }
+    match lifetime {
+        _ if !allowed => Ok(()),
+        Lifetime::Opposite => db.update(key, args[2].into()),
+        _ => db.insert(key, args[2].into(), deadline),
+    }
 }
 
 pub fn setnx(db: &mut Writer, args: Args, out: &mut Reply) -> Result {

@@ -50,6 +50,12 @@ impl<'a, 'b> Writer<'a, 'b> {
         Ok(self.0.set(self.key(key), value, lifetime)?)
     }
 
+    /// Stores the copy of another key, with its deadline or its lack of one.
+    pub fn insert_copy(&mut self, key: &[u8], value: Value, deadline: Option<i64>) -> Result {
+        let deadline = deadline.map(|millis| Timestamp::from_unix_millis(millis as u64));
+        Ok(self.0.set(self.key(key), value, deadline.into())?)
+    }
+
     /// Stores a value, and keeps the key's deadline or its lack of one.
     pub fn update(&mut self, key: &[u8], value: Value) -> Result {
         let key = self.key(key);

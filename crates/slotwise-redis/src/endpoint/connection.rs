@@ -14,12 +14,18 @@ pub struct Connection {
     pub stream: TcpStream,
     pub session: Session,
     input: Vec<u8>,
+    /// How much of `input` has been run.
+    done: usize,
     parser: Parser,
     reply: Reply,
     /// The socket reports only changes, so this remembers that it may hold more.
     readable: bool,
     /// The client has finished writing, so only an empty read shows that all has been read.
     hung_up: bool,
+    /// All that the client will ever send has been read.
+    exhausted: bool,
+    /// Its requests wait until it has read more of its replies.
+    held: bool,
 }
 
 /// When a connection needs its next turn.
@@ -36,9 +42,9 @@ pub enum Next {
 
 impl Connection {
     pub fn new(stream: TcpStream, session: Session) -> Self {
-        let (input, parser) = Default::default();
+        let (input, done, parser, [readable, hung_up, exhausted, held]) = Default::default();
         let reply = Reply::new(limits::BACKLOG_BYTES);
-        Self { stream, session, input, parser, reply, readable: false, hung_up: false }
+        Self { stream, session, input, done, parser, reply, readable, hung_up, exhausted, held }
     }
 
     pub fn notice(&mut self, event: &Event) {
@@ -48,14 +54,14 @@ impl Connection {
 
     /// Reads one buffer at most, so that no client keeps the others waiting, and runs what is whole.
     pub fn serve(&mut self, host: &mut Host, buffer: &mut [u8]) -> io::Result<()> {
-        let finished = self.readable && self.read(buffer)? == Some(0);
+        self.exhausted |= self.readable && self.read(buffer)? == Some(0);
         if self.session.flow != Flow::Close {
             self.run(host);
         }
-        if finished {
+        if self.exhausted && !self.held {
             self.session.flow = Flow::Close;
         }
-        let unread = self.input.len() > limits::REQUEST_BYTES + buffer.len();
+        let unread = self.input.len() - self.done > limits::REQUEST_BYTES + buffer.len();
         if self.reply.overflowed() || unread {
             Err(ErrorKind::QuotaExceeded.into())
         } else {
@@ -81,6 +87,9 @@ impl Connection {
             }
             Flow::Close if self.reply.unsent().is_empty() => Next::Never,
             _ if self.readable => Next::Round,
+            Flow::Go if self.held && self.reply.unsent().len() <= limits::PAUSE_BYTES => {
+                Next::Round
+            }
             Flow::Retry => Next::Tick,
             Flow::Go | Flow::Close => Next::Event,
         }
@@ -105,22 +114,26 @@ impl Connection {
     }
 
     fn run(&mut self, host: &mut Host) {
-        let Self { session, input, parser, reply, .. } = self;
-        let (mut done, mut words) = (0, Vec::new());
+        let Self { session, input, done, parser, reply, held, .. } = self;
+        let mut words = Vec::new();
         session.flow = Flow::Go;
         while session.flow == Flow::Go && !reply.overflowed() {
+            *held = reply.unsent().len() > limits::PAUSE_BYTES;
+            if *held {
+                break;
+            }
             let limit = match session.authenticated {
                 true => limits::REQUEST_BYTES,
                 false => limits::STRANGER_BYTES,
             };
-            match parser.parse(&input[done..], limit) {
+            match parser.parse(&input[*done..], limit) {
                 Ok(Some(request)) => {
                     words.extend(request.words());
                     if !words.is_empty() {
                         command::dispatch(&mut Context { session, host }, &words, reply);
                     }
                     if session.flow != Flow::Retry {
-                        done += request.len;
+                        *done += request.len;
                     }
                 }
                 Ok(None) => break,
@@ -131,8 +144,8 @@ impl Connection {
             }
             words = recycle(words);
         }
-        input.drain(..done);
-        if done > 0 {
+        if *done > input.len() / 2 {
+            input.drain(..std::mem::take(done));
             input.shrink_to((2 * input.len()).max(64 << 10));
         }
     }

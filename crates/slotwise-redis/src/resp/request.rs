@@ -139,8 +139,10 @@ impl Parser {
 fn looks_like_http(line: &[u8]) -> bool {
     let mut words = line.trim_ascii().split(u8::is_ascii_whitespace);
     let first = words.next().unwrap_or_default().to_ascii_lowercase();
-    let last = words.next_back().unwrap_or_default();
-    first == b"post" || first.starts_with(b"host:") || last.starts_with(b"HTTP/")
+    let (target, version) =
+        (words.next().unwrap_or_default(), words.next_back().unwrap_or_default());
+    let is_target = matches!(target, [b'/' | b'*', ..]) || target.contains(&b':');
+    first == b"post" || first.starts_with(b"host:") || is_target && version.starts_with(b"HTTP/")
 }
 
 /// The number on a line such as `$12\r\n`, and the length of that line.

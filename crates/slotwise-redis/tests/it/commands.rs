@@ -61,8 +61,28 @@ fn a_write_that_can_never_fit_is_refused_whole() {
     ] {
         assert!(wire.run(&command).starts_with("-OOM "), "{command:.20}");
     }
-    wire.expect(&[("LLEN k", ":1"), ("MGET {k}a {k}b", "*[$old, nil]")]);
+    wire.expect(&[
+        (&format!("LSET k 0 {big}"), "+OK"),
+        ("LLEN k", ":1"),
+        ("MGET {k}a {k}b", "*[$old, nil]"),
+    ]);
     wire.expect(&[(&format!("SET other {big}"), "+OK"), ("EXISTS k", ":0")]);
+    wire.expect(&[(&format!("HSET h f {big}"), ":1"), (&format!("HSET h f {big}"), ":0")]);
+}
+
+#[test]
+fn a_default_lifetime_does_not_come_back_to_a_persistent_key() {
+    let builder = Cluster::builder().shards(1).clock(ManualClock::new());
+    let rig = Rig::of(builder.time_to_live(Duration::from_secs(60)));
+    rig.at("k").expect(&[
+        ("SET k v", "+OK"),
+        ("TTL k", ":60"),
+        ("PERSIST k", ":1"),
+        ("SET k w KEEPTTL", "+OK"),
+        ("COPY k {k}2", ":1"),
+        ("TTL k", ":-1"),
+        ("TTL {k}2", ":-1"),
+    ]);
 }
 
 fn fill(wire: &mut Wire, command: &str, item: impl Fn(usize) -> String) {

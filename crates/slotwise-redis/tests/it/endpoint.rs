@@ -100,12 +100,15 @@ fn a_stranger_that_never_reads_is_cut_off() {
 fn http_is_cut_off_before_anything_runs() {
     let rig = Rig::new(1, 0);
     rig.at("k").expect(&[("SET /k v", "+OK")]);
-    for start in ["POST / HTTP/1.1", "GET / HTTP/1.1", "FLUSHALL HTTP/1.0", "Host: localhost"] {
+    for start in ["POST / HTTP/1.1", "GET / HTTP/1.1", "DEL /k HTTP/1.0", "Host: localhost"] {
         let mut browser = rig.at("k");
         browser.write(format!("{start}\r\n\r\nFLUSHALL\r\n").as_bytes());
         assert_eq!(browser.rest(), "-ERR Protocol error: this port does not speak HTTP\r\n");
     }
-    rig.at("k").expect(&[("DBSIZE", ":1"), ("SET version HTTP/1.1", "+OK")]);
+    let mut wire = rig.at("k");
+    wire.write(b"SET version HTTP/1.1\n");
+    assert_eq!(wire.receive().to_string(), "+OK");
+    wire.expect(&[("DBSIZE", ":2")]);
 }
 
 #[test]
@@ -135,20 +138,25 @@ fn a_stalled_client_holds_up_nobody() {
     let (mut slow_reader, mut slow_writer, mut other) = (rig.at("k"), rig.at("k"), rig.at("k"));
     other.expect(&[("SETRANGE k 999999 x", ":1000000")]);
     slow_writer.write(b"MULTI\nSET k v\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$500000000\r\nab");
-    slow_reader.write(("GET k\n".repeat(30) + "SET {k}done 1\n").as_bytes());
-    test_servers::wait_until("all 30 replies are pending", || other.run("GET {k}done") == "$1");
-    rig.cluster.client().insert("k", "new".into()).unwrap();
-    other.expect(&[("GET k", "$new")]);
-    (0..30).for_each(|_| assert_eq!(slow_reader.receive().bytes.len(), 1_000_000));
+    slow_reader.write(format!("INCR step\n{}INCR step\n", "GET k\n".repeat(100)).as_bytes());
+    test_servers::wait_until("its pipeline has begun", || other.run("GET step") != "nil");
+    rig.cluster.client().insert("{k}2", "new".into()).unwrap();
+    // The rest of the pipeline waits, rather than its replies piling up.
+    other.expect(&[("GET {k}2", "$new"), ("GET step", "$1")]);
+    assert_eq!(slow_reader.receive().to_string(), ":1");
+    (0..100).for_each(|_| assert_eq!(slow_reader.receive().bytes.len(), 1_000_000));
+    assert_eq!(slow_reader.receive().to_string(), ":2");
 }
 
 #[test]
 fn a_client_that_has_finished_writing_still_gets_its_replies() {
     let rig = Rig::new(1, 0);
     let mut stream = TcpStream::connect(rig.endpoint.addresses()[0]).unwrap();
-    std::io::Write::write_all(&mut stream, "INCR k\n".repeat(20_000).as_bytes()).unwrap();
+    let requests =
+        format!("SETRANGE big 999999 x\n{}{}", "GET big\n".repeat(30), "INCR k\n".repeat(5000));
+    std::io::Write::write_all(&mut stream, requests.as_bytes()).unwrap();
     stream.shutdown(std::net::Shutdown::Write).unwrap();
-    assert!(std::io::read_to_string(stream).unwrap().ends_with(":20000\r\n"));
+    assert!(std::io::read_to_string(stream).unwrap().ends_with(":5000\r\n"));
     let mut wire = rig.at("k");
     test_servers::wait_until("it is forgotten", || wire.run("CLIENT LIST").lines().count() == 1);
 }

@@ -66,7 +66,8 @@ impl<V, C: Codec<V>> Lens<V> for Encoded<C> {
     fn read(&self, slot: SlotReader<V>, keys: &[&[u8]], run: &mut dyn FnMut(Result<&dyn Reader>)) {
         let (slot, mut values) = (slot.frozen(), HashMap::default());
         for &key in keys {
-            let Some(entry) = slot.peek(slot.store().family().key(key)) else { continue };
+            let entry = slot.peek(slot.store().family().key(key));
+            let Some(entry) = entry.filter(|_| !values.contains_key(key)) else { continue };
             match self.show(entry.value()) {
                 Ok(value) => values.insert(key, value),
                 Err(refusal) => return run(Err(refusal)),
