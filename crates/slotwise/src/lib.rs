@@ -12,6 +12,14 @@
 //!
 //! Start at [`Cache`]. Keys hash to 16384 [slots](Slot), each a table under its own lock, and keys
 //! that share a [`Tag`] share a slot, so they can share a [transaction](Cache::transaction).
+//! A [`Cluster`] spreads the slots over shards in this process, and moves them while in use.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `redis` | the module `redis`: Redis's value types, RDB files, and an endpoint for its clients |
+//! | `remote` | the module `remote`: slots on a real Valkey or Redis, and an async client |
+//! | `msgpack` | `MessagePack`, a self-describing [`Codec`] |
+//! | `metrics` | `Cache::record_metrics`, for version 0.25 of the `metrics` crate |
 #![forbid(unsafe_code)]
 
 mod cache;

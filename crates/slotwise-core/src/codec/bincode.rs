@@ -16,7 +16,7 @@ use crate::Result;
 /// `skip_serializing_if`, or types such as `serde_json::Value`. Such a value is refused when it
 /// is written. `MessagePack`, behind the feature `msgpack`, takes them all.
 ///
-/// Nor can it tell that a type has changed: raise the [`version`](Self::version) when one does.
+/// Nor can it tell that a type has changed: raise the [version](Self::with_version) when one does.
 /// A value may nest 256 levels deep.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bincode {
@@ -27,7 +27,7 @@ pub struct Bincode {
 impl Bincode {
     /// The codec for this version of the app's values, which refuses data of any other.
     /// The default is 0.
-    pub const fn version(version: u32) -> Self {
+    pub const fn with_version(version: u32) -> Self {
         Self { version, skips_read_back: false }
     }
 }

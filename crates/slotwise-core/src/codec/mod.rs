@@ -27,11 +27,34 @@ use crate::{
 /// Turns values into bytes and back, for DUMP payloads, snapshots and remote shards.
 ///
 /// A cache needs one only for the calls that serialize. [`Bincode`] is the default.
+///
+/// ```
+/// # use slotwise_core::{Codec, CodecId, Error, ErrorKind, Result};
+/// struct BigEndian;
+///
+/// impl Codec<u32> for BigEndian {
+///     fn id(&self) -> CodecId<'static> {
+///         CodecId::new("big-endian", 1)
+///     }
+///
+///     fn encode(&self, value: &u32, out: &mut Vec<u8>) -> Result<()> {
+///         out.extend(value.to_be_bytes());
+///         Ok(())
+///     }
+///
+///     fn decode(&self, bytes: &[u8]) -> Result<u32> {
+///         let wrong_length = |cause| Error::with_source(ErrorKind::Codec, "not 4 bytes", cause);
+///         bytes.try_into().map(u32::from_be_bytes).map_err(wrong_length)
+///     }
+/// }
+/// ```
 pub trait Codec<V>: Send + Sync + 'static {
     /// The name and app version that go into stored data, and are checked when it is read.
     fn id(&self) -> CodecId<'static>;
 
     /// Appends the bytes of `value` to `out`, leaving what is there as it is.
+    ///
+    /// It runs under the slot's lock, so it must not call the cache.
     fn encode(&self, value: &V, out: &mut Vec<u8>) -> Result<()>;
 
     /// The value of exactly these bytes, which may be damaged or hostile.

@@ -7,6 +7,7 @@ use super::{Codec, CodecId, guard};
 use crate::Result;
 
 /// A self-describing codec for any serde type, larger and slower than [`Bincode`](super::Bincode).
+/// It needs the feature `msgpack`.
 ///
 /// It writes the names of fields and variants, so `flatten`, `tag`, `untagged` and
 /// `skip_serializing_if` work, and a type may gain fields that have defaults. As in JSON,
@@ -20,7 +21,7 @@ pub struct MessagePack {
 impl MessagePack {
     /// The codec for this version of the app's values, which refuses data of any other.
     /// The default is 0.
-    pub const fn version(version: u32) -> Self {
+    pub const fn with_version(version: u32) -> Self {
         Self { version, skips_read_back: false }
     }
 }

@@ -101,7 +101,7 @@ fn decode<V: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<V> {
 #[test]
 fn values_come_back_as_they_were() {
     assert_round_trip(Bincode::default(), order());
-    assert_round_trip(Bincode::version(u32::MAX), vec!["x".repeat(20_000)]);
+    assert_round_trip(Bincode::with_version(u32::MAX), vec!["x".repeat(20_000)]);
     assert_round_trip(Bincode::default(), ());
     assert_round_trip(RawBytes, b"\xFFSW\x07bincode\x00".to_vec());
     assert_round_trip(Text, std::sync::Arc::<str>::from("größe"));
@@ -110,9 +110,9 @@ fn values_come_back_as_they_were() {
 #[test]
 fn another_codec_or_version_is_refused_with_both_named() {
     let text = String::from("hello");
-    let old = dump(&Bincode::version(1), &text).unwrap();
+    let old = dump(&Bincode::with_version(1), &text).unwrap();
     let both = "by bincode (app version 1), but this cache reads bincode (app version 2)";
-    assert_refused(payload::read::<String>(&Bincode::version(2), &old), both);
+    assert_refused(payload::read::<String>(&Bincode::with_version(2), &old), both);
     let both = "by bincode (app version 1), but this cache reads text";
     assert_refused(payload::read::<String>(&Text, &old), both);
     let both = "as raw bytes or text, but this cache reads bincode (app version 0)";
@@ -188,7 +188,7 @@ fn real_servers_strings_are_read_in_every_form() {
 mod msgpack {
     use super::*;
 
-    const CODEC: MessagePack = MessagePack::version(0);
+    const CODEC: MessagePack = MessagePack::with_version(0);
 
     #[test]
     fn holds_what_bincode_cannot() {

@@ -59,7 +59,8 @@ impl Subscribers {
             subscribers.iter().filter(|it| it.filter.matches(key))
         {
             let gap = missed.swap(0, SeqCst);
-            if sender.try_send((gap, event(key.to_vec()))).is_err() {
+            // Asking first saves copying the key for a subscriber that has stopped reading.
+            if sender.is_full() || sender.try_send((gap, event(key.to_vec()))).is_err() {
                 missed.fetch_add(gap + 1, SeqCst);
             }
         }
@@ -70,6 +71,7 @@ impl Subscribers {
 ///
 /// When it is full, further events are dropped, and an [`Event::Missed`] stands in their place.
 /// As an iterator it blocks for each event, and ends when the cache has been dropped.
+#[must_use = "dropping it unsubscribes"]
 pub struct Subscription {
     receiver: Receiver<Message>,
     missed: Arc<AtomicU64>,
@@ -92,9 +94,15 @@ impl Subscription {
         self.receive(|receiver| receiver.recv().ok())
     }
 
-    /// Blocks for the next event, for `timeout` at most.
+    /// Blocks for the next event, for `timeout` at most. `None` if none came, or at once if it
+    /// [is closed](Self::is_closed).
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event> {
         self.receive(|receiver| receiver.recv_timeout(timeout).ok())
+    }
+
+    /// Whether the cache has been dropped, so that only the events already waiting are left.
+    pub fn is_closed(&self) -> bool {
+        self.list.strong_count() == 0
     }
 
     fn receive(

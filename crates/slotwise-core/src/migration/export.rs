@@ -23,6 +23,7 @@ use crate::{
 ///
 /// The walk ends when it finds the slot empty, so send new keys to the target meanwhile. It may be
 /// dropped at any point: the next walk of that slot takes over, with the deletions still owed.
+#[must_use = "nothing moves until its batches are taken and acknowledged"]
 pub struct SlotExport<V, C = Bincode> {
     store: Arc<Store<V>>,
     codec: Arc<C>,
@@ -74,14 +75,12 @@ pub fn export_slot<V, C>(
 
 impl<V, C: Codec<V>> SlotExport<V, C> {
     /// Bounds a batch's keys, 512 by default. It always has at least one.
-    #[must_use]
     pub fn max_keys(mut self, keys: usize) -> Self {
         self.max_keys = keys.max(1);
         self
     }
 
     /// Bounds a batch's bytes, 1 MiB by default. A larger value travels alone.
-    #[must_use]
     pub fn max_bytes(mut self, bytes: usize) -> Self {
         self.max_bytes = bytes;
         self
@@ -89,7 +88,6 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
 
     /// Makes a key's writers wait once it has been sent this often before. It is not promised to apps.
     #[doc(hidden)]
-    #[must_use]
     pub fn hold_after(mut self, sends: u32) -> Self {
         self.sends_before_hold = sends;
         self

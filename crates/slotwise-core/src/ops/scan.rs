@@ -41,7 +41,7 @@ impl From<Cursor> for u64 {
     }
 }
 
-/// One step of a scan.
+/// One step of a scan. `T` is how it shows a key: as its bytes, in `scan`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ScanPage<T = Vec<u8>> {

@@ -30,7 +30,9 @@ impl From<Option<Timestamp>> for Lifetime {
 }
 
 /// How long a key has left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// A key has a deadline or has none, so there will be no third variant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ttl {
     /// It does not expire.
     Forever,

@@ -14,6 +14,7 @@ impl<V: Send + Sync + 'static, C> CacheBuilder<V, C> {
     slotwise_core::builder_options!(V);
 
     /// Serializes values with `codec`, in dumps and snapshots.
+    #[must_use]
     pub fn codec<D>(self, codec: D) -> CacheBuilder<V, D> {
         CacheBuilder { options: self.options, codec }
     }
@@ -28,6 +29,7 @@ impl<V: Send + Sync + 'static, C> CacheBuilder<V, C> {
     }
 
     /// Builds the cache.
+    #[must_use]
     pub fn build(self) -> Cache<V, C> {
         Cache { store: Store::new(Family::new(self.options)), codec: Arc::new(self.codec) }
     }

@@ -5,6 +5,7 @@ use slotwise_core::raw::ops;
 use super::Cache;
 use crate::{Codec, Key, RestoreOptions, Result};
 
+/// # DUMP and RESTORE
 impl<V, C: Codec<V>> Cache<V, C> {
     /// A key's value as a Redis DUMP payload, which a real server's RESTORE accepts too.
     ///

@@ -44,6 +44,7 @@ impl<V, C> Cache<V, C> {
 type Item<V> = (Vec<u8>, V);
 
 /// The entries of a cache, from [`Cache::iter`].
+#[must_use = "iterators are lazy"]
 pub struct Iter<'a, V> {
     store: &'a Arc<Store<V>>,
     page: vec::IntoIter<(Item<V>, Option<Timestamp>)>,

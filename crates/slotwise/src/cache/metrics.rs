@@ -1,16 +1,18 @@
-use metrics::{Label, SharedString, counter, gauge};
+use metrics::{Label, counter, gauge};
 
 use crate::Cache;
 
 /// # Metrics
+///
+/// With the feature `metrics`.
 impl<V, C> Cache<V, C> {
     /// Gives the present statistics to the `metrics` crate's recorder, labelled `cache = name`.
     ///
     /// Call it before each scrape, or on a timer; reads and writes themselves record nothing. It
     /// sets the counters `slotwise_{hits,misses,inserts,evictions,expirations}_total` and the
     /// gauges `slotwise_entries` and `slotwise_bytes`.
-    pub fn record_metrics(&self, name: impl Into<SharedString>) {
-        let (labels, stats) = ([Label::new("cache", name)], self.stats());
+    pub fn record_metrics(&self, name: &str) {
+        let (labels, stats) = ([Label::new("cache", name.to_owned())], self.stats());
         for (counter, total) in [
             ("slotwise_hits_total", stats.hits),
             ("slotwise_misses_total", stats.misses),

@@ -5,6 +5,7 @@ use slotwise_core::raw::{self, ops};
 use super::{Cache, reached};
 use crate::{Batch, Codec, Result, Slot, SlotExport};
 
+/// # Moving a slot
 impl<V, C> Cache<V, C> {
     /// How many live keys a slot has.
     pub fn count_keys_in_slot(&self, slot: Slot) -> usize {
@@ -43,8 +44,8 @@ impl<V, C: Codec<V>> Cache<V, C> {
 
     /// Applies a batch from another cache's [`export_slot`](Self::export_slot), whole or not at all.
     ///
-    /// Its keys replace this cache's, and keep their deadlines. Returns false, and changes nothing,
-    /// if this batch or a later one from that cache was the slot's last import.
+    /// Its keys replace this cache's, and keep their deadlines, or their lack of one. Returns false,
+    /// and changes nothing, if this batch or a later one from that cache was the slot's last import.
     ///
     /// # Errors
     /// Those of [`restore`](Self::restore) for a payload, with the key named, and

@@ -24,7 +24,7 @@ use crate::{Bincode, Bounds, Filter, Stats, Subscription};
 
 /// A concurrent cache from [keys](crate::Key) to values of type `V`.
 ///
-/// It is a cheap handle: clones share the same entries. It starts no thread. `C` is the
+/// It is a cheap handle: clones share the same entries. It has no background thread. `C` is the
 /// [codec](crate::Codec), which only the calls that serialize use.
 ///
 /// ```
@@ -55,11 +55,13 @@ pub struct Cache<V, C = Bincode> {
 
 impl<V: Send + Sync + 'static> Cache<V> {
     /// A cache of at most this many entries.
+    #[must_use]
     pub fn new(max_entries: usize) -> Self {
         Self::builder().max_entries(max_entries).build()
     }
 
     /// Starts configuring a cache. With no bound set, it is unbounded.
+    #[must_use]
     pub fn builder() -> CacheBuilder<V> {
         CacheBuilder::default()
     }

@@ -7,6 +7,7 @@ use slotwise_core::raw;
 use super::Cache;
 use crate::{Codec, LoadReport, Result, SaveReport, SnapshotOptions};
 
+/// # Snapshots
 impl<V, C: Codec<V>> Cache<V, C> {
     /// Writes a snapshot to `path`, replacing the file atomically and durably.
     ///
@@ -39,8 +40,10 @@ impl<V: Send + Sync, C: Codec<V>> Cache<V, C> {
     /// Verifies the whole snapshot at `path`, and then adds its entries.
     ///
     /// Live keys win: none is replaced or evicted. If the free room is too small, it goes to the
-    /// hottest entries. Deadlines have gone on running since the save. A big file is loaded on
-    /// several threads, which end before the call does.
+    /// hottest entries. A big file is loaded on several threads, which end before the call does.
+    ///
+    /// Entries keep their own deadlines, which have gone on running since the save. One that had
+    /// none gets none, whatever this cache's [`time_to_live`](crate::CacheBuilder::time_to_live).
     ///
     /// The file is mapped into memory, so nothing may truncate or rewrite it in place meanwhile.
     /// Replacing it, as [`save`](Self::save) does, is safe.

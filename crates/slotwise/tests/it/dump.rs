@@ -8,12 +8,16 @@ use slotwise::{
 };
 use test_servers::Server;
 
-/// `300_u64` in `Bincode::version(3)`.
+/// `300_u64` in `Bincode::with_version(3)`.
 const PAYLOAD: &[u8] = include_bytes!("../fixtures/v1.payload");
 const MINUTE: Duration = Duration::from_secs(60);
 
 fn cache(clock: &ManualClock) -> Cache<u64> {
-    Cache::builder().codec(Bincode::version(3)).clock(clock.clone()).time_to_live(MINUTE).build()
+    Cache::builder()
+        .codec(Bincode::with_version(3))
+        .clock(clock.clone())
+        .time_to_live(MINUTE)
+        .build()
 }
 
 #[test]

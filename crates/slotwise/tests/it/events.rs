@@ -113,3 +113,14 @@ fn every_write_is_delivered_or_counted_as_missed() {
     drop(cache);
     assert_eq!(subscriber.join().unwrap(), 8000);
 }
+
+#[test]
+fn a_subscription_tells_a_quiet_cache_from_one_that_is_gone() {
+    let cache = Cache::new(10);
+    let mut events = cache.subscribe(Filter::all(), 10);
+    assert_eq!((events.recv_timeout(seconds(0)), events.is_closed()), (None, false));
+    cache.insert("last", 1).unwrap();
+    drop(cache);
+    assert!(events.is_closed());
+    assert_eq!(Vec::from_iter(events), [written("last")]);
+}

@@ -1,5 +1,6 @@
 //! The public API, as an app uses it.
 
+mod api;
 mod bounds;
 mod conformance;
 mod dump;

@@ -163,7 +163,7 @@ fn a_damaged_batch_is_refused() {
 #[test]
 fn a_batch_of_the_first_format_still_imports() {
     let batch = Batch::from_bytes(include_bytes!("../fixtures/v1.batch")).unwrap();
-    let target = Cache::<u64>::builder().codec(Bincode::version(3)).build();
+    let target = Cache::<u64>::builder().codec(Bincode::with_version(3)).build();
     target.insert("{t}gone", 1).unwrap();
     target.import(&batch).unwrap();
     assert_eq!(contents(&target), [(b"{t}kept".to_vec(), 300)].into());

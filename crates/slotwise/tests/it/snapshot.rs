@@ -65,7 +65,7 @@ fn a_file_big_enough_for_several_threads_comes_back_whole() {
 #[test]
 fn the_first_format_is_read_and_written_as_specified() {
     let file = include_bytes!("../fixtures/v1-bincode.snapshot");
-    let cache = at::<u64>(0).codec(Bincode::version(3)).build();
+    let cache = at::<u64>(0).codec(Bincode::with_version(3)).build();
     assert_eq!(load(&cache, file), [2, 0, 0, 0]);
     assert_eq!(saved(&cache), file);
     assert_eq!(cache.get_many(&["foo", "bar"]), [Some(300), Some(7)]);

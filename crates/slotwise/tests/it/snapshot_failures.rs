@@ -169,7 +169,7 @@ fn one_unreadable_value_applies_nothing() {
 #[test]
 fn another_codec_or_app_version_is_refused_with_both_named() {
     let good = LastGood::new();
-    let newer = Cache::<u64>::builder().codec(Bincode::version(2)).build().load(&good.path);
+    let newer = Cache::<u64>::builder().codec(Bincode::with_version(2)).build().load(&good.path);
     let raw = Cache::<Vec<u8>>::builder().codec(RawBytes).build().load(&good.path);
     for (outcome, reader) in [(newer, "bincode (app version 2)"), (raw, "raw bytes")] {
         let both = format!("by bincode (app version 0), but this cache reads {reader}");

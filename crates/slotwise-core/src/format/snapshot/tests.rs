@@ -11,7 +11,7 @@ const ALL: Times = Times { deadline: Some(5000), idle_deadline: Some(40), refres
 
 /// Two entries in slot 12182 and, in a second block, one in slot 5061.
 fn small_file() -> Vec<u8> {
-    let codec = Bincode::version(3);
+    let codec = Bincode::with_version(3);
     let mut writer = Writer::new(Vec::new(), Codec::<u64>::id(&codec));
     let mut block = Block::default();
     block.push(&codec, b"foo", &1_u64, NONE, 3).unwrap();
@@ -30,7 +30,7 @@ fn repair_checksum(file: &mut [u8]) {
 
 #[test]
 fn entries_come_back_with_their_deadlines_and_as_payloads() {
-    let (file, codec) = (small_file(), Bincode::version(3));
+    let (file, codec) = (small_file(), Bincode::with_version(3));
     let snapshot = Snapshot::verify(&file).unwrap();
     let mut found = Vec::new();
     for entry in snapshot.entries() {
