@@ -99,6 +99,11 @@ impl<V> Draft<V> {
         self.index.borrow().tagged_keys.clone()
     }
 
+    /// Whether a key of a tag is among those.
+    pub(crate) fn has_used(&self, key: &[u8]) -> bool {
+        self.index.borrow().positions.contains_key(key)
+    }
+
     /// `None` for a key that is untouched.
     #[inline]
     pub(crate) fn get(&self, position: usize) -> Option<&Pending<V>> {

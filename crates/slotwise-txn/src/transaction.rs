@@ -1,5 +1,4 @@
 use std::{
-    collections::BTreeSet,
     fmt,
     time::{Duration, SystemTime},
 };
@@ -44,16 +43,21 @@ impl<'a, V> Transaction<'a, V> {
         }))
     }
 
-    /// The keys of the transaction's list or tag that have a value, sorted.
+    /// The keys of the transaction's list or tag that have a value, sorted. Listing a tag's keys
+    /// does not count as reading them.
     pub fn keys(&self) -> Vec<Vec<u8>> {
-        let candidates: BTreeSet<Vec<u8>> = match self.scope {
+        let mut keys = match self.scope {
             Scope::Keys(keys) => keys.iter().map(|key| key.bytes().to_vec()).collect(),
-            Scope::Tag(tag) => {
-                let stored = self.slot.tagged(tag).map(|entry| entry.key().to_vec());
-                stored.chain(self.draft.tagged_keys()).collect()
-            }
+            Scope::Tag(_) => self.draft.tagged_keys(),
         };
-        candidates.into_iter().filter(|key| matches!(self.get(key), Ok(Some(_)))).collect()
+        keys.retain(|key| matches!(self.get(key), Ok(Some(_))));
+        if let Scope::Tag(tag) = self.scope {
+            let stored = self.slot.tagged(tag).map(Entry::key);
+            keys.extend(stored.filter(|key| !self.draft.has_used(key)).map(<[u8]>::to_vec));
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        keys
     }
 
     /// Stores a value with the cache's usual lifetime.

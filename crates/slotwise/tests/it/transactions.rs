@@ -165,6 +165,23 @@ fn no_key_expires_in_the_middle_of_a_transaction() {
 }
 
 #[test]
+fn listing_a_tag_keeps_none_of_its_keys_from_idling() {
+    let clock = ManualClock::new();
+    let cache = Cache::builder().clock(clock.clone()).time_to_idle(seconds(10)).build();
+    cache.insert_many([("{t}listed", 1), ("{t}read", 2), ("{t}removed", 3)]).unwrap();
+    clock.advance(seconds(6));
+    let listed = cache.tag_transaction("t", |tx| {
+        tx.get("{t}read")?;
+        tx.remove("{t}removed")?;
+        tx.insert("{t}new", 4)?;
+        Ok::<_, Error>(tx.keys())
+    });
+    assert_eq!(listed.unwrap(), [&b"{t}listed"[..], b"{t}new", b"{t}read"]);
+    clock.advance(seconds(6));
+    assert_eq!(cache.get_many(&["{t}listed", "{t}read"]), [None, Some(2)]);
+}
+
+#[test]
 fn read_transactions_share_the_lock() {
     let (cache, both_inside) = (Cache::<()>::new(1), Barrier::new(2));
     on_threads(2, |_| {
