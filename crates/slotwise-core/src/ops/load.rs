@@ -5,7 +5,7 @@ use std::{future::poll_fn, mem, pin::pin, sync::Arc};
 use super::{Keyspace, Target, insert_if, read};
 use crate::{
     Key,
-    ticket::{Claim, Outcome, Purpose, Ticket},
+    ticket::{Claim, Outcome, Purpose, Style, Ticket},
     time::Lifetime,
 };
 
@@ -49,7 +49,7 @@ where
         match take_turn(space, key)? {
             Turn::Found(value) => return Ok(Ok(value)),
             Turn::Missing(Claim::Granted(ticket)) => {
-                let loaded = ticket.run(loader);
+                let loaded = ticket.run(Style::Blocking, loader);
                 return Ok(land(space, key, ticket, loaded.map_err(Arc::new)));
             }
             Turn::Missing(Claim::Taken(flight)) => {
@@ -88,8 +88,8 @@ where
         }
     };
     let loaded = {
-        let mut future = pin!(ticket.run(loader));
-        poll_fn(|context| ticket.run(|| future.as_mut().poll(context))).await
+        let mut future = pin!(ticket.run(Style::Blocking, loader));
+        poll_fn(|context| ticket.run(Style::Polled, || future.as_mut().poll(context))).await
     };
     Ok(land(space, &key, ticket, outcome(loaded).map_err(Arc::new)))
 }

@@ -5,12 +5,15 @@ use std::{
     collections::BTreeMap,
     mem,
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
-use super::cycle::Waiting;
+use super::cycle::{Style, Waiting};
 use crate::sync::{Condvar, Mutex};
 
 /// How long a writer waits for a held key. If the holder is slower, the write voids its ticket.
@@ -29,6 +32,8 @@ pub(crate) enum Outcome {
 pub(crate) struct Flight {
     state: Mutex<State>,
     ended: Condvar,
+    /// Whether the next caller should start a load of its own beside this one.
+    is_passed_over: AtomicBool,
 }
 
 #[derive(Default)]
@@ -50,9 +55,21 @@ impl Flight {
         wakers.into_values().for_each(Waker::wake);
     }
 
-    /// Blocks until the load ends. `None` if it was abandoned.
+    pub(super) fn is_passed_over(&self) -> bool {
+        self.is_passed_over.load(Relaxed)
+    }
+
+    /// `None` if the wait might never end. A second load is then the lesser harm, since a panic
+    /// could hit a program that has done nothing wrong.
+    fn begin_waiting(&self, style: Style) -> Option<Waiting> {
+        let waiting = Waiting::begin(self, style);
+        self.is_passed_over.fetch_or(waiting.is_none(), Relaxed);
+        waiting
+    }
+
+    /// Blocks until the load ends. `None` if it was abandoned or passed over.
     pub(crate) fn wait(&self) -> Option<Outcome> {
-        let _waiting = Waiting::begin(self);
+        let _waiting = self.begin_waiting(Style::Blocking)?;
         let mut state = self.state.lock();
         while !state.has_ended {
             self.ended.wait(&mut state);
@@ -86,7 +103,10 @@ impl Future for Wait {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { waiting, task, flight } = self.get_mut();
-        waiting.get_or_insert_with(|| Waiting::begin(flight));
+        *waiting = waiting.take().or_else(|| flight.begin_waiting(Style::Polled));
+        if waiting.is_none() {
+            return Poll::Ready(None);
+        }
         let mut state = flight.state.lock();
         if state.has_ended {
             return Poll::Ready(state.outcome.clone());

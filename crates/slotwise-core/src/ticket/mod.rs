@@ -9,6 +9,7 @@ mod flight;
 
 use std::{collections::BTreeMap, fmt, ops::RangeInclusive, sync::Arc};
 
+pub(crate) use cycle::Style;
 pub(crate) use flight::{Flight, Outcome};
 
 use crate::{KeyBuf, Slot, key::HashedKey, ops::Target, sync::Mutex};
@@ -159,8 +160,10 @@ impl File {
     }
 
     fn flight(&self, key: HashedKey<'_>, purpose: Purpose) -> Option<Arc<Flight>> {
-        let mut stubs = self.stubs.range(of_key(key)).map(|(_, stub)| stub);
-        stubs.find(|stub| stub.purpose == purpose && *stub.key == *key.bytes())?.flight.clone()
+        let stubs = self.stubs.range(of_key(key)).map(|(_, stub)| stub);
+        stubs
+            .filter(|stub| stub.purpose == purpose && *stub.key == *key.bytes())
+            .find_map(|stub| stub.flight.clone().filter(|flight| !flight.is_passed_over()))
     }
 }
 
@@ -171,22 +174,23 @@ impl Ticket {
     }
 
     /// Runs part of this ticket's load, so that a wait inside it that could never end is caught.
-    pub(crate) fn run<R>(&self, loader: impl FnOnce() -> R) -> R {
-        Self::run_all([self], loader)
+    pub(crate) fn run<R>(&self, style: Style, loader: impl FnOnce() -> R) -> R {
+        Self::run_all([self], style, loader)
     }
 
     /// [`run`](Self::run) until the mark is dropped, on this thread. That ends later marks too.
     pub(crate) fn mark_running(&self) -> cycle::Running {
-        cycle::Running::enter(self.flight.as_deref().into_iter())
+        cycle::Running::enter(self.flight.as_deref().into_iter(), Style::Blocking)
     }
 
     /// [`run`](Self::run) for a loader of many keys.
     pub(crate) fn run_all<'a, R>(
         tickets: impl IntoIterator<Item = &'a Self>,
+        style: Style,
         loader: impl FnOnce() -> R,
     ) -> R {
         let flights = tickets.into_iter().filter_map(|ticket| ticket.flight.as_deref());
-        let _running = cycle::Running::enter(flights);
+        let _running = cycle::Running::enter(flights, style);
         loader()
     }
 

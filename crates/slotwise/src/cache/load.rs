@@ -16,6 +16,9 @@ use crate::{Cache, Key, Refresh};
 /// A loader holds no lock and may use the cache. If it asks for its own key, directly or through
 /// other loaders, it **panics** rather than wait for ever. The blocking forms do block: in a task,
 /// use the async ones, which work on any executor.
+///
+/// A blocking loader that drives an executor may poll a task that wants the same key. That task
+/// could be the loader's own or a stranger, so it neither waits nor panics: it loads for itself.
 impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// A key's value, from `loader` if it has none.
     #[inline]

@@ -143,6 +143,45 @@ fn a_loader_may_ask_for_any_key_but_its_own() {
 }
 
 #[test]
+fn a_task_that_a_blocking_loader_happens_to_poll_loads_for_itself() {
+    let cache = Cache::new(10);
+    let mut bystander = pin!(cache.get_or_insert_with_async("k", || slowly(2)));
+    let loaded = cache.get_or_insert_with("k", || {
+        assert!(poll(bystander.as_mut()).is_pending());
+        1
+    });
+    assert_eq!((loaded, poll(bystander), cache.get("k")), (1, Poll::Ready(2), Some(1)));
+
+    // If the loader does wait for that task, it does not hang, and endless recursion is caught.
+    let task = || poll(pin!(cache.get_or_insert_with_async("a", || async { 3 })));
+    assert_eq!(cache.get_or_insert_with("a", || u64::from(task() == Poll::Ready(3))), 1);
+    fn recurse(cache: &Cache<u64>) -> u64 {
+        let task = || poll(pin!(cache.get_or_insert_with_async("b", || async { recurse(cache) })));
+        cache.get_or_insert_with("b", || task().is_ready().into())
+    }
+    assert!(panic_of(|| recurse(&cache)).contains("recursive load"));
+    assert_eq!(cache.raw_store().open_tickets(), 0);
+}
+
+#[test]
+fn a_bystanders_wait_makes_no_other_loader_recursive() {
+    let cache = Cache::new(10);
+    let mut other = pin!(cache.get_or_insert_with_async("other", || async {
+        slowly(()).await;
+        cache.get_or_insert_with_async("k", || async { 2 }).await
+    }));
+    let mut bystander = pin!(cache.get_or_insert_with_async("other", pending));
+    assert!(poll(other.as_mut()).is_pending());
+    cache.get_or_insert_with("k", || {
+        assert!(poll(bystander.as_mut()).is_pending());
+        let elsewhere = thread::scope(|scope| scope.spawn(|| poll(other.as_mut())).join());
+        assert_eq!(elsewhere.unwrap(), Poll::Ready(2));
+        1
+    });
+    assert_eq!(poll(bystander), Poll::Ready(2));
+}
+
+#[test]
 fn the_listener_may_reload_a_key_whose_expiry_a_load_found() {
     let clock = ManualClock::new();
     let cache = calling_back(Cache::builder().clock(clock.clone()), |cache, key, value| {
@@ -174,6 +213,28 @@ fn a_listener_that_would_wait_for_its_callers_load_fails_clearly() {
         let cache = calling_back(builder, |cache, _, _| _ = cache.get_or_insert_with("b", || 2));
         assert!(panic_of(|| call(&cache, &clock)).contains("recursive load"));
         assert_eq!(cache.raw_store().open_tickets(), 0);
+    }
+}
+
+#[cfg(feature = "remote")]
+#[test]
+fn so_does_one_that_would_wait_for_an_async_clients_load() {
+    for keys in [["a", "b"], ["b", "old"]] {
+        let (clock, known) = (ManualClock::new(), Arc::new(std::sync::OnceLock::new()));
+        let builder = slotwise::Cluster::builder().shards(1).max_entries(1).clock(clock.clone());
+        let handle = known.clone();
+        let listener = move |_: &[u8], _: &u64, _| {
+            _ = slotwise::Client::get_or_insert_with(handle.get().unwrap(), "b", || 2);
+        };
+        let cluster = builder.on_removal(listener).build().unwrap();
+        let client = known.get_or_init(|| cluster.client());
+        client.insert_with_ttl("old", 0, seconds(5)).unwrap();
+        clock.advance(seconds(if keys.contains(&"old") { 5 } else { 0 }));
+
+        let client = cluster.client().into_async();
+        let found = |_| async { Ok::<_, ()>([(keys[0], 1)]) };
+        let load = pin!(client.try_get_many_or_insert_with(&keys, found));
+        assert!(panic_of(|| poll(load)).contains("recursive load"));
     }
 }
 
