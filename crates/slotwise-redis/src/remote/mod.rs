@@ -2,6 +2,7 @@
 
 mod commands;
 mod failure;
+mod fingerprint;
 mod listing;
 mod node;
 mod options;

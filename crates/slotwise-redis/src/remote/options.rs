@@ -20,6 +20,7 @@ use slotwise_core::{Error, ErrorKind, Result};
 /// assert!(!format!("{options:?}").contains("secret"));
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Options {
     urls: Vec<String>,
     user: Option<String>,
@@ -177,8 +178,20 @@ fn invalid(message: &str) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
 }
 
-impl<Url: Into<String>> From<Url> for Options {
-    fn from(url: Url) -> Self {
+impl From<&str> for Options {
+    fn from(url: &str) -> Self {
+        Self::new(url)
+    }
+}
+
+impl From<&String> for Options {
+    fn from(url: &String) -> Self {
+        Self::new(url)
+    }
+}
+
+impl From<String> for Options {
+    fn from(url: String) -> Self {
         Self::new(url)
     }
 }

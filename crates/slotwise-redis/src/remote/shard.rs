@@ -11,7 +11,9 @@ use slotwise_router::{
     raw::remote::{KeyChange, Page, Remote, Stored, Watch, Watching},
 };
 
-use super::{Options, commands::Commands, servers::Servers, watch::Watched};
+use super::{
+    Options, commands::Commands, fingerprint::fingerprint, servers::Servers, watch::Watched,
+};
 
 /// A connection to a real Valkey or Redis, cluster or standalone, to give to
 /// [`Cluster::add_remote`](slotwise_router::Cluster::add_remote).
@@ -125,6 +127,10 @@ impl Remote for RemoteShard {
             (next, count) = (page.next, count + page.keys.len());
         }
         Ok(count)
+    }
+
+    fn fingerprint(&self, payload: &[u8]) -> u64 {
+        fingerprint(payload)
     }
 }
 

@@ -1,6 +1,9 @@
 //! Moving slots out to a server.
 
-use std::{collections::HashSet, mem};
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+};
 
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
@@ -86,8 +89,8 @@ struct Window<'a, V: Send + Sync + 'static> {
     export: &'a Export<'a, V>,
     source: &'a Server<V>,
     slots: &'a SlotSet,
-    /// The keys of which the server has, or may have, our copy.
-    sent: HashSet<Vec<u8>>,
+    /// The keys of which the server has our copy, each with its fingerprint.
+    sent: HashMap<Vec<u8>, u64>,
     batch: Vec<KeyChange>,
     batch_bytes: usize,
 }
@@ -95,7 +98,7 @@ struct Window<'a, V: Send + Sync + 'static> {
 impl<'a, V: Send + Sync + 'static> Window<'a, V> {
     fn open(export: &'a Export<'a, V>, source: &'a Server<V>, slots: &'a SlotSet) -> Self {
         source.swap_states(slots, SlotState::OWNED, SlotState::LEAVING);
-        Self { export, source, slots, sent: HashSet::new(), batch: Vec::new(), batch_bytes: 0 }
+        Self { export, source, slots, sent: HashMap::new(), batch: Vec::new(), batch_bytes: 0 }
     }
 
     fn copy_slot(&mut self, slot: Slot) -> Result<()> {
@@ -115,7 +118,7 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
     fn copy_again(&mut self, Changed { mut keys, slots }: Changed) -> Result<()> {
         let store = &self.source.store;
         if !slots.is_empty() {
-            keys.extend(self.sent.iter().filter(|key| slots.contains(&Slot::of(key))).cloned());
+            keys.extend(self.sent.keys().filter(|key| slots.contains(&Slot::of(key))).cloned());
         }
         for slot in slots {
             store.read_slot(slot, |slot| keys.extend(slot.entries().map(|it| it.key().to_vec())));
@@ -130,11 +133,13 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
     }
 
     fn send(&mut self, key: Vec<u8>, stored: Option<Stored>) -> Result<()> {
-        let is_ours = self.export.existing == ExistingKeys::Overwrite || self.sent.contains(&key);
+        let is_ours = self.sent.contains_key(&key);
+        let may_replace = is_ours || self.export.existing == ExistingKeys::Overwrite;
         self.batch_bytes += key.len() + stored.as_ref().map_or(0, |it| it.payload.len());
         match stored {
-            stored if is_ours => self.batch.push((key, Change::to(stored))),
+            Some(stored) if may_replace => self.batch.push((key, Change::Put(stored))),
             Some(stored) => self.batch.push((key, Change::Add(stored))),
+            None if is_ours => self.batch.push((key, Change::Remove)),
             None => {}
         }
         if self.batch.len() < BATCH && self.batch_bytes < BATCH_BYTES {
@@ -146,26 +151,33 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
 
     fn flush(&mut self) -> Result<()> {
         let Export { outpost, existing, foreign, .. } = self.export;
-        let is_add = |(key, change): &(Vec<u8>, _)| (key.clone(), matches!(change, Change::Add(_)));
-        let keys: Vec<_> = self.batch.iter().map(is_add).collect();
+        let describe = |(key, change): &KeyChange| match change {
+            Change::Put(it) | Change::Add(it) => {
+                (key.clone(), Some(outpost.server.fingerprint(&it.payload)))
+            }
+            Change::Remove => (key.clone(), None),
+        };
+        let copies: Vec<_> = self.batch.iter().map(describe).collect();
         let outcomes = outpost.server.write_durably(mem::take(&mut self.batch));
         self.batch_bytes = 0;
+        self.sent.reserve(copies.len());
         let mut result = Ok(());
-        for ((key, is_add), outcome) in keys.into_iter().zip(outcomes) {
-            let may_be_there = match outcome {
-                Ok(false) if is_add && *existing == ExistingKeys::Refuse => {
+        for ((key, fingerprint), outcome) in copies.into_iter().zip(outcomes) {
+            match (outcome, fingerprint) {
+                (Ok(_), None) => _ = self.sent.remove(&key),
+                (Ok(true), Some(fingerprint)) => _ = self.sent.insert(key, fingerprint),
+                (Ok(false), _) if *existing == ExistingKeys::Refuse => {
                     result = result.and_then(|()| Err(exists(&key)));
-                    false
                 }
-                Ok(had_effect) => had_effect,
-                Err(error) => {
-                    let is_unknown = error.kind() == ErrorKind::OutcomeUnknown;
+                (Ok(false), _) => {}
+                (Err(error), fingerprint) => {
+                    // The server may have this copy, or still an earlier one.
+                    let is_ours = self.sent.contains_key(&key) || !foreign.contains(&key);
+                    if is_ours && error.kind() == ErrorKind::OutcomeUnknown {
+                        outpost.leftovers.lock().extend(fingerprint.map(|it| (key, it)));
+                    }
                     result = result.and(Err(error));
-                    is_unknown && !foreign.contains(&key)
                 }
-            };
-            if may_be_there {
-                self.sent.insert(key);
             }
         }
         result

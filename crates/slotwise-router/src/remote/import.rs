@@ -1,11 +1,15 @@
 //! Moving slots back from a server.
 
-use std::{collections::HashSet, ops::ControlFlow, sync::atomic::Ordering::SeqCst};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+    sync::atomic::Ordering::SeqCst,
+};
 
 use parking_lot::RwLockWriteGuard;
 use slotwise_core::{
-    Error, Result, Slot,
-    raw::{Family, Keyspace, SlotReader, SlotWriter, Store, Target, Usage, ops},
+    Error, ErrorKind, Result, Slot,
+    raw::{HashedKey, Lifetime, SlotWriter},
 };
 
 use super::{Outpost, changes::Changed};
@@ -38,7 +42,7 @@ pub(super) fn import<V: Send + Sync + 'static>(
     let changes = outpost.changes.track();
     let keys = Vec::from_iter(outpost.keys(slots, None)?);
     let mut arrival = Arrival::new(outpost, target, slots, to);
-    arrival.expect_room(Usage { entries: keys.len() as u64, bytes: 0 })?;
+    arrival.copied.reserve(keys.len());
     for batch in keys.chunks(READ_AT_ONCE) {
         arrival.copy(batch)?;
         if on_keys(arrival.copied.len()).is_break() {
@@ -49,7 +53,8 @@ pub(super) fn import<V: Send + Sync + 'static>(
     changes.catch_up().try_for_each(|changed| arrival.copy_again(changed))?;
     let stopped = outpost.stop_calls();
     arrival.copy_again(changes.seal())?;
-    let keys = slots.iter().map(|slot| target.usage_of(slot).entries as usize).sum();
+    arrival.replace_evicted()?;
+    let keys = arrival.held();
     cluster.operate(|control| arrival.commit(control, stopped))?;
     Ok(Some(Imported { keys, unreadable: arrival.unreadable.len() }))
 }
@@ -62,9 +67,9 @@ struct Arrival<'a, V: Send + Sync + 'static> {
     history: u64,
     slots: &'a SlotSet,
     to: ShardId,
-    copied: HashSet<Vec<u8>>,
+    /// Each with the fingerprint of its value on the server.
+    copied: HashMap<Vec<u8>, u64>,
     unreadable: HashSet<Vec<u8>>,
-    bytes: u64,
     is_committed: bool,
 }
 
@@ -76,55 +81,61 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
         to: ShardId,
     ) -> Self {
         target.discard(slots.iter(), &mut Litter::default());
+        // Expired keys must not count against the room.
+        target.store.maintain();
         let (history, copied, unreadable) =
             (target.log.end().history, <_>::default(), <_>::default());
-        Self {
-            outpost,
-            target,
-            history,
-            slots,
-            to,
-            copied,
-            unreadable,
-            bytes: 0,
-            is_committed: false,
-        }
-    }
-
-    /// A shard makes room by evicting, but the slots must not crowd out their own keys.
-    fn expect_room(&self, need: Usage) -> Result<()> {
-        let first = self.slots.iter().next().expect("a move has a slot");
-        self.target.store.write_slot(first, |slot| slot.check_fits(need)).map_err(|error| {
-            let message = format!(
-                "{} cannot hold the keys of slots {}: raise its bound, or move fewer ({error})",
-                self.to, self.slots
-            );
-            Error::new(error.kind(), message)
-        })
+        Self { outpost, target, history, slots, to, copied, unreadable, is_committed: false }
     }
 
     fn copy(&mut self, keys: &[Vec<u8>]) -> Result<()> {
-        let (scratch, space) = (&self.outpost.scratch, Quiet(&self.target.store));
-        for (key, stored) in keys.iter().zip(self.outpost.server.read(keys)?) {
-            let hashed = space.family().key(key);
-            let weight = || {
-                space.read(Target::key(&hashed), |it| it.peek(hashed).map_or(0, |it| it.weight()))
+        let (Outpost { scratch, server, .. }, store) = (self.outpost, &self.target.store);
+        for (key, stored) in keys.iter().zip(server.read(keys)?) {
+            let hashed = store.family().key(key);
+            self.unreadable.remove(key);
+            if self.copied.remove(key).is_some() {
+                store.write_slot(hashed.slot(), |slot| slot.quietly(|slot| slot.remove(hashed)));
+            }
+            let Some(stored) = stored else { continue };
+            let Ok((value, lifetime)) = scratch.decode(key, &stored) else {
+                self.unreadable.insert(key.clone());
+                continue;
             };
-            if self.copied.remove(key) | self.unreadable.remove(key) {
-                self.bytes = self.bytes.saturating_sub(weight()?);
-                ops::remove(&space, key)?;
-            }
-            match stored.map(|stored| scratch.decode(key, &stored)) {
-                Some(Ok((value, lifetime))) => {
-                    ops::insert(&space, key, value, lifetime)??;
-                    self.bytes += weight()?;
-                    self.copied.insert(key.clone());
-                }
-                Some(Err(_)) => _ = self.unreadable.insert(key.clone()),
-                None => {}
-            }
+            let put =
+                |slot: &mut SlotWriter<'_, V>| put_in_free_room(slot, hashed, value, lifetime);
+            store
+                .write_slot(hashed.slot(), |slot| slot.quietly(put))
+                .map_err(|_| self.no_room())?;
+            self.copied.insert(key.clone(), server.fingerprint(&stored.payload));
         }
-        self.expect_room(Usage { entries: self.copied.len() as u64, bytes: self.bytes })
+        Ok(())
+    }
+
+    fn no_room(&self) -> Error {
+        let message = format!(
+            "{} has too little free room for the keys of slots {}: \
+             raise its bound, add a shard, or move fewer",
+            self.to, self.slots
+        );
+        Error::new(ErrorKind::TooLarge, message)
+    }
+
+    fn held(&self) -> usize {
+        self.slots.iter().map(|slot| self.target.usage_of(slot).entries as usize).sum()
+    }
+
+    /// The shard's own writers may have evicted copies, whose originals are about to be deleted.
+    fn replace_evicted(&mut self) -> Result<()> {
+        if self.held() == self.copied.len() {
+            return Ok(());
+        }
+        let store = &self.target.store;
+        let is_gone = |key: &&Vec<u8>| {
+            let key = store.family().key(key);
+            store.read_slot(key.slot(), |slot| slot.peek(key).is_none())
+        };
+        let keys = self.copied.keys().filter(is_gone).cloned().collect();
+        self.copy_again(Changed { keys, ..Changed::default() })
     }
 
     fn copy_again(&mut self, changed: Changed) -> Result<()> {
@@ -176,25 +187,18 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     }
 }
 
-/// A store whose writes make no events, whoever owns their slots.
-struct Quiet<'a, V>(&'a Store<V>);
-
-impl<V> Keyspace<V> for Quiet<'_, V> {
-    type Error = Error;
-
-    fn family(&self) -> &Family<V> {
-        self.0.family()
-    }
-
-    fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        Ok(self.0.read_slot(target.slot, f))
-    }
-
-    fn write<R>(
-        &self,
-        target: Target<'_>,
-        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
-    ) -> Result<R> {
-        Ok(self.0.write_slot(target.slot, |slot| slot.quietly(f)))
+/// Evicting for a copy could drop another copy. The value comes back if it does not fit, so that
+/// it is dropped with no lock held.
+fn put_in_free_room<V>(
+    slot: &mut SlotWriter<'_, V>,
+    key: HashedKey<'_>,
+    value: V,
+    lifetime: Lifetime,
+) -> Result<(), V> {
+    match slot.prepare(key, &value, lifetime) {
+        Ok(prepared) if slot.claim_free_room(prepared.usage(key)) => {
+            slot.try_put(key, value, prepared).map_err(|(value, _)| value)
+        }
+        _ => Err(value),
     }
 }

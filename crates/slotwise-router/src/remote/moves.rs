@@ -133,7 +133,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
         progress.slots_moved += std::mem::take(&mut left.slots).len();
         progress.keys_moved += imported.keys;
         progress.keys_unreadable += imported.unreadable;
-        outpost.sweep()?;
+        outpost.sweep_unchecked()?;
         Ok(on_progress(*progress))
     }
 

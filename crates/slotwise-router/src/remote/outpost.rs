@@ -15,6 +15,9 @@ use crate::{Move, ShardId, SlotSet, control::unavailable};
 /// How many keys go to a server in one pipeline.
 pub(super) const BATCH: usize = 4096;
 
+/// A key that a move has left on the server, and the fingerprint of its value there.
+pub(super) type Leftover = (Vec<u8>, u64);
+
 pub(crate) struct Outpost<V> {
     pub id: ShardId,
     pub(super) server: Box<dyn Remote>,
@@ -26,7 +29,7 @@ pub(crate) struct Outpost<V> {
     turns: Box<[Mutex<()>]>,
     pub(super) changes: Changes,
     /// Keys on the server in slots that it does not serve, left there by a move.
-    pub(super) leftovers: Mutex<Vec<Vec<u8>>>,
+    pub(super) leftovers: Mutex<Vec<Leftover>>,
     /// What remains of moves that failed.
     pub(super) unfinished: Mutex<Vec<(Move, ExistingKeys)>>,
 }
@@ -130,17 +133,38 @@ impl<V> Outpost<V> {
         listed.map(|()| keys)
     }
 
-    /// Deletes the leftovers. It must succeed before their slots go to the server, or a key that
-    /// has been removed since would come back.
+    /// Deletes the leftovers, apart from those that another process has written since. It must
+    /// succeed before their slots go to the server, or a key removed meanwhile would come back.
     pub(super) fn sweep(&self) -> Result<()> {
+        self.delete_leftovers(|keys, fingerprints| {
+            let found = self.server.read(&keys)?.into_iter();
+            let found = found.map(|stored| stored.map(|it| self.server.fingerprint(&it.payload)));
+            let mut is_ours = found.zip(fingerprints).map(|(found, ours)| found == Some(ours));
+            Ok(keys.into_iter().filter(|_| is_ours.next() == Some(true)).collect())
+        })
+    }
+
+    /// [`sweep`](Self::sweep), for leftovers that have only just been read.
+    pub(super) fn sweep_unchecked(&self) -> Result<()> {
+        self.delete_leftovers(|keys, _| Ok(keys))
+    }
+
+    fn delete_leftovers(
+        &self,
+        choose: impl Fn(Vec<Vec<u8>>, Vec<u64>) -> Result<Vec<Vec<u8>>>,
+    ) -> Result<()> {
         loop {
-            let batch: Vec<_> = self.leftovers.lock().iter().rev().take(BATCH).cloned().collect();
-            let count = batch.len();
+            let (keys, fingerprints): (Vec<_>, _) =
+                self.leftovers.lock().iter().rev().take(BATCH).cloned().unzip();
+            let count = keys.len();
             if count == 0 {
                 return Ok(());
             }
-            let removals = batch.into_iter().map(|key| (key, Change::Remove)).collect();
-            self.server.write_durably(removals).into_iter().try_for_each(|it| it.map(drop))?;
+            let removals = choose(keys, fingerprints)?.into_iter().map(|key| (key, Change::Remove));
+            self.server
+                .write_durably(removals.collect())
+                .into_iter()
+                .try_for_each(|it| it.map(drop))?;
             let mut leftovers = self.leftovers.lock();
             let kept = leftovers.len() - count;
             leftovers.truncate(kept);

@@ -71,6 +71,9 @@ pub trait Remote: fmt::Debug + Send + Sync + 'static {
 
     /// About how many keys `slots` hold.
     fn count(&self, slots: &SlotSet) -> Result<usize>;
+
+    /// Tells values apart. It is the same for one value however a server has encoded it.
+    fn fingerprint(&self, payload: &[u8]) -> u64;
 }
 
 /// Keys under watch. Dropping it ends the watch without blocking.

@@ -9,11 +9,11 @@ use std::{
 
 use slotwise_core::{Cursor, Error, ErrorKind, Result, Slot, Tag, Text, Ttl};
 use slotwise_redis::{
-    Hash, Rdb, Value,
+    Hash, List, Rdb, Set, SortedSet, Value,
     remote::{Options, RemoteShard},
 };
 use slotwise_router::{
-    Cluster, ExistingKeys, SlotSet,
+    Cluster, ExistingKeys, ShardId, SlotSet,
     raw::remote::{KeyChange, Page, Remote, Stored, Watching},
 };
 use test_servers::{Certificates, Server, Setup};
@@ -94,6 +94,17 @@ impl Remote for Interrupted {
     fn count(&self, slots: &SlotSet) -> Result<usize> {
         self.0.count(slots)
     }
+    fn fingerprint(&self, payload: &[u8]) -> u64 {
+        self.0.fingerprint(payload)
+    }
+}
+
+/// One local shard, and a remote one whose next batch runs the hook.
+fn interrupted(server: &Server) -> (Cluster<u64>, ShardId, Hook) {
+    let (cluster, hook) = (Cluster::builder().shards(1).build().unwrap(), Hook::default());
+    let shard = Interrupted(RemoteShard::connect(server.url()).unwrap(), hook.clone());
+    let remote = cluster.add_remote(shard).unwrap();
+    (cluster, remote, hook)
 }
 
 #[test]
@@ -199,6 +210,95 @@ fn slots_come_back_without_foreign_keys_and_only_where_they_fit() {
     let moved = cluster.run(&plan).unwrap();
     assert_eq!((moved.keys_moved, moved.keys_unreadable, size(&server)), (100, 1, 1));
     assert_filled(&client, 100);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn overwriting_leaves_alone_a_key_that_only_the_server_has() {
+    let server = Server::start();
+    let (cluster, remote, hook) = interrupted(&server);
+    let client = cluster.client();
+    server.run(("SET", "{t}theirs", "kept"));
+    client.insert("{t}ours", 1).unwrap();
+    *hook.lock().unwrap() = Some(Box::new(move || _ = client.remove("{t}theirs").unwrap()));
+    let plan = cluster.plan_move(Slot::of("t"), remote).unwrap();
+    cluster.run(&plan.existing_keys(ExistingKeys::Overwrite)).unwrap();
+    assert_eq!(server.query::<Option<String>>(("GET", "{t}theirs")).as_deref(), Some("kept"));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn slots_come_back_only_into_free_room() {
+    let server = Server::start();
+    let (cluster, remote, _) = interrupted(&server);
+    let (client, home) = (cluster.client(), cluster.shards()[0]);
+    let keys = |tag| (0..60).map(move |number| (Tag(tag).key(number), number));
+    client.insert_many(keys("away").chain(keys("home"))).unwrap();
+    cluster.move_slots(Slot::of("away"), remote).unwrap();
+
+    cluster.set_max_entries(home, 119).unwrap();
+    assert_eq!(kind(cluster.drain(remote)), ErrorKind::TooLarge);
+    assert_eq!((size(&server), client.len().unwrap()), (60, 120));
+    cluster.set_max_entries(home, 120).unwrap();
+    cluster.drain(remote).unwrap();
+    assert_eq!((size(&server), client.len().unwrap()), (0, 120));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_copy_that_is_evicted_on_its_way_back_is_fetched_again() {
+    let server = Server::start();
+    let (cluster, remote, _) = interrupted(&server);
+    let (client, home) = (cluster.client(), cluster.shards()[0]);
+    fill(&client, 100);
+    cluster.move_slots(SlotSet::all(), remote).unwrap();
+    let mut bounds = vec![None, Some(10)];
+    let squeeze = |_| {
+        bounds.drain(..).rev().for_each(|bound| cluster.set_max_entries(home, bound).unwrap());
+        ControlFlow::Continue(())
+    };
+    cluster.run_with_progress(&cluster.plan_move(SlotSet::all(), home).unwrap(), squeeze).unwrap();
+    assert_filled(&client, 100);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn fix_deletes_a_moves_copies_in_any_encoding_but_no_one_elses_write() -> Result<(), Error> {
+    let server = Server::start();
+    let cluster = Cluster::<Value>::builder().codec(Rdb).build()?;
+    let (client, remote) =
+        (cluster.client(), cluster.add_remote(RemoteShard::connect(server.url())?)?);
+    let values: [(_, Value); 7] = [
+        ("{t}number", "12".into()),
+        ("{t}compressible", "a".repeat(100).into()),
+        ("{t}set", Set::from_iter(["3", "1", "2"]).into()),
+        ("{t}hash", Hash::from_iter((0..600).map(|field| (field.to_string(), "v"))).into()),
+        ("{t}zset", SortedSet::from_iter([("a", 2), ("b", 1)]).into()),
+        ("{t}rewritten", "ours".into()),
+        ("{t}rotated", List::from_iter(["a", "b"]).into()),
+    ];
+    client.insert_many(values)?;
+    cluster.move_slots(Slot::of("t"), remote)?;
+    server.run(&["ACL", "SETUSER", "default", "-unlink"]);
+    assert_eq!(kind(cluster.drain(remote)), ErrorKind::Denied);
+
+    server.run(&["ACL", "SETUSER", "default", "+unlink"]);
+    server.run(&["DEBUG", "RELOAD"]);
+    server.run(("SET", "{t}rewritten", "theirs"));
+    server.run(("RPOPLPUSH", "{t}rotated", "{t}rotated"));
+    assert!(cluster.fix()?.is_healthy());
+    assert_eq!((size(&server), server.query(&["EXISTS", "{t}rewritten", "{t}rotated"])), (2, 2));
+
+    // On the way out, the copies are known only as we encoded them.
+    server.run("FLUSHALL");
+    server.run(&["ACL", "SETUSER", "default", "resetkeys", "~{t}[^x]*"]);
+    client.insert("{t}x", "refused".into())?;
+    assert_eq!(kind(cluster.move_slots(Slot::of("t"), remote)), ErrorKind::Denied);
+    server.run(&["ACL", "SETUSER", "default", "allkeys"]);
+    server.run(("SET", "{t}rewritten", "theirs"));
+    assert_eq!((size(&server), kind(cluster.fix())), (7, ErrorKind::KeyExists));
+    assert_eq!(server.query::<Vec<String>>(("KEYS", "*")), ["{t}rewritten"]);
+    Ok(())
 }
 
 #[test]
