@@ -20,6 +20,22 @@ macro_rules! on_any_slots {
                 $case, remote_client, RemoteClient
             );
         })*
+
+        /// The cases take turns on one cluster, which needs seconds to start.
+        #[test]
+        #[cfg(feature = "remote")]
+        #[ignore = "needs redis-server"]
+        fn on_a_real_cluster() -> slotwise::Result<()> {
+            use crate::conformance::{Kind, Setup};
+            let servers = test_servers::Cluster::start(3);
+            let url = Some(servers.nodes[0].url());
+            $(
+                println!(stringify!($case));
+                $case(Setup { url: url.clone(), ..Setup::new(Kind::RemoteClient) })?;
+                servers.nodes.iter().for_each(|node| node.run("FLUSHALL"));
+            )*
+            Ok(())
+        }
     };
 }
 

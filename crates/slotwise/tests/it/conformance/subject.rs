@@ -26,6 +26,9 @@ pub enum Kind {
 #[derive(Clone)]
 pub struct Setup {
     pub kind: Kind,
+    /// The servers of a remote client, instead of a standalone one of its own.
+    #[cfg(feature = "remote")]
+    pub url: Option<String>,
     /// A value weighs as many bytes as it says.
     pub max_bytes: Option<usize>,
     pub time_to_live: Option<Duration>,
@@ -61,6 +64,8 @@ impl Setup {
     pub fn new(kind: Kind) -> Self {
         Self {
             kind,
+            #[cfg(feature = "remote")]
+            url: None,
             max_bytes: None,
             time_to_live: None,
             time_to_idle: None,
@@ -81,7 +86,7 @@ impl Setup {
         let front = Front::Client(cluster.client());
         let _server = match self.kind {
             #[cfg(feature = "remote")]
-            Kind::RemoteClient => Some(send_away(&cluster)),
+            Kind::RemoteClient => send_away(&cluster, self.url),
             _ => None,
         };
         let resharder = (self.kind == Kind::ReshardedClient).then(|| Resharder::new(cluster));
@@ -90,9 +95,10 @@ impl Setup {
 }
 
 #[cfg(feature = "remote")]
-fn send_away(cluster: &Cluster<u64>) -> Server {
-    let server = Server::start();
-    let shard = slotwise::remote::RemoteShard::connect(server.url()).unwrap();
+fn send_away(cluster: &Cluster<u64>, url: Option<String>) -> Option<Server> {
+    let server = url.is_none().then(Server::start);
+    let url = url.or(server.as_ref().map(Server::url)).unwrap();
+    let shard = slotwise::remote::RemoteShard::connect(url).unwrap();
     cluster.attach(slotwise::cluster::SlotSet::all(), cluster.add_remote(shard).unwrap()).unwrap();
     server
 }
