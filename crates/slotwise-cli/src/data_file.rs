@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use slotwise_core::{
-    Error, ErrorKind, Result,
+    Error, Result,
     raw::{payload, snapshot::Snapshot},
 };
 use slotwise_redis::{
     Rdb, Value,
     rdb::{Skip, Skipped, raw::OpenFile},
 };
+
+use crate::address;
 
 /// The flags of every command that reads an RDB file.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
@@ -52,10 +54,7 @@ pub struct DataFile {
 
 impl DataFile {
     pub fn open(path: &Path, skip: SkipArgs) -> Result<Self> {
-        if path.to_string_lossy().contains("://") {
-            let message = "this takes a file, not a URL: `slotwise copy URL FILE` makes one";
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
+        address::expect_file(path)?;
         Ok(Self { path: path.into(), file: OpenFile::open(path)?, skip: skip.into() })
     }
 
@@ -102,5 +101,16 @@ impl DataFile {
 }
 
 pub fn warn_of(skipped: &Skipped) {
-    skipped.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+    let counts = [
+        (skipped.other_databases, "keys of other databases"),
+        (skipped.streams, "streams"),
+        (skipped.function_libraries, "function libraries"),
+        (skipped.module_records, "module records"),
+    ];
+    for (count, what) in counts.into_iter().filter(|&(count, _)| count > 0) {
+        eprintln!("warning: {what} skipped: {count}");
+    }
+    if skipped.trailing_bytes {
+        eprintln!("warning: bytes after the file's checksum skipped");
+    }
 }

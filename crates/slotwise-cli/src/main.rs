@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod copy;
 mod data_file;
 mod inspect;
@@ -46,8 +47,8 @@ fn exit_on_usage(error: &clap::Error) -> ! {
     let message = error.to_string();
     let arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
     let hidden = arguments.fold(message.clone(), |message, argument| {
-        let login = argument.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-        login.map_or(message.clone(), |(login, _)| message.replace(&format!("{login}@"), "***@"))
+        let hide = |login| message.replace(&format!("{login}@"), "***@");
+        address::login(&argument).map_or(message.clone(), hide)
     });
     if hidden == message {
         error.exit();

@@ -14,7 +14,10 @@ use slotwise_core::Result;
 use slotwise_redis::{Endpoint, Rdb, Value, rdb};
 use slotwise_router::Cluster;
 
-use crate::data_file::{self, SkipArgs};
+use crate::{
+    address,
+    data_file::{self, SkipArgs},
+};
 
 /// Run a Redis Cluster in this process, until Ctrl-C or SIGTERM
 #[derive(clap::Args)]
@@ -59,6 +62,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let cluster = cluster.build()?;
     if let Some(path) = &args.load {
+        address::expect_file(path)?;
         let (report, skipped) = rdb::load(&cluster.client(), path, args.skip.into())?;
         data_file::warn_of(&skipped);
         if report.no_room > 0 {

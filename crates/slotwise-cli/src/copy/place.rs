@@ -5,6 +5,8 @@ use std::{env, ffi::OsStr, fs, path::PathBuf, time::Duration};
 use slotwise_core::{Error, ErrorKind, Result};
 use slotwise_redis::remote::{Options, raw::Servers};
 
+use crate::address;
+
 pub enum Place {
     File(PathBuf),
     Servers(Box<Servers>),
@@ -30,7 +32,14 @@ impl ServerArgs {
     /// Connects, if `name` is a URL.
     pub fn place(&self, name: &OsStr, seeds: &[String], password_variable: &str) -> Result<Place> {
         let url = name.to_string_lossy();
-        let Some((scheme, _)) = url.split_once("://") else { return Ok(Place::File(name.into())) };
+        let Some((scheme, _)) = url.split_once("://") else {
+            address::expect_file(name.as_ref())?;
+            if !seeds.is_empty() {
+                let message = "a seed goes with a URL, and that side of the copy is a file";
+                return Err(Error::new(ErrorKind::InvalidArgument, message));
+            }
+            return Ok(Place::File(name.into()));
+        };
         let timeout = Duration::from_secs(self.timeout.into());
         let mut options = Options::new(&*url).timeout(timeout).retry_for(timeout);
         options = seeds.iter().fold(options, Options::seed);

@@ -66,6 +66,8 @@ impl ServerTarget {
         mut judge: impl FnMut(&Record, Option<Stored>),
     ) -> Result<()> {
         let keys: Vec<_> = records.iter().map(|record| &record.key).collect();
-        self.servers.read(&keys, |index, theirs| theirs.map(|theirs| judge(records[index], theirs)))
+        self.servers.read_sparingly(&keys, |index, theirs| {
+            theirs.map(|theirs| judge(records[index], theirs))
+        })
     }
 }

@@ -10,9 +10,6 @@ use slotwise_redis::{rdb::raw::matches, remote::raw::Servers};
 use super::{place::Place, record::Record};
 use crate::data_file::{self, DataFile, SkipArgs};
 
-/// How many values to ask a server for at once. It holds their replies until they are read.
-const READ_AT_ONCE: usize = 1024;
-
 pub struct Source {
     from: From,
     pattern: Vec<u8>,
@@ -86,12 +83,10 @@ impl Source {
             page.keys.retain(|key| {
                 matches(&self.pattern, key) && (servers.is_cluster() || recent.is_new(key))
             });
-            for keys in page.keys.chunks(READ_AT_ONCE) {
-                servers.read(keys, |index, stored| match stored? {
-                    Some(stored) => take(Record::from_server(keys[index].clone(), stored)?),
-                    None => Ok(()),
-                })?;
-            }
+            servers.read_sparingly(&page.keys, |index, stored| match stored? {
+                Some(stored) => take(Record::from_server(page.keys[index].clone(), stored)?),
+                None => Ok(()),
+            })?;
             next = page.next;
         }
         Ok(())

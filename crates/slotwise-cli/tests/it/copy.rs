@@ -47,12 +47,51 @@ fn a_file_is_replaced_only_when_told_and_only_by_a_whole_one() {
 
 #[test]
 fn no_mistake_on_the_command_line_shows_a_password() {
-    let url = "redis://app:hunter2@127.0.0.1:port";
-    for arguments in [&["copy", "a", "b", url][..], &["copy", url, "b"], &["inspect", url], &[url]]
+    for url in ["redis://app:hunter2@127.0.0.1:port", ":hunter2@localhost", "app:hunter2/@[::1]:1"]
     {
-        let printed = run(arguments);
-        assert!(printed.code == 2 && !printed.err.contains("hunter2"), "{printed:?}");
+        let mistakes = [
+            &["copy", "a", "b", url][..],
+            &["copy", url, "b"],
+            &["copy", "a", "b", "--timeout", url],
+            &["inspect", url],
+            &["serve", "--load", url],
+            &[url],
+        ];
+        for printed in mistakes.map(run) {
+            assert!(printed.code == 2 && !printed.err.contains("hunter2"), "{printed:?}");
+        }
     }
+}
+
+#[test]
+fn an_address_without_a_scheme_is_not_taken_for_a_file() {
+    let (folder, source) = (TempDir::new().unwrap(), fixture("redis-7.0.15"));
+    let copy = |to: &[&str]| {
+        program::finish(program::command().current_dir(&folder).args(["copy", &source]).args(to))
+    };
+    for address in ["localhost:6379", "localhost", "127.0.0.1", "[::1]:6379/2", "redis:/localhost"]
+    {
+        copy(&[address]).ends(2, "redis://");
+    }
+    copy(&["out.rdb", "--to-seed", "redis://127.0.0.1:1"]).ends(2, "seed");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    for file in ["./localhost:6379", "backup@noon.rdb", "2026-01-01T12:30:00.rdb"] {
+        copy(&[file]).ends(0, "22 copied");
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_server_is_asked_for_few_big_values_at_a_time() {
+    let setup = Setup::new().set("client-output-buffer-limit", "normal 4mb 0 0");
+    let [from, to] = [(); 2].map(|()| setup.clone().set("rdbcompression", "no").server());
+    from.run(("DEBUG", "POPULATE", 2000, "small"));
+    from.run(("DEBUG", "POPULATE", 60, "big", 400_000));
+    let copy = || run(["copy", &from.url(), &to.url(), "--timeout", "3"]);
+    copy().ends(0, "2,060 copied");
+    from.run(&["ACL", "SETUSER", "default", "-memory"]);
+    copy().ends(0, "2,060 already there");
+    assert!(!from.log().contains("output buffer limits"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ const STREAM_ID: u64 = 16;
 const TIMESTAMP: u64 = 8;
 
 /// Steps over one value. Returns false, having read nothing, if its layout is not known.
-pub fn skip_value<R: Read>(rdb_type: u8, input: &mut Window<R>) -> Result<bool> {
+pub fn skip_value<R: Read>(rdb_type: u8, is_valkey: bool, input: &mut Window<R>) -> Result<bool> {
     match rdb_type {
         STRING | HASH_ZIPMAP..=HASH_ZIPLIST | HASH_LISTPACK | ZSET_LISTPACK | SET_LISTPACK => {
             input.skip_string()
@@ -31,6 +31,18 @@ pub fn skip_value<R: Read>(rdb_type: u8, input: &mut Window<R>) -> Result<bool> 
             input.skip_string()
         }),
         STREAM_1 | STREAM_2 | STREAM_3 => skip_stream(rdb_type, input),
+        // From here on, the two servers give the numbers different meanings.
+        VALKEY_TIMED_HASH if is_valkey => input.repeat(|input| {
+            skip_two_strings(input)?;
+            input.skip(TIMESTAMP)
+        }),
+        TIMED_HASH if !is_valkey => input.skip(TIMESTAMP).and_then(|()| {
+            input.repeat(|input| {
+                input.length()?;
+                skip_two_strings(input)
+            })
+        }),
+        TIMED_LISTPACK if !is_valkey => input.skip(TIMESTAMP).and_then(|()| input.skip_string()),
         MODULE => skip_module_data(input),
         _ => return Ok(false),
     }

@@ -59,6 +59,10 @@ mod types {
     pub const STREAM_2: u8 = 19;
     pub const SET_LISTPACK: u8 = 20;
     pub const STREAM_3: u8 = 21;
+    // Hashes with field deadlines.
+    pub const VALKEY_TIMED_HASH: u8 = 22;
+    pub const TIMED_HASH: u8 = 24;
+    pub const TIMED_LISTPACK: u8 = 25;
 
     /// Whether a [`Value`](crate::Value) can hold this type.
     pub fn is_held(rdb_type: u8) -> bool {

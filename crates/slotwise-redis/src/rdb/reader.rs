@@ -38,7 +38,8 @@ pub struct Entry {
 
 /// Which keys that slotwise cannot hold are stepped over and counted. By default, none is:
 /// the first one stops the reading, with its name and the reason.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
 pub struct Skip {
     other_databases: bool,
     streams: bool,
@@ -68,7 +69,7 @@ pub struct Skipped {
     pub function_libraries: u64,
     /// Records that modules keep beside the keys.
     pub module_records: u64,
-    /// Whether anything follows the checksum, as commands do in an append-only file.
+    /// Whether anything follows the checksum. The commands of an append-only file are an error.
     pub trailing_bytes: bool,
 }
 
@@ -76,20 +77,6 @@ impl Skipped {
     /// How many keys were stepped over.
     pub fn keys(&self) -> u64 {
         self.other_databases + self.streams
-    }
-
-    /// A line to show the user for each kind of thing that was stepped over.
-    pub fn warnings(&self) -> Vec<String> {
-        let counts = [
-            (self.other_databases, "keys of other databases"),
-            (self.streams, "streams"),
-            (self.function_libraries, "function libraries"),
-            (self.module_records, "module records"),
-        ];
-        let met = counts.into_iter().filter(|&(count, _)| count > 0);
-        met.map(|(count, what)| format!("{what} skipped: {count}"))
-            .chain(self.trailing_bytes.then(|| "bytes after the file's checksum skipped".into()))
-            .collect()
     }
 }
 
@@ -152,11 +139,6 @@ impl<R: Read> Reader<R> {
     /// The file's RDB version.
     pub fn version(&self) -> u16 {
         self.version
-    }
-
-    /// How many bytes have been read.
-    pub fn offset(&self) -> u64 {
-        self.input.offset() as u64
     }
 
     /// What has been stepped over so far.
@@ -234,7 +216,7 @@ impl<R: Read> Reader<R> {
             }
         };
         let value_start = self.input.offset();
-        if !extent::skip_value(rdb_type, &mut self.input)? {
+        if !extent::skip_value(rdb_type, self.version >= FIRST_VALKEY_VERSION, &mut self.input)? {
             return refuse(what() + ", which slotwise can neither hold nor skip");
         }
         if let Some(counter) = counter {
@@ -253,8 +235,17 @@ impl<R: Read> Reader<R> {
             CHECKSUMS_SINCE.. => u64::from_le_bytes(self.input.array()?),
             _ => 0,
         };
-        self.skipped.trailing_bytes = !self.input.peek(1)?.is_empty();
+        let next = self.input.peek(1)?.first().copied();
+        self.skipped.trailing_bytes = next.is_some();
         let problem = match stored {
+            _ if matches!(next, Some(b'*' | b'#')) && [0, computed].contains(&stored) => {
+                let message = format!(
+                    "commands follow from byte {}, as in an append-only file, and the keys before \
+                     them are out of date: have a server load the file and SAVE",
+                    self.input.offset()
+                );
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
             // With no checksum, only this tells a damaged byte from the real end.
             0 if self.skipped.trailing_bytes => "the file goes on after its end mark",
             0 => return Ok(()),

@@ -19,10 +19,44 @@ use super::{
     servers::Servers,
 };
 
+/// About the most that a server should have to hold in replies for us, unless one value is more.
+const REPLY_BYTES: u64 = 1 << 20;
+/// What a value is taken to weigh if its server does not say.
+const UNKNOWN_BYTES: u64 = REPLY_BYTES / 4;
+
 impl Servers {
+    /// As `read`, but big values are asked for a few at a time. A server keeps all
+    /// the replies to a pipeline in memory until they are read.
+    pub fn read_sparingly(
+        &self,
+        keys: &[impl AsRef<[u8]>],
+        mut settle: impl FnMut(usize, Result<Option<Stored>>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut weighing, mut sizes) = (Commands::default(), vec![0; keys.len()]);
+        for key in keys.iter().map(AsRef::as_ref) {
+            weighing.push(Slot::of(key), ("MEMORY", "USAGE", key));
+        }
+        self.stream(&weighing, |index, size| {
+            sizes[index] = match size {
+                Err(error) if failure::may_pass(&error) => return Err(error),
+                Ok(Value::Nil) => 0,
+                size => size.and_then(understand).unwrap_or(UNKNOWN_BYTES),
+            };
+            Ok(())
+        })?;
+        let mut start = 0;
+        while start < keys.len() {
+            let take = |room: &mut u64, &size| room.checked_sub(size).map(|left| *room = left);
+            let count = sizes[start..].iter().scan(REPLY_BYTES, take).count().max(1);
+            self.read(&keys[start..][..count], |index, stored| settle(start + index, stored))?;
+            start += count;
+        }
+        Ok(())
+    }
+
     /// Calls `settle` with the index of each key and what it holds, as the replies arrive, so
     /// that only one value is in memory at a time. An error from `settle` ends the call.
-    pub fn read(
+    pub(super) fn read(
         &self,
         keys: &[impl AsRef<[u8]>],
         mut settle: impl FnMut(usize, Result<Option<Stored>>) -> Result<()>,

@@ -53,7 +53,6 @@ fn files_of_three_servers_are_read_whole() {
         let mut reader = Reader::open(fixture(&format!("{server}.rdb"))).unwrap();
         assert_eq!(keys(&mut reader).unwrap(), expected(server));
         assert_eq!(reader.skipped().function_libraries, libraries);
-        assert_eq!(reader.skipped().warnings().len() as u64, libraries);
     }
 }
 
@@ -102,6 +101,33 @@ fn a_key_that_cannot_be_held_is_named_with_the_reason() {
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(error.to_string().starts_with(r#"the key "k\x1b[m" at byte 9 is a"#), "{error}");
     }
+}
+
+#[test]
+fn a_hash_with_field_deadlines_is_stepped_over_in_another_database() {
+    let lines = vectors::lines("dump.jsonl");
+    let hashes = lines.iter().filter(|line| line["value"].is_null() && line["type"] == "hash");
+    assert_eq!(hashes.clone().count(), 4);
+    for line in hashes {
+        let header = if line["rdb_version"] == 80 { b"VALKEY080" } else { b"REDIS0012" };
+        let payload = vectors::bytes(&line["payload_hex"]);
+        let (rdb_type, body) = payload[..payload.len() - 10].split_at(1);
+        let ending = b"\xfe\0\0\x01k\x01v\xff\0\0\0\0\0\0\0\0";
+        let file = [header, &b"\xfe\x03"[..], rdb_type, b"\x01h", body, ending].concat();
+        let mut reader =
+            Reader::new(&file[..]).unwrap().skipping(Skip::default().other_databases(true));
+        assert_eq!((keys(&mut reader).unwrap().len(), reader.skipped().other_databases), (1, 1));
+    }
+}
+
+#[test]
+fn an_append_only_files_commands_are_not_dropped_like_padding() {
+    let file = write(&Keys::new());
+    for tail in ["*2\r\n$3\r\nDEL\r\n$1\r\nk\r\n", "#TS:1700000000\r\n"] {
+        let error = read(&[&file, tail.as_bytes()].concat()).unwrap_err();
+        assert!(error.to_string().contains("append-only"), "{error}");
+    }
+    assert_eq!(read(&[&file[..], b"\0\0\0"].concat()).unwrap(), Keys::new());
 }
 
 #[test]
