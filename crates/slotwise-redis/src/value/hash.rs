@@ -1,8 +1,10 @@
-use super::ALLOCATION;
+use std::fmt;
+
 use super::members::Members;
+use super::{ALLOCATION, shown};
 
 /// A Redis hash: fields and their values, in no promised order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Hash(Box<Fields>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -65,9 +67,23 @@ impl Hash {
 impl<F: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(F, V)> for Hash {
     fn from_iter<I: IntoIterator<Item = (F, V)>>(fields: I) -> Self {
         let mut hash = Self::new();
-        for (field, value) in fields {
-            hash.insert(field, value);
-        }
+        hash.extend(fields);
         hash
+    }
+}
+
+impl<F: AsRef<[u8]>, V: AsRef<[u8]>> Extend<(F, V)> for Hash {
+    fn extend<I: IntoIterator<Item = (F, V)>>(&mut self, fields: I) {
+        for (field, value) in fields {
+            self.insert(field, value);
+        }
+    }
+}
+
+impl fmt::Debug for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map()
+            .entries(self.iter().map(|(field, value)| (shown(field), shown(value))))
+            .finish()
     }
 }

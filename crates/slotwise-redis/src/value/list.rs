@@ -1,10 +1,11 @@
 use std::collections::VecDeque;
+use std::fmt;
 use std::ops::Range;
 
-use super::ALLOCATION;
+use super::{ALLOCATION, shown};
 
 /// A Redis list: a sequence that is cheap to edit at both ends and to index.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct List(Box<Elements>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -126,9 +127,21 @@ impl List {
 impl<E: AsRef<[u8]>> FromIterator<E> for List {
     fn from_iter<I: IntoIterator<Item = E>>(elements: I) -> Self {
         let mut list = Self::new();
-        for element in elements {
-            list.push_back(element);
-        }
+        list.extend(elements);
         list
+    }
+}
+
+impl<E: AsRef<[u8]>> Extend<E> for List {
+    fn extend<I: IntoIterator<Item = E>>(&mut self, elements: I) {
+        for element in elements {
+            self.push_back(element);
+        }
+    }
+}
+
+impl fmt::Debug for List {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter().map(shown)).finish()
     }
 }

@@ -27,6 +27,7 @@ pub use sorted_set::{Score, SortedSet};
 ///     assert_eq!(fields.get("name"), Some(&b"Ada"[..]));
 /// }
 /// assert_eq!(user.type_name(), "hash");
+/// assert_eq!(format!("{user:?}"), r#"Hash({"name": "Ada", "city": "London"})"#);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -67,6 +68,11 @@ impl Value {
             Self::SortedSet(sorted) => sorted.weight(),
         }
     }
+}
+
+/// Bytes as `Debug` shows them: like a string, rather than a list of numbers.
+fn shown(bytes: &[u8]) -> impl std::fmt::Debug {
+    std::fmt::from_fn(move |f| write!(f, "\"{}\"", bytes.escape_ascii()))
 }
 
 /// What the allocator adds to a small allocation, on average.

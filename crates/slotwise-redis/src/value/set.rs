@@ -1,7 +1,10 @@
+use std::fmt;
+
 use super::members::Members;
+use super::shown;
 
 /// A Redis set: distinct members, in no promised order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Set(Box<Members<Box<[u8]>, ()>>);
 
 impl Set {
@@ -52,9 +55,21 @@ impl Set {
 impl<M: AsRef<[u8]>> FromIterator<M> for Set {
     fn from_iter<I: IntoIterator<Item = M>>(members: I) -> Self {
         let mut set = Self::new();
-        for member in members {
-            set.insert(member);
-        }
+        set.extend(members);
         set
+    }
+}
+
+impl<M: AsRef<[u8]>> Extend<M> for Set {
+    fn extend<I: IntoIterator<Item = M>>(&mut self, members: I) {
+        for member in members {
+            self.insert(member);
+        }
+    }
+}
+
+impl fmt::Debug for Set {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.iter().map(shown)).finish()
     }
 }

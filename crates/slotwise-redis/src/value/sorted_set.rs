@@ -1,10 +1,11 @@
 use std::cmp::Ordering;
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::ALLOCATION;
 use super::members::Members;
 use super::ranked::Ranked;
+use super::{ALLOCATION, shown};
 
 /// The score of a member of a [`SortedSet`]: any `f64` but NaN.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,6 +29,12 @@ impl From<i32> for Score {
     }
 }
 
+impl From<Score> for f64 {
+    fn from(score: Score) -> Self {
+        score.0
+    }
+}
+
 impl Eq for Score {}
 
 impl Ord for Score {
@@ -44,7 +51,7 @@ impl PartialOrd for Score {
 }
 
 /// A Redis sorted set: distinct members, ordered by score and then by their bytes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct SortedSet(Box<Indexes>);
 
 type Entry = (Score, Arc<[u8]>);
@@ -157,9 +164,23 @@ impl Eq for SortedSet {}
 impl<M: AsRef<[u8]>, S: Into<Score>> FromIterator<(M, S)> for SortedSet {
     fn from_iter<I: IntoIterator<Item = (M, S)>>(members: I) -> Self {
         let mut sorted = Self::new();
-        for (member, score) in members {
-            sorted.insert(member, score);
-        }
+        sorted.extend(members);
         sorted
+    }
+}
+
+impl<M: AsRef<[u8]>, S: Into<Score>> Extend<(M, S)> for SortedSet {
+    fn extend<I: IntoIterator<Item = (M, S)>>(&mut self, members: I) {
+        for (member, score) in members {
+            self.insert(member, score);
+        }
+    }
+}
+
+impl fmt::Debug for SortedSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map()
+            .entries(self.iter().map(|(member, score)| (shown(member), score.get())))
+            .finish()
     }
 }
