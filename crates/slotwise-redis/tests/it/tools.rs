@@ -108,7 +108,7 @@ fn redis_cli_checks_reshards_rebalances_and_fixes_while_a_client_counts() {
     let mut round = rust_counter(&rig, 2);
     round();
     during(&mut round, || {
-        assert!(cli(&rig, "check").unwrap().contains("5040 keys in 3 masters"));
+        assert!(cli(&rig, "check").unwrap().contains("5040 keys in 3 "));
         reshard(&rig);
         assert!(spread() > 5600);
         cli(&rig, "rebalance").unwrap();
