@@ -52,14 +52,8 @@ impl World<'_> {
         if self.outcome("writes", result).is_none() {
             return;
         }
-        let is_moving = self.moves.iter().any(|it| it.slot().slot == slot);
         for record in &mut self.groups[at].keys[written.clone()] {
-            if kind == 0 {
-                record.removed(write)
-            } else {
-                record.stored(write)
-            }
-            record.is_exempt |= kind == 0 && is_moving;
+            if kind == 0 { record.removed(write) } else { record.stored(write) }
         }
 
         let Some(shard) = self.home_of(at, written.start).filter(|_| self.rng.bool()) else {
@@ -71,7 +65,7 @@ impl World<'_> {
         if confirmed == replicas && replicas > 0 {
             self.say(format_args!("-- all {replicas} replicas of {shard} confirm it"));
             self.count("writes confirmed by every replica");
-            for record in self.groups[at].keys[written].iter_mut().filter(|it| !it.is_exempt) {
+            for record in &mut self.groups[at].keys[written] {
                 record.promise = Some(Promise { write, shard, holders: holders.clone() });
             }
         }
@@ -103,9 +97,7 @@ impl World<'_> {
             (4..6, Some(open)) => {
                 let result = self.moves[open].finish();
                 if self.report("key-by-key moves", self.moves[open].slot(), result).is_some() {
-                    let slot = self.moves.remove(open).slot().slot;
-                    let groups = self.groups.iter_mut().filter(|group| group.slot == slot);
-                    groups.flat_map(|group| &mut group.keys).for_each(|it| it.is_exempt = false);
+                    drop(self.moves.remove(open));
                 }
             }
             // The other groups are never split, so that their transactions are checked strictly.

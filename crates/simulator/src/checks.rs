@@ -14,7 +14,7 @@ pub fn stored(node: &Node<u64>, key: &str) -> Option<u64> {
 
 impl World<'_> {
     pub fn check(&mut self) {
-        self.check_one_winner_an_epoch();
+        self.check_events();
         self.check_one_writer_an_epoch();
         for group in &self.groups {
             self.nodes.iter().for_each(|node| check_contents(node, group));
@@ -22,18 +22,12 @@ impl World<'_> {
         }
     }
 
-    fn check_one_winner_an_epoch(&mut self) {
+    fn check_events(&mut self) {
         for event in self.cluster.events() {
             self.say(format_args!("{event}"));
+            self.elections.check(&event);
             match event.kind {
-                ClusterEventKind::Promoted { epoch } => {
-                    self.count("promotions");
-                    // A node can be elected and removed in one step.
-                    let Ok(winner) = self.cluster.node(event.node) else { continue };
-                    let shard = winner.shard();
-                    let rival = self.winners.insert((shard, epoch), event.node);
-                    assert_eq!(rival, None, "{shard} has two masters in epoch {epoch}");
-                }
+                ClusterEventKind::Promoted { .. } => self.count("promotions"),
                 ClusterEventKind::EpochCollision { .. } => self.count("epoch collisions"),
                 ClusterEventKind::FullSync => self.count("full syncs"),
                 ClusterEventKind::PartialSync => self.count("partial syncs"),
@@ -41,11 +35,12 @@ impl World<'_> {
             }
             self.history.push(event);
         }
+        self.elections.observe(&self.nodes);
     }
 
     fn check_one_writer_an_epoch(&mut self) {
         for node in self.nodes.iter().filter(|node| node.role() == Role::Master) {
-            let epoch = raw::config_epoch(node);
+            let epoch = raw::config_epoch(node, node.shard());
             for slot in self.groups.iter().map(|group| group.slot) {
                 // An owner that is migrating the slot tells a whole-slot write to try again.
                 if let Ok(()) | Err(Refusal::TryAgain) =

@@ -24,8 +24,6 @@ pub struct Record {
     values: Vec<u64>,
     last_removal: u64,
     pub promise: Option<Promise>,
-    /// It was removed in the middle of a key-by-key move, when no promise is made.
-    pub is_exempt: bool,
 }
 
 /// A write that every replica has confirmed.
@@ -39,7 +37,7 @@ pub struct Promise {
 
 impl Record {
     fn new(key: String) -> Self {
-        Self { key, values: Vec::new(), last_removal: 0, promise: None, is_exempt: false }
+        Self { key, values: Vec::new(), last_removal: 0, promise: None }
     }
 
     pub fn stored(&mut self, write: u64) {

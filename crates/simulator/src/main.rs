@@ -4,6 +4,7 @@
 
 mod actions;
 mod checks;
+mod elections;
 mod ledger;
 mod world;
 

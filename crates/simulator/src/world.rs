@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use fastrand::Rng;
 use slotwise_core::Slot;
-use slotwise_router::{Client, Cluster, ClusterEvent, Life, Node, NodeId, ShardId, SlotMove};
+use slotwise_router::{Client, Cluster, ClusterEvent, Life, Node, NodeId, SlotMove};
 
-use crate::ledger::Group;
+use crate::{elections::Elections, ledger::Group};
 
 const ACTIONS: usize = 100;
 /// In milliseconds. Messages that are on their way when the bus heals still arrive late.
@@ -26,8 +26,7 @@ pub struct World<'a> {
     pub last_write: u64,
     /// The node that has taken writes to each slot in each config epoch.
     pub writers: BTreeMap<(Slot, u64), NodeId>,
-    /// The node that was promoted in each shard and epoch.
-    pub winners: BTreeMap<(ShardId, u64), NodeId>,
+    pub elections: Elections,
     pub history: Vec<ClusterEvent>,
     is_verbose: bool,
     tally: &'a mut Tally,
@@ -51,7 +50,7 @@ impl<'a> World<'a> {
             moves: Vec::new(),
             last_write: 0,
             writers: BTreeMap::new(),
-            winners: BTreeMap::new(),
+            elections: Elections::default(),
             history: Vec::new(),
             rng,
             cluster,
@@ -64,6 +63,7 @@ impl<'a> World<'a> {
 
     /// Panics if a check fails. Returns all that happened.
     pub fn run(mut self) -> Vec<ClusterEvent> {
+        self.check();
         for _ in 0..ACTIONS {
             self.act();
             self.check();

@@ -13,6 +13,8 @@ mod ops;
 mod persist;
 #[doc(hidden)]
 pub mod raw;
+#[cfg(feature = "metrics")]
+mod recording;
 mod slot;
 mod store;
 mod sync;

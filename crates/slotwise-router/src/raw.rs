@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use slotwise_core::{Result, Slot, raw::Store};
 
 use crate::{
-    Cluster, Failover, Node, NodeId, OpenSlot, Request,
+    Cluster, Failover, Node, NodeId, OpenSlot, Request, ShardId,
     replication::Fate,
     reshard::{OnConflict, Selection},
 };
@@ -31,9 +31,9 @@ pub fn codec<V, C>(cluster: &Cluster<V, C>) -> &Arc<C> {
     &cluster.codec
 }
 
-/// The config epoch of a node, or of its master.
-pub fn config_epoch<V: Send + Sync + 'static>(node: &Node<V>) -> u64 {
-    node.server().view.lock().gossip.reign().epoch
+/// The config epoch of a shard's master, as far as a node knows.
+pub fn config_epoch<V: Send + Sync + 'static>(node: &Node<V>, shard: ShardId) -> u64 {
+    node.server().view.lock().gossip.layout().reign(shard).map_or(0, |reign| reign.epoch)
 }
 
 /// Whether a node is a master that is up and not handing over.

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use parking_lot::ReentrantMutex;
 use slotwise_core::{
     Clock, ManualClock, Result,
     raw::{Family, Store, sync::Mutex},
@@ -46,6 +47,8 @@ pub(crate) struct Shared<V> {
     pub driver: Arc<OnceLock<Thread>>,
     /// Filled from the front and never emptied, so that a request finds its node with no lock.
     seats: [OnceLock<Box<Server<V>>>; MAX_NODES],
+    /// Held while a batch of keys changes shards, and while keys are counted.
+    census: ReentrantMutex<()>,
     control: Mutex<State>,
 }
 
@@ -59,6 +62,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
     pub fn new(family: Arc<Family<V>>, settings: Settings, traffic: Traffic, seed: u64) -> Self {
         let shared = Shared {
             control: Mutex::new(State::new(seed, family.now().into())),
+            census: ReentrantMutex::new(()),
             family,
             settings,
             traffic,
@@ -188,6 +192,21 @@ impl<V: Send + Sync + 'static> Shared<V> {
         masters.map(|master| self.server(master.seat()))
     }
 
+    /// Until the guard is dropped, nobody counts keys and this thread calls no listener.
+    pub fn begin_batch(&self) -> (impl Drop, impl Drop) {
+        self.assert_not_reentered();
+        (self.census.lock(), self.family.defer_listener())
+    }
+
+    /// The sum of a figure over the masters, between two batches of any move.
+    pub fn total(&self, figure: impl Fn(&Store<V>) -> usize) -> usize {
+        self.assert_not_reentered();
+        // A value's `Drop` may be asking, under the lock that a batch is waiting for.
+        let is_inside = CONTROLLED.with(Cell::get) == std::ptr::from_ref(self).addr();
+        let _census = (!is_inside).then(|| self.census.lock());
+        self.masters().map(|master| figure(&master.store)).sum()
+    }
+
     pub fn is_ticking(&self) -> bool {
         self.settings.is_manual || self.driver.get().is_some()
     }
@@ -229,8 +248,8 @@ impl Inside {
         let outer = CONTROLLED.with(|controlled| controlled.replace(cluster));
         assert!(
             outer != cluster,
-            "re-entrant call: a listener, or a value's Clone or Drop, ran during a move or on a \
-             replica, and called the Cluster. It may use a Client",
+            "re-entrant call: a value's Clone or Drop ran during a move or on a replica, and \
+             called the Cluster. It may use a Client",
         );
         Self(outer)
     }

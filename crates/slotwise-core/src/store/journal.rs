@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
-use super::{SlotWriter, Store};
+use super::{SlotReader, SlotWriter, Store};
 use crate::{Cause, Slot, table::Entry, time::Timestamp};
 
 /// A change to a value that gives the same result on every copy of it.
@@ -72,6 +72,14 @@ impl<V> Store<V> {
     #[inline]
     pub fn is_follower(&self) -> bool {
         self.is_follower.load(SeqCst)
+    }
+}
+
+impl<V> SlotReader<'_, V> {
+    /// This slot with nothing hidden. A follower holds an expired entry until it is told to drop it.
+    #[must_use]
+    pub fn including_expired(self) -> Self {
+        Self { now: Some(Timestamp::from_bits(0)), ..self }
     }
 }
 

@@ -179,6 +179,23 @@ impl<V> Ledger<V> {
     }
 }
 
+impl<V> Family<V> {
+    /// Keeps this thread from calling the listener until the guard is dropped.
+    pub fn defer_listener(&self) -> impl Drop {
+        struct Deferral<'a, V>(&'a Family<V>, Option<Listening>);
+        impl<V> Drop for Deferral<'_, V> {
+            fn drop(&mut self) {
+                if let Some(_listening) = self.1.take() {
+                    let mut ledger = Ledger::new();
+                    ledger.see_off_backlog(self.0);
+                    ledger.resume_panic();
+                }
+            }
+        }
+        Deferral(self, Listening::begin(self.id))
+    }
+}
+
 /// Why an entry that is removed at `now` leaves.
 pub(super) fn cause_at<V>(entry: &Entry<V>, now: Timestamp) -> Cause {
     if entry.expires_at().is_some_and(|deadline| deadline <= now) {

@@ -16,9 +16,10 @@ pub use listing::ClientIter;
 use parking_lot::Mutex;
 pub use route::RouteStats;
 use route::Routes;
-use slotwise_core::{Bincode, Filter, Result, Slot, Stats, Subscription};
+use slotwise_core::{Bincode, Filter, Result, Slot, Stats, Subscription, raw::Store};
+use wait::Writes;
 
-use crate::{NodeId, SlotSet, replication::Write, shared::Handle};
+use crate::{NodeId, SlotSet, shared::Handle};
 
 /// A [`Cluster`](crate::Cluster) used as one cache.
 ///
@@ -32,8 +33,7 @@ pub struct Client<V, C = Bincode> {
     pub(crate) cluster: Handle<V>,
     routes: Routes,
     pub(crate) max_wait: Duration,
-    /// This handle's last write to each master, if the cluster has replicas.
-    writes: Mutex<Vec<Write>>,
+    writes: Mutex<Writes>,
     codec: Arc<C>,
 }
 
@@ -67,11 +67,12 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         self.routes.stats()
     }
 
-    /// How many entries the masters hold. During a move it may miss or repeat a few slots.
-    /// It asks remote shards too, and may have to list their keys.
+    /// How many entries the masters hold. A key that is moving between them counts once.
+    ///
+    /// It asks remote shards too, and may have to list their keys. A key that is on its way to or
+    /// from one may be missed or repeated.
     pub fn len(&self) -> Result<usize> {
-        let local: usize = self.cluster.masters().map(|master| master.store.len()).sum();
-        Ok(local + self.len_remote()?)
+        Ok(self.cluster.total(Store::len) + self.len_remote()?)
     }
 
     /// Whether [`len`](Self::len) is zero.
@@ -81,13 +82,21 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// The bytes that the masters' entries are charged.
     pub fn bytes(&self) -> Result<usize> {
-        Ok(self.cluster.masters().map(|master| master.store.bytes()).sum())
+        Ok(self.cluster.total(Store::bytes))
     }
 
     /// The hits, misses, inserts, evictions and expirations of the whole cluster so far.
     pub fn stats(&self) -> Result<Stats> {
         let remote = self.cluster.remotes.all().into_iter().map(|it| it.scratch.store.stats());
         Ok(self.cluster.servers().map(|server| server.store.stats()).chain(remote).sum())
+    }
+
+    /// Gives [`stats`](Self::stats), [`len`](Self::len) and [`bytes`](Self::bytes) to the `metrics`
+    /// crate's recorder, under the names that `Cache::record_metrics` uses.
+    #[cfg(feature = "metrics")]
+    pub fn record_metrics(&self, name: &str) -> Result<()> {
+        slotwise_core::raw::record_metrics(name, self.stats()?, self.len()?, self.bytes()?);
+        Ok(())
     }
 
     /// Subscribes to the changes of the keys that `filter` names, on whichever master they are.

@@ -31,7 +31,7 @@ pub struct RouteStats {
     pub moved: u64,
     /// ASK answers.
     pub ask: u64,
-    /// TRYAGAIN answers, and writes held up by a manual failover.
+    /// TRYAGAIN answers, and writes that were paused.
     pub try_again: u64,
     /// CLUSTERDOWN answers.
     pub cluster_down: u64,

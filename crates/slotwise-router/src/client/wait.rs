@@ -12,6 +12,15 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(1);
 
+/// What one handle has written, if the cluster has replicas.
+#[derive(Default)]
+pub(super) struct Writes {
+    /// The last write to each shard, which stands for those before it.
+    last: Vec<Write>,
+    /// Whether two writes went to histories that had parted, so that one of them cannot last.
+    has_lost_one: bool,
+}
+
 /// # Replicas
 impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// Waits until `replicas` replicas have this handle's writes, like Redis's WAIT.
@@ -23,7 +32,10 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// A clone is another handle, as if another connection. One that has written nothing waits
     /// for every write that the cluster has taken so far.
     pub fn wait_for_replicas(&self, replicas: usize, timeout: Duration) -> Result<usize> {
-        let mut writes = self.writes.lock().clone();
+        let (mut writes, has_lost_one) = {
+            let mut writes = self.writes.lock();
+            (writes.last.clone(), std::mem::take(&mut writes.has_lost_one))
+        };
         if writes.is_empty() {
             writes.extend(self.cluster.masters().map(Server::last_write));
         }
@@ -37,8 +49,8 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             let is_over = |write: &Write| {
                 [Fate::Lost, Fate::HandedOn].iter().any(|&it| fates.contains(&(*write, it)))
             };
-            self.writes.lock().retain(|write| !is_over(write));
-            if fates.iter().any(|fate| fate.1 == Fate::Lost) {
+            self.writes.lock().last.retain(|write| !is_over(write));
+            if has_lost_one || fates.iter().any(|fate| fate.1 == Fate::Lost) {
                 return Ok(0);
             }
             let held = |fate: &(Write, Fate)| {
@@ -62,16 +74,43 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         let term = self.cluster.copier.get().map(|_| server.log.end().history);
         let result = write();
         if let (Some(term), Ok(_)) = (term, &result) {
-            self.note(server.last_write_in(term));
+            self.note(server, server.last_write_in(term));
         }
         result
     }
 
-    fn note(&self, write: Write) {
-        let mut writes = self.writes.lock();
-        match writes.iter_mut().find(|known| known.position.history == write.position.history) {
-            Some(known) => known.position.offset = known.position.offset.max(write.position.offset),
-            None => writes.push(write),
+    fn note(&self, server: &Server<V>, write: Write) {
+        let Writes { last, has_lost_one } = &mut *self.writes.lock();
+        match last.iter_mut().find(|known| known.shard == write.shard) {
+            Some(known) if known.position.history == write.position.history => {
+                known.position.offset = known.position.offset.max(write.position.offset);
+            }
+            Some(known) => {
+                *has_lost_one |= !server.log.has_passed(known.position);
+                *known = write;
+            }
+            None => {
+                last.retain(|known| self.cluster.servers().any(|it| it.shard() == known.shard));
+                last.push(write);
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Cluster, Failover};
+
+    #[test]
+    fn a_client_that_never_waits_keeps_one_write_a_shard() {
+        let cluster = Cluster::builder().shards(1).replicas(1).manual().build().unwrap();
+        let client = cluster.client();
+        for _ in 0..40 {
+            client.insert("k", 1).unwrap();
+            let heir = cluster.replicas_of(cluster.shards()[0]).unwrap()[0].id();
+            cluster.failover(heir, Failover::Graceful).unwrap();
+        }
+        assert_eq!(client.writes.lock().last.len(), 1);
+        assert_eq!(client.wait_for_replicas(1, super::POLL).unwrap(), 1);
     }
 }

@@ -38,7 +38,8 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         self.run(&self.plan(Balance::Slots)?)
     }
 
-    /// Moves all of a shard's slots to the others. A later rebalance fills it again.
+    /// Moves all of a shard's slots to the others, sparing those that were drained before if it can.
+    /// A later rebalance fills it again.
     pub fn drain(&self, shard: ShardId) -> Result<Progress> {
         self.run(&self.plan_drain(shard)?)
     }

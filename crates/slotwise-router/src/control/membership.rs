@@ -56,6 +56,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             return Err(refused(format!("{shard} is the cluster's last: add another first")));
         }
         self.state.nodes_of(shard).into_iter().for_each(|node| self.remove_node(node));
+        self.state.drained.remove(&shard);
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! The control plane: it runs the nodes' gossip and replication, and carries out what an operator
 //! asks. One lock makes each of its steps atomic. Requests for keys never take that lock.
 //!
-//! Locks are taken in this order: the control plane, a node's view, a slot, a node's log.
+//! Locks are taken in this order: the census, the control plane, a node's view, a slot, a node's log.
 
 mod driver;
 mod faults;
@@ -9,7 +9,10 @@ mod membership;
 mod ownership;
 mod pump;
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
 
 pub(crate) use driver::Driver;
 use slotwise_core::{Error, ErrorKind, Result, raw::sync::MutexGuard};
@@ -52,6 +55,8 @@ pub(crate) struct State {
     /// Every node, in the order in which they were added.
     pub members: Vec<Member>,
     next_shard: u32,
+    /// The shards that have been given no slot since they were drained. A drain passes them over.
+    pub drained: BTreeSet<ShardId>,
     pub bus: Bus<Packet>,
     pub feeds: Vec<Feed>,
     pub events: VecDeque<ClusterEvent>,
@@ -67,6 +72,7 @@ impl State {
             next_tick: 0,
             members: Vec::new(),
             next_shard: 0,
+            drained: BTreeSet::new(),
             bus: Bus::new(rng.u64(..)),
             feeds: Vec::new(),
             events: VecDeque::new(),

@@ -39,6 +39,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn assign(&mut self, slots: &SlotSet, to: ShardId) -> Result<()> {
         let master = self.master_of(to)?;
         let epoch = self.winning_epoch(master);
+        self.state.drained.remove(&to);
         // The new owner must serve before anyone redirects to it.
         let mut nodes = vec![master];
         nodes.extend(self.state.members.iter().filter_map(|member| {
@@ -69,6 +70,10 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         for node in self.state.nodes_of(shard) {
             let server = self.server(node);
             server.set_mark(&mut server.view.lock(), slot, mark);
+        }
+        // From here on, the shard's log holds no key of the slot that a replica has yet to get.
+        if let (Some(SlotMark::Migrating(_)), Ok(master)) = (mark, self.master_of(shard)) {
+            self.flush(master);
         }
     }
 

@@ -8,7 +8,7 @@ use slotwise_core::{
 };
 
 use super::{Server, SlotState};
-use crate::{SlotSet, shared::Shared};
+use crate::{NodeId, SlotSet, shared::Shared};
 
 /// Work that runs an app's code, such as dropping values, put off until no lock is held.
 #[derive(Default)]
@@ -72,13 +72,14 @@ impl<V: Send + Sync + 'static> Server<V> {
         });
     }
 
-    /// Starts or stops keeping a log for the shard's other nodes.
-    pub fn keep_log(&self, shared: &Shared<V>, keeps_log: bool) {
-        self.view.lock().keeps_log = keeps_log;
-        if keeps_log {
+    /// Names the shard's other nodes, and keeps a log only if there are any.
+    pub fn set_siblings(&self, shared: &Shared<V>, siblings: &[NodeId]) {
+        let store_of = |node: &NodeId| Arc::clone(&shared.server(node.seat()).store);
+        *self.siblings.write() = siblings.iter().map(store_of).collect();
+        if !siblings.is_empty() {
             self.recorder.get_or_init(|| shared.recorder_for(&self.log));
         }
-        self.set_journaling(keeps_log && self.is_master());
+        self.set_journaling(self.is_master());
     }
 
     /// Logs changes that the store does not. The caller holds the slot's lock.
@@ -89,8 +90,8 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     /// Makes the store a master's, which evicts and expires for itself.
-    pub(super) fn lead(&self, keeps_log: bool, litter: &mut Litter) {
-        self.set_journaling(keeps_log);
+    pub(super) fn lead(&self, litter: &mut Litter) {
+        self.set_journaling(true);
         self.store.set_follower(false);
         let store = Arc::clone(&self.store);
         litter.0.push(Box::new(move || store.enforce_bounds()));
@@ -130,8 +131,8 @@ impl<V: Send + Sync + 'static> Server<V> {
         }
     }
 
-    fn set_journaling(&self, is_on: bool) {
-        match self.recorder.get().filter(|_| is_on) {
+    fn set_journaling(&self, is_master: bool) {
+        match self.recorder.get().filter(|_| is_master && !self.siblings.read().is_empty()) {
             Some(recorder) => self.store.start_journal(|| Box::new(recorder.clone())),
             None => self.store.stop_journal(),
         }

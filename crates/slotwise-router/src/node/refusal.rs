@@ -34,7 +34,8 @@ pub enum Refusal {
     SlotNotServed,
     /// NOREPLICAS: the master has too few good replicas to take a write.
     NoReplicas,
-    /// The master is handing over to a replica, and takes no write until that is settled.
+    /// The write must wait: for a graceful failover, for the end of a move to a server, or, in a
+    /// half-moved slot, for the replicas to learn that its key was removed.
     WritesPaused,
     /// The node is dead, paused or removed, and gives no answer.
     Unreachable,
@@ -57,7 +58,7 @@ impl fmt::Display for Refusal {
             Self::ClusterDown => write!(f, "CLUSTERDOWN The cluster is down"),
             Self::SlotNotServed => write!(f, "CLUSTERDOWN Hash slot not served"),
             Self::NoReplicas => write!(f, "NOREPLICAS Not enough good replicas to write."),
-            Self::WritesPaused => write!(f, "TRYAGAIN Writes are paused for a failover"),
+            Self::WritesPaused => write!(f, "TRYAGAIN Writes are paused for a failover or a move"),
             Self::Unreachable => write!(f, "no answer"),
             Self::Elsewhere { slot, shard } => write!(f, "slot {slot} is served by {shard}"),
         }

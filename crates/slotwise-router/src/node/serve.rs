@@ -91,7 +91,26 @@ impl<V: Send + Sync + 'static> Server<V> {
         mode: Mode,
         f: F,
     ) -> Result<R, (F, Refusal)> {
-        self.answer(target.slot, true, mode, f, |f| self.try_write(target, mode, f))
+        let outcome = self.answer(target.slot, true, mode, f, |f| self.try_write(target, mode, f));
+        outcome.map_err(|(f, refusal)| match refusal {
+            Refusal::Ask { .. } if self.could_return(target) => (f, Refusal::WritesPaused),
+            _ => (f, refusal),
+        })
+    }
+
+    /// Whether a sibling still has one of these keys, which have left this node. Were it elected,
+    /// its old value would hide whatever the target of the move had been given meanwhile.
+    ///
+    /// A migrating slot gains no key, and was replicated when it was marked. So a sibling that
+    /// lacks a key now will never have it.
+    #[cold]
+    fn could_return(&self, target: Target<'_>) -> bool {
+        let holds_one = |slot: SlotReader<'_, V>| {
+            let mut keys = target.keys.into_iter().flatten();
+            keys.any(|&key| slot.including_expired().peek(key).is_some())
+        };
+        let siblings = self.siblings.read().clone();
+        siblings.iter().any(|store| store.read_slot(target.slot, holds_one))
     }
 
     /// Repeats an attempt until it runs, or until the node can say why not.

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, OnceLock, atomic::Ordering::SeqCst},
 };
 
+use parking_lot::RwLock;
 use slotwise_core::{
     Slot,
     raw::{
@@ -52,6 +53,8 @@ pub(crate) struct Server<V> {
     pub log: Arc<Log<Record<V>>>,
     /// What feeds the log, once the node has had a sibling.
     pub recorder: OnceLock<Recorder<V>>,
+    /// The stores of the shard's other nodes, for which its master keeps a log.
+    pub(super) siblings: RwLock<Vec<Arc<Store<V>>>>,
     pub view: Mutex<View>,
     /// The writes to slots that are leaving for a server.
     pub departures: Changes,
@@ -66,8 +69,6 @@ pub(crate) struct View {
     owned: SlotSet,
     /// Every slot that may hold keys here, which spares most walks over all 16384.
     pub used: SlotSet,
-    /// Whether the shard has other nodes, for which its master keeps a log.
-    pub keeps_log: bool,
     pub is_removed: bool,
     /// A slot that is about to change owner and stay half moved, with its new mark.
     pub reversing: Option<(Slot, SlotMark)>,
@@ -81,7 +82,6 @@ impl View {
             marks: BTreeMap::new(),
             owned: SlotSet::default(),
             used: SlotSet::default(),
-            keeps_log: false,
             is_removed: false,
             reversing: None,
         }
@@ -120,6 +120,7 @@ impl<V: Send + Sync + 'static> Server<V> {
             imports: AtomicU64::new(0),
             log: Arc::new(Log::new(backlog)),
             recorder: OnceLock::new(),
+            siblings: RwLock::default(),
             view: Mutex::new(view),
         };
         server.store.set_follower(true);
@@ -132,6 +133,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         self.set_states(&view.writable(), SlotState::FOREIGN);
         self.id.store(next.gossip.id().to_bits(), SeqCst);
         *view = next;
+        self.siblings.write().clear();
         self.store.stop_journal();
         self.store.set_bounds(|bounds| *bounds = self.store.family().options().bounds);
     }
@@ -184,7 +186,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         }
         if is_master && !was.has(Status::MASTER) {
             self.log.fork(rng.u64(1..));
-            self.lead(view.keeps_log, litter);
+            self.lead(litter);
             // A writer that locked its slot before this has no journal, and must not be admitted.
             self.wait_for_writers(&view.used);
         }

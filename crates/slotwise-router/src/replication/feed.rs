@@ -33,9 +33,10 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn rewire_feeds(&mut self) {
         let (old, now) = (std::mem::take(&mut self.state.feeds), self.state.now);
         for member in self.state.members.clone() {
-            let (master, siblings) = (member.id, self.state.nodes_of(member.shard));
-            self.server(master).keep_log(self.shared, siblings.len() > 1);
-            for replica in siblings.into_iter().filter(|&replica| replica != master) {
+            let (master, mut siblings) = (member.id, self.state.nodes_of(member.shard));
+            siblings.retain(|&node| node != master);
+            self.server(master).set_siblings(self.shared, &siblings);
+            for replica in siblings {
                 let kept =
                     old.binary_search_by_key(&(master, replica), Feed::ends).map(|at| old[at]);
                 let new = Feed { master, replica, offered: None, acked: None, read_at: now };
@@ -118,7 +119,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn flush(&mut self, master: NodeId) {
         for at in 0..self.feeds_of(master).len() {
             let replica = self.feeds_of(master)[at].replica;
-            if self.is_fed(replica, master) {
+            if self.server(master).can_feed() && self.is_fed(replica, master) {
                 let reached = self.read_log(master, replica, self.server(master).log.end().offset);
                 self.accept_ack(master, replica, reached);
             }

@@ -46,8 +46,8 @@ impl<V: Send + Sync + 'static> Server<V> {
         for slot in used.iter() {
             let (entries, offset) = master.store.read_slot(slot, |slot| {
                 let copy = |entry: &Entry<V>| entry.with_value((copier.value)(entry.value()));
-                let entries =
-                    (!slot.is_empty()).then(|| slot.entries().map(copy).collect::<Vec<_>>());
+                let entries = slot.including_expired().entries().map(copy);
+                let entries = (!slot.is_empty()).then(|| entries.collect::<Vec<_>>());
                 (entries, master.log.end().offset)
             });
             if copied_at.last().is_some_and(|last| last.1 != offset) {
@@ -109,7 +109,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             let mut next = Some(0);
             while let Some(from) = next {
                 next = server.store.read_slot(slot, |reader| {
-                    let page = reader.page(from, PAGE);
+                    let page = reader.including_expired().page(from, PAGE);
                     let put =
                         |it: &&Entry<V>| Effect::Put(it.with_value((recorder.copy)(it.value())));
                     server.record(slot, page.entries.iter().map(put).collect());

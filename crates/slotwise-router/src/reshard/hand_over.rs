@@ -30,6 +30,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
     pub(super) fn hand_over(&self, slots: &[Slot], from: ShardId, to: ShardId) -> Result<Moved> {
         let mut headroom = Headroom::default();
         loop {
+            let _batch = self.begin_batch();
             let (source, target) = self.control().ends(from, to)?;
             let (mut need, mut count) = (source.usage_of(slots[0]), 1);
             for &slot in slots.iter().take(BATCH_SLOTS).skip(1) {
@@ -40,7 +41,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
                 }
                 (need, count) = (with_it, count + 1);
             }
-            // Making room calls the listener, so it is done before the control plane is locked.
+            // Making room may wait for writers, so it is done before the control plane is locked.
             let mut room = headroom.reserve(target, need, slots[0], to)?;
             let moved =
                 self.operate(|it| it.hand_over(&slots[..count], from, to, target, &mut room))?;

@@ -39,8 +39,6 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
                 return Err(refused(format!("{to} has stray keys of slot {slot}: call fix")));
             }
             expect_fit(target, source.usage_of(slot), slot, to)?;
-            // A removal that a failover undid would hide what the target is given from now on.
-            control.flush(source.id());
             Ok(control.open(OpenSlot { slot, from, to }))
         })?;
         Ok(Self::resume(cluster, open))
@@ -117,6 +115,8 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
                 }
             }
             control.assign(&slot.into(), to)?;
+            control.flush(target.id());
+            control.flush(source.id());
             Ok(OpenSlot { slot, from: to, to: from })
         })?;
         Ok(())
@@ -181,6 +181,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
     ) -> Result<usize> {
         let mut headroom = Headroom::default();
         loop {
+            let _batch = self.begin_batch();
             let (source, reserved_on) = {
                 let control = self.control();
                 check(&control).and_then(|()| control.ends(from, to))?

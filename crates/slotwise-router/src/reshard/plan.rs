@@ -35,14 +35,16 @@ pub struct Move {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a plan does nothing until it is run"]
 pub struct Plan {
-    moves: Vec<Move>,
+    pub(super) moves: Vec<Move>,
+    /// The shard that it is meant to empty.
+    pub(super) drains: Option<ShardId>,
     pub(super) is_key_by_key: bool,
     pub(super) existing: ExistingKeys,
 }
 
 impl Plan {
     pub(super) fn new(moves: Vec<Move>) -> Self {
-        Self { moves, is_key_by_key: false, existing: ExistingKeys::default() }
+        Self { moves, drains: None, is_key_by_key: false, existing: ExistingKeys::default() }
     }
 
     /// The moves, in the order in which they will be made.

@@ -51,11 +51,15 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     pub fn plan_drain(&self, shard: ShardId) -> Result<Plan> {
         self.expect_shard(shard)?;
-        let holdings = self.holdings_to_plan(Some(shard));
+        let mut holdings = self.holdings_to_plan(Some(shard));
         if holdings.len() == 1 {
             return Err(refused(format!("{shard} is the only one: add a shard to take its slots")));
         }
-        Ok(Plan::new(planner::drain(&holdings, shard)))
+        let is_taker = |it: &Holding| it.shard != shard && !self.state.drained.contains(&it.shard);
+        if holdings.iter().any(is_taker) {
+            holdings.iter_mut().for_each(|it| it.weight = is_taker(it).into());
+        }
+        Ok(Plan { drains: Some(shard), ..Plan::new(planner::drain(&holdings, shard)) })
     }
 
     pub fn plan_move(&self, slots: &SlotSet, to: ShardId) -> Result<Plan> {
@@ -107,7 +111,8 @@ impl<V: Send + Sync + 'static> Handle<V> {
         mut on_progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Progress> {
         let remainders: Vec<_> = {
-            let control = self.control();
+            let mut control = self.control();
+            control.state.drained.extend(plan.drains);
             plan.moves().iter().map(|step| control.remainder_of(step)).collect::<Result<_>>()?
         };
         let slots_planned = plan.slot_count();

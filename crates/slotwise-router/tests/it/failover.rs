@@ -178,3 +178,40 @@ fn the_same_seed_gives_the_same_history() {
     assert_eq!(history(1), history(1));
     assert_ne!(history(1), history(2));
 }
+
+#[test]
+fn a_key_is_not_rewritten_on_a_target_while_its_old_value_could_come_back() {
+    for expires in [false, true] {
+        let (cluster, client) = filled(manual(1).time_to_live(60 * SECOND), 0);
+        client.insert_with_ttl("k", 1, SECOND / 10).unwrap();
+        let (source, heir) = (master(&cluster, "k"), replica(&cluster, "k"));
+        let moving = cluster.begin_move(Slot::of("k"), cluster.add_shard().unwrap()).unwrap();
+        cluster.cut_link(source.id(), heir.id()).unwrap();
+        if expires {
+            cluster.advance(SECOND / 10);
+        } else {
+            client.remove("k").unwrap();
+        }
+        assert_eq!(source.request().insert("k", 2).err(), Some(Refusal::WritesPaused));
+        client.insert("{k}other", 3).unwrap();
+
+        cluster.heal();
+        client.insert("k", 2).unwrap();
+        cluster.kill(source.id()).unwrap();
+        assert_eq!(client.get("k").unwrap(), Some(2));
+        assert_eq!(moving.finish().unwrap(), 0);
+    }
+}
+
+#[test]
+fn a_failover_after_a_reversal_brings_back_no_removed_key() {
+    let (cluster, client) = filled(manual(1), 0);
+    client.insert("k", 1).unwrap();
+    let source = master(&cluster, "k");
+    let mut moving = cluster.begin_move(Slot::of("k"), cluster.add_shard().unwrap()).unwrap();
+    cluster.delay_messages(SECOND / 10..=SECOND / 10).unwrap();
+    client.remove("k").unwrap();
+    moving.reverse().unwrap();
+    cluster.kill(source.id()).unwrap();
+    assert_eq!(client.get("k").unwrap(), None);
+}

@@ -1,7 +1,7 @@
 use std::{
     ops::ControlFlow,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread,
@@ -150,4 +150,57 @@ fn writers_lose_nothing_while_their_slot_goes_back_and_forth() {
         let counts = (0..20).filter_map(|n| client.get(Tag("t").key(n)).unwrap());
         assert_eq!(counts.sum::<u64>(), increments);
     }
+}
+
+#[test]
+fn shards_that_are_drained_in_turn_all_stay_empty() {
+    let (cluster, client) = filled(manual(0), 100);
+    let [first, second, third] = cluster.shards()[..] else { panic!("three shards") };
+    let new = cluster.add_shard().unwrap();
+    let counts = || Vec::from_iter(cluster.topology().shards.iter().map(|it| it.slots.len()));
+    cluster.drain(first).unwrap();
+    cluster.drain(second).unwrap();
+    assert_eq!(counts(), [0, 0, 8192, 8192]);
+
+    cluster.drain(third).unwrap();
+    cluster.remove_shard(third).unwrap();
+    cluster.drain(new).unwrap();
+    assert_eq!(counts(), [8192, 8192, 0], "with no other taker, drained shards are filled");
+    cluster.drain(first).unwrap();
+    assert_eq!(counts(), [0, 16384, 0]);
+    assert_holds(&client, 100);
+}
+
+#[test]
+fn a_listener_that_a_move_sets_off_may_call_the_cluster() {
+    let (handle, heard) =
+        (Arc::new(OnceLock::<Cluster<u64>>::new()), Arc::new(AtomicUsize::new(0)));
+    let (weak, count) = (Arc::downgrade(&handle), Arc::clone(&heard));
+    let builder = manual(0).on_removal(move |_, _, _| {
+        count.fetch_add(weak.upgrade().unwrap().get().unwrap().shards().len(), SeqCst);
+    });
+    let cluster = handle.get_or_init(|| builder.build().unwrap());
+    cluster.client().insert("{t}stays", 1).unwrap();
+    cluster.client().insert_with_ttl("{t}expires", 2, SECOND).unwrap();
+    cluster.advance(SECOND);
+    let moving = cluster.begin_move(Slot::of("t"), cluster.add_shard().unwrap()).unwrap();
+    assert_eq!((moving.step(1).unwrap(), heard.load(SeqCst)), (1, 4));
+}
+
+#[test]
+fn len_counts_each_key_once_while_slots_move() {
+    let (cluster, client) = filled(manual(0).max_entries(10_000), 0);
+    tagged(&client, 600);
+    thread::scope(|scope| {
+        let moves = scope.spawn(|| {
+            for round in 0..40 {
+                let to = other_than(&cluster, owner(&cluster, "t"));
+                let plan = cluster.plan_move(Slot::of("t"), to).unwrap();
+                cluster.run(&if round % 2 == 0 { plan.key_by_key() } else { plan }).unwrap();
+            }
+        });
+        while !moves.is_finished() {
+            assert_eq!(client.len().unwrap(), 600);
+        }
+    });
 }

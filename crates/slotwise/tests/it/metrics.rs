@@ -7,7 +7,7 @@ use metrics::{
     Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit,
     atomics::AtomicU64,
 };
-use slotwise::Cache;
+use slotwise::{Cache, Cluster};
 
 #[derive(Default)]
 struct Recording(Mutex<BTreeMap<String, Arc<AtomicU64>>>);
@@ -53,4 +53,15 @@ fn recording_twice_gives_the_totals_once() {
     let totals = ["hits", "misses", "inserts", "evictions", "expirations"];
     assert_eq!(totals.map(|name| recording.bits(&format!("{name}_total"))), [1, 2, 5, 3, 0]);
     assert_eq!(["entries", "bytes"].map(|name| f64::from_bits(recording.bits(name))), [2.0, 82.0]);
+}
+
+#[test]
+fn a_client_records_the_whole_cluster() {
+    let client = Cluster::builder().build().unwrap().client();
+    client.insert_many((0..5).map(|n| (n, 0_u64))).unwrap();
+
+    let recording = Recording::default();
+    metrics::with_local_recorder(&recording, || client.record_metrics("pages")).unwrap();
+    assert_eq!(recording.bits("inserts_total"), 5);
+    assert_eq!(f64::from_bits(recording.bits("entries")), 5.0);
 }

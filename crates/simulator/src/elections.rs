@@ -1,0 +1,62 @@
+//! What the events of all elections together must show.
+
+use std::collections::BTreeMap;
+
+use slotwise_router::{ClusterEvent, ClusterEventKind, Node, NodeId, ShardId, raw};
+
+#[derive(Default)]
+pub struct Elections {
+    shards: BTreeMap<NodeId, ShardId>,
+    /// The node that was promoted in each shard and epoch.
+    winners: BTreeMap<(ShardId, u64), NodeId>,
+    /// The epoch in which each node last began to reign.
+    reigns: BTreeMap<NodeId, u64>,
+    /// The master of each replica that has changed masters.
+    masters: BTreeMap<NodeId, NodeId>,
+    /// For each candidate and election, when the master that it meant to replace began to reign.
+    candidacies: BTreeMap<(NodeId, u64), u64>,
+    /// The config epoch that each node knew for each shard, before the events being checked.
+    known: BTreeMap<(NodeId, ShardId), u64>,
+}
+
+impl Elections {
+    /// Notes what the nodes know now.
+    pub fn observe(&mut self, nodes: &[Node<u64>]) {
+        for node in nodes {
+            self.shards.insert(node.id(), node.shard());
+        }
+        let mut contested: Vec<_> = self.winners.keys().map(|&(shard, _)| shard).collect();
+        contested.dedup();
+        for (node, &shard) in nodes.iter().flat_map(|it| contested.iter().map(move |s| (it, s))) {
+            self.known.insert((node.id(), shard), raw::config_epoch(node, shard));
+        }
+    }
+
+    pub fn check(&mut self, &ClusterEvent { node, kind, .. }: &ClusterEvent) {
+        match kind {
+            ClusterEventKind::Follows(master) => _ = self.masters.insert(node, master),
+            ClusterEventKind::EpochCollision { epoch } => _ = self.reigns.insert(node, epoch),
+            ClusterEventKind::Stood { epoch } => {
+                let reign = self.masters.get(&node).and_then(|master| self.reigns.get(master));
+                self.candidacies.insert((node, epoch), reign.copied().unwrap_or(0));
+            }
+            ClusterEventKind::Voted { candidate, epoch } => self.check_vote(node, candidate, epoch),
+            ClusterEventKind::Promoted { epoch } => {
+                let shard = self.shards[&node];
+                let rival = self.winners.insert((shard, epoch), node);
+                assert_eq!(rival, None, "{shard} has two masters in epoch {epoch}");
+                self.reigns.insert(node, epoch);
+            }
+            _ => {}
+        }
+    }
+
+    /// No master votes for a replica that has missed a promotion of which the voter has heard.
+    fn check_vote(&self, voter: NodeId, candidate: NodeId, epoch: u64) {
+        let (shard, followed) = (self.shards[&candidate], self.candidacies[&(candidate, epoch)]);
+        let known = self.known.get(&(voter, shard)).copied().unwrap_or(0);
+        let mut later = self.winners.range((shard, followed + 1)..=(shard, u64::MAX));
+        let missed = later.next().filter(|&(&(_, promoted), _)| promoted <= known);
+        assert_eq!(missed, None, "{voter:?} votes for {candidate:?}, which has missed a promotion");
+    }
+}
