@@ -6,14 +6,15 @@ use slotwise_router::{ClusterEvent, ClusterEventKind, Node, NodeId, ShardId, raw
 
 #[derive(Default)]
 pub struct Elections {
-    shards: BTreeMap<NodeId, ShardId>,
+    /// Each node's shard, and that shard's config epoch when the node joined it.
+    members: BTreeMap<NodeId, (ShardId, u64)>,
     /// The node that was promoted in each shard and epoch.
     winners: BTreeMap<(ShardId, u64), NodeId>,
     /// The epoch in which each node last began to reign.
     reigns: BTreeMap<NodeId, u64>,
     /// The master of each replica that has changed masters.
     masters: BTreeMap<NodeId, NodeId>,
-    /// For each candidate and election, when the master that it meant to replace began to reign.
+    /// For each candidate and election, the epoch up to which it knew of every promotion.
     candidacies: BTreeMap<(NodeId, u64), u64>,
     /// The config epoch that each node knew for each shard, before the events being checked.
     known: BTreeMap<(NodeId, ShardId), u64>,
@@ -23,7 +24,8 @@ impl Elections {
     /// Notes what the nodes know now.
     pub fn observe(&mut self, nodes: &[Node<u64>]) {
         for node in nodes {
-            self.shards.insert(node.id(), node.shard());
+            let joining = || (node.shard(), raw::config_epoch(node, node.shard()));
+            self.members.entry(node.id()).or_insert_with(joining);
         }
         let mut contested: Vec<_> = self.winners.keys().map(|&(shard, _)| shard).collect();
         contested.dedup();
@@ -38,11 +40,12 @@ impl Elections {
             ClusterEventKind::EpochCollision { epoch } => _ = self.reigns.insert(node, epoch),
             ClusterEventKind::Stood { epoch } => {
                 let reign = self.masters.get(&node).and_then(|master| self.reigns.get(master));
-                self.candidacies.insert((node, epoch), reign.copied().unwrap_or(0));
+                self.candidacies
+                    .insert((node, epoch), self.members[&node].1.max(reign.copied().unwrap_or(0)));
             }
             ClusterEventKind::Voted { candidate, epoch } => self.check_vote(node, candidate, epoch),
             ClusterEventKind::Promoted { epoch } => {
-                let shard = self.shards[&node];
+                let shard = self.members[&node].0;
                 let rival = self.winners.insert((shard, epoch), node);
                 assert_eq!(rival, None, "{shard} has two masters in epoch {epoch}");
                 self.reigns.insert(node, epoch);
@@ -53,7 +56,7 @@ impl Elections {
 
     /// No master votes for a replica that has missed a promotion of which the voter has heard.
     fn check_vote(&self, voter: NodeId, candidate: NodeId, epoch: u64) {
-        let (shard, followed) = (self.shards[&candidate], self.candidacies[&(candidate, epoch)]);
+        let (shard, followed) = (self.members[&candidate].0, self.candidacies[&(candidate, epoch)]);
         let known = self.known.get(&(voter, shard)).copied().unwrap_or(0);
         let mut later = self.winners.range((shard, followed + 1)..=(shard, u64::MAX));
         let missed = later.next().filter(|&(&(_, promoted), _)| promoted <= known);

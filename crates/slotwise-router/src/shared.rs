@@ -46,7 +46,7 @@ pub(crate) struct Shared<V> {
     pub copier: OnceLock<Copier<V>>,
     pub driver: Arc<OnceLock<Thread>>,
     /// Filled from the front and never emptied, so that a request finds its node with no lock.
-    seats: [OnceLock<Box<Server<V>>>; MAX_NODES],
+    seats: Box<[OnceLock<Server<V>>; MAX_NODES]>,
     /// Held while a batch of keys changes shards, and while keys are counted.
     census: ReentrantMutex<()>,
     control: Mutex<State>,
@@ -60,6 +60,7 @@ pub(crate) struct Handle<V> {
 
 impl<V: Send + Sync + 'static> Handle<V> {
     pub fn new(family: Arc<Family<V>>, settings: Settings, traffic: Traffic, seed: u64) -> Self {
+        let seats: Box<[_]> = (0..MAX_NODES).map(|_| OnceLock::new()).collect();
         let shared = Shared {
             control: Mutex::new(State::new(seed, family.now().into())),
             census: ReentrantMutex::new(()),
@@ -69,7 +70,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
             remotes: Remotes::new(),
             copier: OnceLock::new(),
             driver: Arc::default(),
-            seats: [const { OnceLock::new() }; MAX_NODES],
+            seats: seats.try_into().unwrap_or_else(|_| unreachable!("one seat for each node")),
         };
         Self { driver: Arc::default(), shared: Arc::new(shared) }
     }
@@ -155,7 +156,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
 
     /// Every server, those of removed nodes included.
     pub fn servers(&self) -> impl Iterator<Item = &Server<V>> {
-        self.seats.iter().map_while(|seat| seat.get().map(|server| &**server))
+        self.seats.iter().map_while(OnceLock::get)
     }
 
     /// Gives a new node its server.
@@ -166,7 +167,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
                 let Settings { backlog, reads_when_down, .. } = self.settings;
                 let store = Store::new(Arc::clone(&self.family));
                 let server = Server::new(store, view, backlog, reads_when_down);
-                self.seats[node.seat()].get_or_init(|| Box::new(server));
+                self.seats[node.seat()].get_or_init(|| server);
             }
         }
     }

@@ -5,6 +5,8 @@ use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
+use smallvec::SmallVec;
+
 use super::{SlotReader, SlotWriter, Store};
 use crate::{Cause, Slot, table::Entry, time::Timestamp};
 
@@ -23,8 +25,8 @@ pub enum Effect<V> {
     Clear,
 }
 
-/// What one writer did.
-pub(super) type Batch<V> = Vec<Effect<V>>;
+/// What one writer did, which is mostly one thing.
+pub type Effects<V> = SmallVec<[Effect<V>; 1]>;
 
 /// Receives a store's changes.
 pub trait Journal<V>: Send + Sync {
@@ -33,7 +35,7 @@ pub trait Journal<V>: Send + Sync {
 
     /// Takes all that one writer did, under the slot's lock. It must not panic, wait for a slot's
     /// lock, or drop a value.
-    fn append(&self, slot: Slot, effects: Vec<Effect<V>>);
+    fn append(&self, slot: Slot, effects: &mut Effects<V>);
 }
 
 impl<V> Store<V> {
@@ -45,7 +47,7 @@ impl<V> Store<V> {
     }
 
     #[inline(never)]
-    pub(super) fn feed_journal(&self, slot: Slot, effects: Batch<V>) {
+    pub(super) fn feed_journal(&self, slot: Slot, effects: &mut Effects<V>) {
         if let Some(journal) = self.journal.get().filter(|_| !effects.is_empty()) {
             journal.append(slot, effects);
         }

@@ -40,7 +40,7 @@ pub use budget::Usage;
 use call::Call;
 use expiry::Calendar;
 pub use family::Family;
-pub use journal::{Edit, Effect, Journal};
+pub use journal::{Edit, Effect, Effects, Journal};
 pub use options::{Bounds, Options};
 pub use put::Prepared;
 pub use reader::SlotReader;
@@ -251,7 +251,19 @@ impl<V> Store<V> {
     /// Starts loading a slot's lock and header.
     #[inline(always)]
     pub fn prefetch_slot(&self, slot: Slot) {
-        prefetch(std::ptr::from_ref(self.cell(slot)).addr());
+        Self::prefetch_slot_at(self.address(), slot);
+    }
+
+    /// Where the slots lie in memory, for [`prefetch_slot_at`](Self::prefetch_slot_at).
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        self.cells.as_ptr().addr()
+    }
+
+    /// [`prefetch_slot`](Self::prefetch_slot), for a caller that has yet to find the store.
+    #[inline(always)]
+    pub fn prefetch_slot_at(address: usize, slot: Slot) {
+        prefetch(address.wrapping_add(usize::from(slot.index()) * size_of::<Cell<V>>()));
     }
 
     /// Starts loading a key's entry.

@@ -8,7 +8,7 @@ use std::{
 use super::{
     Cell, Effect, Family, SlotData, SlotReader, Store,
     commit::Change,
-    journal::Batch,
+    journal::Effects,
     ledger::{Ledger, cause_at},
 };
 use crate::{
@@ -29,7 +29,7 @@ pub struct SlotWriter<'a, V> {
     /// Whether the listener, subscribers and statistics hear nothing of its changes.
     pub(super) is_quiet: bool,
     /// This writer's batch, if the journal is being fed.
-    pub(super) effects: Option<Box<Batch<V>>>,
+    pub(super) effects: Option<Effects<V>>,
     /// False for a victim's slot, whose room stays with the call that evicts.
     pub(super) settles_credit: bool,
 }
@@ -50,7 +50,7 @@ impl<'a, V> SlotWriter<'a, V> {
             ledger,
             now: None,
             is_quiet: store.is_follower(),
-            effects: store.is_journaling().then(Box::default),
+            effects: store.is_journaling().then(Effects::new),
             settles_credit: false,
         }
     }
@@ -277,8 +277,8 @@ impl<'a, V> SlotWriter<'a, V> {
 impl<V> Drop for SlotWriter<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(effects) = self.effects.take() {
-            self.store.feed_journal(self.slot, *effects);
+        if let Some(effects) = &mut self.effects {
+            self.store.feed_journal(self.slot, effects);
         }
         if self.settles_credit {
             self.store.budget.settle(mem::take(&mut self.ledger.credit));

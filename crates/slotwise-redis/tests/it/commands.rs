@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use slotwise_core::raw::{Effect, Journal};
+use slotwise_core::raw::{Effects, Journal};
 use slotwise_core::{ManualClock, Slot};
 use slotwise_redis::{List, Value};
 use slotwise_router::Cluster;
@@ -205,7 +205,7 @@ fn editing_an_element_replicates_no_copy_of_the_value() {
         fn copy(&self, value: &Value) -> Value {
             panic!("a whole {} was copied", value.type_name())
         }
-        fn append(&self, _: Slot, _: Vec<Effect<Value>>) {}
+        fn append(&self, _: Slot, _: &mut Effects<Value>) {}
     }
     let rig = Rig::new(1, 0);
     let mut wire = rig.at("k");

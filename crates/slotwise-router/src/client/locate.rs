@@ -25,7 +25,7 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
 
     #[inline(always)]
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        self.read_or(target, f, move |outpost, f| {
+        self.read_or(target, f, |outpost, target, f| {
             self.with(Intent::Any).read_at(outpost, target, f)
         })
     }
@@ -36,7 +36,7 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
-        self.write_or(target, f, move |outpost, f| {
+        self.write_or(target, f, |outpost, target, f| {
             self.with(Intent::Any).write_at(outpost, target, f)
         })
     }
@@ -64,15 +64,17 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
+        remote: impl Fn(&Outpost<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
-        self.cluster.traffic.count(target);
-        let server = self.cluster.server(self.routes.seat(target.slot, false));
-        match server.try_read(target, self.routes.mode(false), f) {
-            Ok(result) => Ok(result),
-            Err((f, _)) => self
-                .route(target.slot, false, f, remote, move |it, mode, f| it.read(target, mode, f)),
-        }
+        let server = self.first_stop(target, false);
+        let f = match server.read_plainly(target, self.routes.mode(false), f) {
+            Ok(result) => return Ok(result),
+            Err(f) => f,
+        };
+        let mut key = None;
+        let target = copied(target, &mut key);
+        let remote = move |outpost: &_, f| remote(outpost, target, f);
+        self.route(target.slot, false, f, remote, move |it, mode, f| it.read(target, mode, f))
     }
 
     #[inline(always)]
@@ -80,16 +82,21 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
+        remote: impl Fn(&Outpost<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
-        self.cluster.traffic.count(target);
-        let server = self.cluster.server(self.routes.seat(target.slot, true));
-        match self.noting(server, || server.try_write(target, Mode::default(), f)) {
-            Ok(result) => Ok(result),
-            Err((f, _)) => self.route(target.slot, true, f, remote, move |server, mode, f| {
-                self.noting(server, || server.write(target, mode, f))
-            }),
-        }
+        let server = self.first_stop(target, true);
+        let f = match self.noting(
+            server,
+            #[inline(always)]
+            || server.write_plainly(target, f),
+        ) {
+            Ok(result) => return Ok(result),
+            Err(f) => f,
+        };
+        let remote = move |outpost: &_, f| remote(outpost, target, f);
+        self.route(target.slot, true, f, remote, move |server, mode, f| {
+            self.noting(server, || server.write(target, mode, f))
+        })
     }
 
     pub(crate) fn read_parts_or<R, F: FnOnce(&[SlotReader<'_, V>]) -> R>(
@@ -142,7 +149,17 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         })
     }
 
+    /// Counts a call, and finds the node that the map names while the slot is loaded from memory.
+    #[inline(always)]
+    fn first_stop(&self, target: Target<'_>, at_master: bool) -> &Server<V> {
+        let map = self.routes.map(at_master);
+        Store::<V>::prefetch_slot_at(map.address(target.slot), target.slot);
+        self.cluster.traffic.count(target);
+        self.cluster.server(map.seat(target.slot))
+    }
+
     /// Takes `f` from node to node until one runs it.
+    #[cold]
     #[inline(never)]
     fn route<F, R>(
         &self,
@@ -172,5 +189,14 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 route.resume();
             }
         }
+    }
+}
+
+/// The target with a copy of its one key. Lending out only that lets the key stay in registers.
+#[inline(always)]
+fn copied<'a>(target: Target<'a>, copy: &'a mut Option<HashedKey<'a>>) -> Target<'a> {
+    match target.keys {
+        Some(&[key]) => Target::key(copy.insert(key)),
+        _ => target,
     }
 }

@@ -39,7 +39,7 @@ pub struct Client<V, C = Bincode> {
 
 impl<V: Send + Sync + 'static, C> Client<V, C> {
     pub(crate) fn new(cluster: Handle<V>, codec: Arc<C>) -> Self {
-        let (routes, max_wait) = (Routes::new(&cluster.outline()), cluster.settings.max_wait);
+        let (routes, max_wait) = (Routes::new(&cluster), cluster.settings.max_wait);
         Self { cluster, routes, max_wait, writes: Mutex::default(), codec }
     }
 
@@ -54,7 +54,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// Makes its reads of keys go to replicas, where there are any. They may be out of date.
     #[must_use]
     pub fn reading_from_replicas(self) -> Self {
-        Self { routes: self.routes.reading_from_replicas(&self.cluster.outline()), ..self }
+        Self { routes: self.routes.reading_from_replicas(&self.cluster), ..self }
     }
 
     /// The node to which it would first send a write to this slot.

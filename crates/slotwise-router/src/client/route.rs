@@ -12,7 +12,7 @@ use std::{
 use slotwise_core::{Error, Result, Slot};
 
 use super::map::RouteMap;
-use crate::{NodeId, Refusal, Topology, node::Mode, shared::Shared};
+use crate::{NodeId, Refusal, node::Mode, shared::Shared};
 
 /// Every so many MOVEDs, the whole map is fetched again.
 const MOVES_PER_REFRESH: u64 = 4;
@@ -62,15 +62,15 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    pub fn new(topology: &Topology) -> Self {
+    pub fn new<V: Send + Sync + 'static>(cluster: &Shared<V>) -> Self {
         let writes = RouteMap::new();
-        writes.point_at_masters(topology);
+        writes.point_at_masters(cluster);
         Self { reads: writes.clone(), writes, read_only: false, counters: Arc::default() }
     }
 
-    pub fn reading_from_replicas(self, topology: &Topology) -> Self {
+    pub fn reading_from_replicas<V: Send + Sync + 'static>(self, cluster: &Shared<V>) -> Self {
         let reads = RouteMap::new();
-        reads.point_at_replicas(topology);
+        reads.point_at_replicas(cluster);
         Self { reads, read_only: true, ..self }
     }
 
@@ -84,8 +84,13 @@ impl Routes {
     }
 
     #[inline(always)]
+    pub fn map(&self, at_master: bool) -> &RouteMap {
+        if at_master { &self.writes } else { &self.reads }
+    }
+
+    #[inline(always)]
     pub fn seat(&self, slot: Slot, at_master: bool) -> usize {
-        if at_master { &self.writes } else { &self.reads }.seat(slot)
+        self.map(at_master).seat(slot)
     }
 
     #[inline(always)]
@@ -105,16 +110,12 @@ impl Routes {
         }
     }
 
-    fn refresh(&self, topology: &Topology) {
+    fn refresh<V: Send + Sync + 'static>(&self, cluster: &Shared<V>) {
         self.counters.refreshes.fetch_add(1, Relaxed);
-        self.writes.point_at_masters(topology);
+        self.writes.point_at_masters(cluster);
         if self.read_only {
-            self.reads.point_at_replicas(topology);
+            self.reads.point_at_replicas(cluster);
         }
-    }
-
-    fn set(&self, slot: Slot, at_master: bool, node: NodeId) {
-        if at_master { &self.writes } else { &self.reads }.set(slot, node);
     }
 }
 
@@ -162,9 +163,9 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
         let is_redirected = match refusal {
             Refusal::Moved { owner, .. } => {
                 if (counters.moved.fetch_add(1, Relaxed) + 1).is_multiple_of(MOVES_PER_REFRESH) {
-                    self.routes.refresh(&self.cluster.outline());
+                    self.routes.refresh(self.cluster);
                 }
-                self.routes.set(self.slot, self.at_master, owner);
+                self.routes.map(self.at_master).set(self.slot, owner);
                 self.seat = owner.seat();
                 true
             }
@@ -240,7 +241,7 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
         });
         let Some(master) = master.filter(|master| master.seat() != self.seat) else { return false };
         if self.routes.seat(self.slot, true) != master.seat() {
-            self.routes.refresh(&self.cluster.outline());
+            self.routes.refresh(self.cluster);
         }
         self.seat = master.seat();
         true

@@ -118,7 +118,7 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
     }
 
     /// Counts one request in this many for the views of traffic, or none if it is 0. The default is
-    /// 256, and 1 in a [`manual`](Self::manual) cluster.
+    /// 1024, and 1 in a [`manual`](Self::manual) cluster.
     #[must_use]
     pub fn sample_traffic(mut self, one_in: u32) -> Self {
         self.shape.sample_one_in = Some(one_in);
@@ -158,7 +158,7 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
         }
         let seed = self.options.seed.unwrap_or_else(|| fastrand::u64(..));
         let traffic =
-            Traffic::new(self.shape.sample_one_in.unwrap_or(if is_manual { 1 } else { 256 }));
+            Traffic::new(self.shape.sample_one_in.unwrap_or(if is_manual { 1 } else { 1024 }));
         let handle = Handle::new(Family::new(self.options), settings, traffic, seed);
         if let Some(copier) = self.copier {
             handle.copier.get_or_init(|| copier);

@@ -80,9 +80,16 @@ pub(crate) enum Denial {
     NoReplicas,
 }
 
-/// Whether this is the common case: a serving master that owns the slot outright.
+/// Whether this is the common case: a node that is up reads a slot that its shard owns outright.
 #[inline(always)]
-pub(super) fn is_plainly_served(status: Status, state: SlotState) -> bool {
+pub(super) fn reads_plainly(status: Status, state: SlotState, mode: Mode) -> bool {
+    let needed = if mode.read_only { Status::SERVING & !Status::MASTER } else { Status::SERVING };
+    status.has(needed) && state == SlotState::OWNED
+}
+
+/// The same for a write, which takes a master that nothing holds back.
+#[inline(always)]
+pub(super) fn writes_plainly(status: Status, state: SlotState) -> bool {
     status.0 & !Status::READS_WHEN_DOWN == Status::SERVING && state == SlotState::OWNED
 }
 

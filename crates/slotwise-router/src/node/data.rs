@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Room, Usage},
+    raw::{Effect, Journal, Room, Usage},
 };
 
 use super::{Server, SlotState};
@@ -47,13 +47,13 @@ impl<V: Send + Sync + 'static> Server<V> {
                 return None;
             }
             if !theirs.reader().is_empty() {
-                heir.record(slot, vec![Effect::Clear]);
+                heir.record(slot, [Effect::Clear]);
             }
             theirs.install(ours.take_contents());
             ours.set_gate(SlotState::HANDED_OVER.0);
             theirs.set_gate(SlotState::OWNED.0);
             if usage.entries > 0 {
-                self.record(slot, vec![Effect::Clear]);
+                self.record(slot, [Effect::Clear]);
             }
             Some(usage.entries)
         })
@@ -83,9 +83,9 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     /// Logs changes that the store does not. The caller holds the slot's lock.
-    pub fn record(&self, slot: Slot, effects: Vec<Effect<V>>) {
+    pub fn record(&self, slot: Slot, effects: impl IntoIterator<Item = Effect<V>>) {
         if let Some(recorder) = self.recorder.get().filter(|_| self.store.is_journaling()) {
-            slotwise_core::raw::Journal::append(recorder, slot, effects);
+            recorder.append(slot, &mut effects.into_iter().collect());
         }
     }
 
@@ -125,7 +125,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     pub fn discard(&self, slots: impl Iterator<Item = Slot>, litter: &mut Litter) {
         for slot in self.occupied(slots) {
             litter.add(self.store.write_slot(slot, |writer| {
-                self.record(slot, vec![Effect::Clear]);
+                self.record(slot, [Effect::Clear]);
                 writer.take_contents()
             }));
         }

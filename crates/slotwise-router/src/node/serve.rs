@@ -4,32 +4,64 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use slotwise_core::{
     Slot,
-    raw::{SlotReader, SlotWriter, Target, sync::yield_now},
+    raw::{Keyspace, SlotReader, SlotWriter, Target, sync::yield_now},
 };
 
 use super::{
     Mode, Refusal, Server,
-    admission::{Denial, Presence, SlotState, admit, is_plainly_served},
+    admission::{Denial, Presence, SlotState, admit, reads_plainly, writes_plainly},
 };
 use crate::{Health, NodeId, SlotMark, shared::Shared};
 
 impl<V: Send + Sync + 'static> Server<V> {
-    /// Runs `f` under the slot's shared lock, or hands it back.
+    /// The common case of [`read`](Self::read), with nothing else inlined into an app's loop: the
+    /// node is up and owns the slot outright. Otherwise it hands `f` back.
     #[inline(always)]
-    pub fn try_read<R, F: FnOnce(SlotReader<'_, V>) -> R>(
+    pub fn read_plainly<R, F: FnOnce(SlotReader<'_, V>) -> R>(
         &self,
         target: Target<'_>,
         mode: Mode,
         f: F,
-    ) -> Result<R, (F, Denial)> {
-        if let Some(&[key]) = target.keys {
-            self.store.prefetch_entry(key);
-        }
-        self.store.read_slot(
-            target.slot,
+    ) -> Result<R, F> {
+        let Ok(outcome) = self.store.read(
+            target,
             #[inline(always)]
-            |mut slot| {
-                if !is_plainly_served(self.status(), SlotState(slot.gate())) {
+            |slot| match reads_plainly(self.status(), SlotState(slot.gate()), mode) {
+                true => Ok(f(slot)),
+                false => Err(f),
+            },
+        );
+        outcome
+    }
+
+    /// The same for [`write`](Self::write).
+    #[inline(always)]
+    pub fn write_plainly<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        f: F,
+    ) -> Result<R, F> {
+        self.lock_to_write(
+            target,
+            #[inline(always)]
+            |slot| match writes_plainly(self.status(), SlotState(slot.reader().gate())) {
+                true => Ok(f(slot)),
+                false => Err(f),
+            },
+        )
+    }
+
+    /// Runs `f` under the slot's shared lock, or hands it back with the reason.
+    #[inline]
+    pub fn read<R, F: FnOnce(SlotReader<'_, V>) -> R>(
+        &self,
+        target: Target<'_>,
+        mode: Mode,
+        f: F,
+    ) -> Result<R, (F, Refusal)> {
+        self.answer(target, false, mode, f, |f| {
+            let Ok(outcome) = self.store.read(target, |mut slot| {
+                if !reads_plainly(self.status(), SlotState(slot.gate()), mode) {
                     // A key that was found present must not expire before `f` looks.
                     slot = slot.frozen();
                     if let Err(denial) = self.admit(slot, target, false, mode) {
@@ -37,26 +69,22 @@ impl<V: Send + Sync + 'static> Server<V> {
                     }
                 }
                 Ok(f(slot))
-            },
-        )
+            });
+            outcome
+        })
     }
 
-    /// Runs `f` under the slot's exclusive lock, or hands it back.
-    #[inline(always)]
-    pub fn try_write<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
+    /// Runs `f` under the slot's exclusive lock, or hands it back with the reason.
+    #[inline]
+    pub fn write<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
         &self,
         target: Target<'_>,
         mode: Mode,
         f: F,
-    ) -> Result<R, (F, Denial)> {
-        if let Some(&[key]) = target.keys {
-            self.store.prefetch_entry(key);
-        }
-        let outcome = self.store.write_keys(
-            target,
-            #[inline(always)]
-            |slot| {
-                if !is_plainly_served(self.status(), SlotState(slot.reader().gate())) {
+    ) -> Result<R, (F, Refusal)> {
+        self.answer(target, true, mode, f, |f| {
+            self.lock_to_write(target, |slot| {
+                if !writes_plainly(self.status(), SlotState(slot.reader().gate())) {
                     slot.freeze_time();
                     if let Err(denial) = self.admit(slot.reader(), target, true, mode) {
                         if denial == Denial::Ask {
@@ -66,36 +94,19 @@ impl<V: Send + Sync + 'static> Server<V> {
                     }
                 }
                 Ok(f(slot))
-            },
-        );
-        self.log.drop_overflow();
-        outcome
-    }
-
-    /// [`try_read`](Self::try_read), with the reason for a refusal.
-    #[inline(always)]
-    pub fn read<R, F: FnOnce(SlotReader<'_, V>) -> R>(
-        &self,
-        target: Target<'_>,
-        mode: Mode,
-        f: F,
-    ) -> Result<R, (F, Refusal)> {
-        self.answer(target.slot, false, mode, f, |f| self.try_read(target, mode, f))
-    }
-
-    /// [`try_write`](Self::try_write), with the reason for a refusal.
-    #[inline(always)]
-    pub fn write<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
-        &self,
-        target: Target<'_>,
-        mode: Mode,
-        f: F,
-    ) -> Result<R, (F, Refusal)> {
-        let outcome = self.answer(target.slot, true, mode, f, |f| self.try_write(target, mode, f));
-        outcome.map_err(|(f, refusal)| match refusal {
-            Refusal::Ask { .. } if self.could_return(target) => (f, Refusal::WritesPaused),
-            _ => (f, refusal),
+            })
         })
+    }
+
+    #[inline(always)]
+    fn lock_to_write<R>(
+        &self,
+        target: Target<'_>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> R {
+        let Ok(result) = self.store.write(target, f);
+        self.log.drop_overflow();
+        result
     }
 
     /// Whether a sibling still has one of these keys, which have left this node. Were it elected,
@@ -117,7 +128,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     #[inline(always)]
     fn answer<R, F>(
         &self,
-        slot: Slot,
+        target: Target<'_>,
         is_write: bool,
         mode: Mode,
         mut f: F,
@@ -129,7 +140,10 @@ impl<V: Send + Sync + 'static> Server<V> {
                 Ok(result) => return Ok(result),
                 Err(denied) => denied,
             };
-            match self.explain(denial, slot, is_write, mode) {
+            match self.explain(denial, target.slot, is_write, mode) {
+                Some(Refusal::Ask { .. }) if is_write && self.could_return(target) => {
+                    return Err((f, Refusal::WritesPaused));
+                }
                 Some(refusal) => return Err((f, refusal)),
                 None => yield_now(),
             }

@@ -55,9 +55,10 @@ pub(crate) struct Server<V> {
     pub recorder: OnceLock<Recorder<V>>,
     /// The stores of the shard's other nodes, for which its master keeps a log.
     pub(super) siblings: RwLock<Vec<Arc<Store<V>>>>,
-    pub view: Mutex<View>,
+    /// What is large is boxed, since the cluster's table has room for every server there can be.
+    pub view: Box<Mutex<View>>,
     /// The writes to slots that are leaving for a server.
-    pub departures: Changes,
+    pub departures: Box<Changes>,
 }
 
 #[derive(Debug)]
@@ -116,12 +117,12 @@ impl<V: Send + Sync + 'static> Server<V> {
             shard: AtomicU64::new(0),
             outvoted_in: AtomicU64::new(0),
             heir: AtomicU64::new(0),
-            departures: Changes::default(),
+            departures: Box::default(),
             imports: AtomicU64::new(0),
             log: Arc::new(Log::new(backlog)),
             recorder: OnceLock::new(),
             siblings: RwLock::default(),
-            view: Mutex::new(view),
+            view: Box::new(Mutex::new(view)),
         };
         server.store.set_follower(true);
         server

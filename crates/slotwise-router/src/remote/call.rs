@@ -102,7 +102,7 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
 
     #[inline(always)]
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        self.client.read_or(target, f, move |outpost, f| self.read_at(outpost, target, f))
+        self.client.read_or(target, f, |outpost, target, f| self.read_at(outpost, target, f))
     }
 
     #[inline(always)]
@@ -111,7 +111,7 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
-        self.client.write_or(target, f, move |outpost, f| self.write_at(outpost, target, f))
+        self.client.write_or(target, f, |outpost, target, f| self.write_at(outpost, target, f))
     }
 
     fn read_parts<R>(&self, slot: Slot, f: impl FnOnce(&[SlotReader<'_, V>]) -> R) -> Result<R> {

@@ -7,7 +7,7 @@ use std::{
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Journal},
+    raw::{Effect, Effects, Journal},
 };
 
 use super::Log;
@@ -50,11 +50,18 @@ impl<V: Send + Sync> Journal<V> for Recorder<V> {
         (self.copy)(value)
     }
 
-    fn append(&self, slot: Slot, effects: Vec<Effect<V>>) {
+    fn append(&self, slot: Slot, effects: &mut Effects<V>) {
         let bytes = effects.iter().map(weight).sum();
-        let count = effects.len();
-        let record = |(effect, number)| Record { slot, is_last: number == count, effect };
-        if self.log.append(effects.into_iter().zip(1..count + 1).map(record), bytes)
+        let add = |records: &mut Vec<_>| {
+            if effects.len() > 1 {
+                let earlier = effects.drain(..effects.len() - 1);
+                records.extend(earlier.map(|effect| Record { slot, is_last: false, effect }));
+            }
+            if let Some(effect) = effects.pop() {
+                records.push(Record { slot, is_last: true, effect });
+            }
+        };
+        if self.log.append(add, bytes)
             && let Some(driver) = self.driver.get()
         {
             driver.unpark();
@@ -63,6 +70,7 @@ impl<V: Send + Sync> Journal<V> for Recorder<V> {
 }
 
 /// What a change counts against the backlog's bound.
+#[inline]
 fn weight<V>(effect: &Effect<V>) -> u64 {
     match effect {
         Effect::Put(entry) => entry.weight(),

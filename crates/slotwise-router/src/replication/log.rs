@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    mem::MaybeUninit,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Acquire, Ordering::Release},
@@ -14,6 +15,7 @@ use slotwise_core::raw::sync::Mutex;
 const LINEAGE_KEPT: usize = 32;
 /// The backlog is given up in about this many pieces.
 const CHUNKS: u64 = 16;
+const CLAIMED_AT_ONCE: usize = 64;
 
 /// The history of a log that is new or derailed. Two such logs have nothing in common.
 const NO_HISTORY: u64 = 0;
@@ -125,10 +127,11 @@ impl<T> Log<T> {
     ///
     /// Returns whether nothing else was waiting to be read, so that the reader may be asleep.
     #[inline]
-    pub fn append(&self, records: impl IntoIterator<Item = T>, bytes: u64) -> bool {
+    pub fn append(&self, add: impl FnOnce(&mut Vec<T>), bytes: u64) -> bool {
         let mut backlog = self.backlog.lock();
         let is_first = backlog.open.records.is_empty();
-        backlog.open.records.extend(records);
+        claim_ahead(&mut backlog.open.records);
+        add(&mut backlog.open.records);
         backlog.open.bytes += bytes;
         self.offset.store(backlog.open.end(), Release);
         if backlog.open.bytes > self.max_bytes / CHUNKS {
@@ -215,6 +218,16 @@ impl<T> Log<T> {
     }
 }
 
+/// A log's memory was last read on the replica's core, and releasing the lock waits until a write
+/// has won it back. Writing to many lines at once makes those waits overlap.
+#[inline(always)]
+fn claim_ahead<T>(records: &mut Vec<T>) {
+    if records.len().is_multiple_of(CLAIMED_AT_ONCE) {
+        let spare = records.spare_capacity_mut().iter_mut();
+        spare.take(CLAIMED_AT_ONCE).for_each(|record| *record = MaybeUninit::zeroed());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -228,7 +241,7 @@ mod tests {
     fn log_of(records: u64, max_bytes: u64) -> Log<u64> {
         let log = Log::new(max_bytes);
         log.fork(1);
-        (0..records).for_each(|record| _ = log.append([record], 1));
+        (0..records).for_each(|record| _ = log.append(|it| it.push(record), 1));
         log
     }
 
@@ -238,7 +251,7 @@ mod tests {
         assert_eq!(read(&log, 1, 910), Some((910..1000).collect()));
         assert_eq!(read(&log, 1, 880), None);
         let _held = log.hold();
-        (1000..2000).for_each(|record| _ = log.append([record], 1));
+        (1000..2000).for_each(|record| _ = log.append(|it| it.push(record), 1));
         assert_eq!(read(&log, 1, 1000).map(|records| records.len()), Some(1000));
     }
 
@@ -247,7 +260,7 @@ mod tests {
         let log = log_of(3, 100);
         assert!(log.read(Position::default()).is_none(), "a new replica has no history");
         log.fork(7);
-        log.append([3], 1);
+        log.append(|it| it.push(3), 1);
         assert_eq!(read(&log, 1, 3), Some(vec![3]));
         assert_eq!(read(&log, 1, 4), None);
         assert!(log.has_passed(Position { history: 1, offset: 2 }));

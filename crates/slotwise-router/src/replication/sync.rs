@@ -112,7 +112,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
                     let page = reader.including_expired().page(from, PAGE);
                     let put =
                         |it: &&Entry<V>| Effect::Put(it.with_value((recorder.copy)(it.value())));
-                    server.record(slot, page.entries.iter().map(put).collect());
+                    server.record(slot, page.entries.iter().map(put));
                     page.next
                 });
                 if next.is_some() {
