@@ -46,8 +46,13 @@ impl Subscribers {
     }
 
     #[inline(always)]
+    pub(crate) fn are_any(&self) -> bool {
+        self.0.is_occupied.load(SeqCst)
+    }
+
+    #[inline(always)]
     pub(crate) fn publish(&self, key: &[u8], event: impl Fn(Vec<u8>) -> Event) {
-        if self.0.is_occupied.load(SeqCst) {
+        if self.are_any() {
             self.send(key, event);
         }
     }

@@ -1,7 +1,5 @@
 //! How the queues refer to entries.
 
-use std::collections::VecDeque;
-
 use crate::Slot;
 
 /// Tells an entry from an earlier one of the same key, whose handle may still be queued.
@@ -57,62 +55,7 @@ impl Handle {
 
     /// The entry's weight when it was queued, rounded down to a power of two.
     #[inline]
-    fn weight(self) -> u64 {
+    pub(super) fn weight(self) -> u64 {
         1 << (self.0 >> 58)
-    }
-}
-
-/// A FIFO of handles that knows their total weight.
-#[derive(Default)]
-pub(super) struct Queue {
-    handles: VecDeque<Handle>,
-    weight: u64,
-}
-
-impl Queue {
-    #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.handles.len()
-    }
-
-    #[inline]
-    pub(super) fn weight(&self) -> u64 {
-        self.weight
-    }
-
-    #[inline]
-    pub(super) fn push(&mut self, handle: Handle) {
-        // A ring touches all of its memory in time, so doubling it would be paid for in full.
-        if self.len() == self.handles.capacity() {
-            self.handles.reserve_exact(self.len() / 4 + 16);
-        }
-        self.handles.push_back(handle);
-        self.weight += handle.weight();
-    }
-
-    #[inline]
-    pub(super) fn pop(&mut self) -> Option<Handle> {
-        self.handles.pop_front().inspect(|handle| self.weight -= handle.weight())
-    }
-
-    /// The next handles to come out, unless there are fewer or the ring wraps among them.
-    #[inline]
-    pub(super) fn front<const N: usize>(&self) -> Option<&[Handle; N]> {
-        self.handles.as_slices().0.first_chunk()
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = Handle> {
-        self.handles.iter().copied()
-    }
-
-    pub(super) fn append(&mut self, mut other: Self) {
-        self.handles.append(&mut other.handles);
-        self.weight += other.weight;
-    }
-
-    pub(super) fn shrink_if_sparse(&mut self) {
-        if self.handles.capacity() > self.len() + self.len() / 2 + 64 {
-            self.handles.shrink_to(self.len() + self.len() / 8);
-        }
     }
 }

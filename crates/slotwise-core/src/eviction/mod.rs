@@ -5,6 +5,7 @@
 
 mod ghost;
 mod handle;
+mod queue;
 mod stripe;
 
 use std::sync::{
@@ -157,7 +158,6 @@ impl Policy {
         let Some(lane) = self.lanes.get(index) else { return false };
         let mut stripe = lane.stripe.lock();
         stripe.sweep(usize::MAX, residents);
-        stripe.shrink_if_sparse();
         lane.len.store(stripe.len(), Relaxed);
         true
     }
@@ -303,7 +303,6 @@ impl Visit<'_> {
         if self.policy.queued() > resident + resident / 4 + 4 * TURN as u64 {
             self.stripe.sweep(8 * TURN, residents);
         }
-        self.stripe.shrink_if_sparse();
         self.lane.had_no_victim.store(false, Relaxed);
         let plan = &self.stripe.plan;
         if plan.ghosts.is_none() && resident as f64 > 1.1 * plan.entries * plan.stripes as f64 {

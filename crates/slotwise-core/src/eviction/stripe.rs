@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc};
 
-use super::{Fate, Handle, Residents, Stamp, Stuck, Trial, ghost::Ghosts, handle::Queue};
+use super::{Fate, Handle, Residents, Stamp, Stuck, Trial, ghost::Ghosts, queue::Queue};
 use crate::Slot;
 
 /// One search for a victim gives at most this many entries another chance.
@@ -176,12 +176,6 @@ impl Stripe {
                     _ => {}
                 }
             }
-        }
-    }
-
-    pub(super) fn shrink_if_sparse(&mut self) {
-        for queue in [&mut self.window, &mut self.small, &mut self.main] {
-            queue.shrink_if_sparse();
         }
     }
 

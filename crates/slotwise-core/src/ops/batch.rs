@@ -1,7 +1,10 @@
 //! Calls on many keys. Hashing a batch and prefetching its entries before taking any lock lets the
 //! trips to memory overlap.
 
-use super::{Keyspace, insert_if, single::read_hashed};
+use super::{
+    Keyspace,
+    single::{insert_hashed, read_hashed},
+};
 use crate::{Key, Result, time::Lifetime};
 
 /// Enough keys to hide the wait for memory, and few enough to stay in the first-level cache.
@@ -42,9 +45,9 @@ pub fn insert_many<V, S: Keyspace<V>, K: Key>(
         space.family().with_keys(&batch.0, |keys| {
             space.prefetch(keys);
             for (&key, value) in keys.iter().zip(batch.1.drain(..)) {
-                let stored = insert_if(space, key, value, Lifetime::Default, |_| true)?;
+                let stored = insert_hashed(space, key, value, Lifetime::Default)?;
                 if outcome.is_ok() {
-                    outcome = stored.map(drop);
+                    outcome = stored;
                 }
             }
             Ok(())

@@ -85,6 +85,12 @@ pub trait Keyspace<V> {
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R, Self::Error>;
 
+    /// Stores a value by a shorter way than [`write`](Self::write), or else gives it back.
+    #[inline(always)]
+    fn insert_plainly(&self, _key: HashedKey<'_>, value: V) -> Result<(), V> {
+        Err(value)
+    }
+
     /// Runs `f` on all of a slot at one moment. Its keys are in two parts while it is half moved.
     #[inline]
     fn read_parts<R>(
@@ -139,6 +145,11 @@ impl<V> Keyspace<V> for Arc<Store<V>> {
             self.prefetch_entry(key);
         }
         Ok(self.write_keys(target, f))
+    }
+
+    #[inline(always)]
+    fn insert_plainly(&self, key: HashedKey<'_>, value: V) -> Result<(), V> {
+        Store::insert_plainly(self, key, value)
     }
 
     #[inline]

@@ -117,8 +117,22 @@ pub fn insert<V, S: Keyspace<V>>(
     space.family().with_key(
         &key,
         #[inline(always)]
-        |key| Ok(insert_if(space, key, value, lifetime, |_| true)?.map(drop)),
+        |key| insert_hashed(space, key, value, lifetime),
     )
+}
+
+#[inline(always)]
+pub(super) fn insert_hashed<V, S: Keyspace<V>>(
+    space: &S,
+    key: HashedKey<'_>,
+    mut value: V,
+    lifetime: Lifetime,
+) -> Result<Result<()>, S::Error> {
+    if lifetime == Lifetime::Default {
+        let Err(unstored) = space.insert_plainly(key, value) else { return Ok(Ok(())) };
+        value = unstored;
+    }
+    Ok(insert_if(space, key, value, lifetime, |_| true)?.map(drop))
 }
 
 /// Stores a value unless the key has one. Returns whether it did.
@@ -136,7 +150,7 @@ pub fn insert_if_absent<V, S: Keyspace<V>>(
 /// Makes room for a value and stores it, if `condition` holds under the lock. Returns whether it did.
 ///
 /// A value that can never fit is an error, and removes the older one, which is no longer current.
-#[inline(always)]
+#[inline(never)]
 pub fn insert_if<V, S: Keyspace<V>>(
     space: &S,
     key: HashedKey<'_>,

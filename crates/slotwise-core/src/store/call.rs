@@ -1,5 +1,7 @@
 //! The course of one write: the part under the lock, and the part after it.
 
+use std::mem::{self, ManuallyDrop};
+
 use super::{SlotData, SlotWriter, Store, ledger::Ledger};
 use crate::Slot;
 
@@ -7,13 +9,14 @@ use crate::Slot;
 pub(super) struct Call<'a, V> {
     store: &'a Store<V>,
     slot: Slot,
-    ledger: Ledger<V>,
+    /// `drop` takes it unless it owns nothing, and so stays small enough to be inlined.
+    ledger: ManuallyDrop<Ledger<V>>,
 }
 
 impl<'a, V> Call<'a, V> {
     #[inline(always)]
     pub(super) fn new(store: &'a Store<V>, slot: Slot) -> Self {
-        Self { store, slot, ledger: Ledger::new() }
+        Self { store, slot, ledger: ManuallyDrop::new(Ledger::new()) }
     }
 
     /// The part under the lock.
@@ -37,13 +40,15 @@ impl<'a, V> Call<'a, V> {
 
     #[inline(never)]
     fn finish(&mut self) {
-        if self.ledger.must_adopt() {
+        let must_make_room = self.must_make_room();
+        let mut ledger = mem::replace(&mut *self.ledger, Ledger::new());
+        if ledger.must_adopt() {
             self.store.adopt(self.slot);
         }
-        if self.must_make_room() {
-            self.store.shed(self.slot, &mut self.ledger);
+        if must_make_room {
+            self.store.shed(self.slot, &mut ledger);
         }
-        self.ledger.close(self.store);
+        ledger.close(self.store);
     }
 }
 

@@ -65,7 +65,7 @@ impl<V> SlotWriter<'_, V> {
     /// Adds to this writer's batch for the journal, if there is one.
     #[inline(always)]
     pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect<V>) {
-        if let Some(effects) = &mut self.effects {
+        if let Some(effects) = &mut *self.effects {
             effects.push(effect());
         }
     }

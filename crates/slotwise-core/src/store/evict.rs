@@ -15,35 +15,36 @@ impl<V> SlotWriter<'_, V> {
     #[inline(never)]
     pub(super) fn add(
         &mut self,
-        key: HashedKey<'_>,
+        hash: u32,
         mut entry: Entry<V>,
+        weight: u64,
         hotness: Option<u8>,
         within_bounds: bool,
     ) -> Result<(), V> {
-        let (store, weight) = (self.store, Entry::<V>::weight_of(key.bytes(), entry.heap_bytes()));
+        let store = self.store;
         if store.is_queueing.load(SeqCst) {
             let mut visit = store.policy.enter(&store.locals.mine().turns);
-            let handle = visit.new_handle(self.slot, key.hash(), store.queue_weight(weight));
+            let handle = visit.new_handle(self.slot, hash, store.queue_weight(weight));
             if within_bounds && !self.make_room(Usage::entry(weight), &mut visit) {
                 return Err(entry.value);
             }
             entry.set_stamp(handle.stamp());
-            self.insert(key, entry);
+            self.insert(hash, entry);
             match hotness {
                 None => visit.admit(handle, self),
                 Some(hotness) => visit.adopt(handle, hotness > 0, self),
             }
         } else {
-            self.insert(key, entry);
+            self.insert(hash, entry);
         }
         Ok(())
     }
 
     #[inline]
-    fn insert(&mut self, key: HashedKey<'_>, entry: Entry<V>) {
+    fn insert(&mut self, hash: u32, entry: Entry<V>) {
         self.reshape(
             #[inline(always)]
-            |table, hasher| table.insert(key.hash(), entry, hasher),
+            |table, hasher| table.insert(hash, entry, hasher),
         );
     }
 
@@ -120,9 +121,6 @@ impl<V> SlotWriter<'_, V> {
     fn judge(&mut self, handle: Handle, trial: Trial) -> Fate {
         let (hasher, mut fate) = (&self.store.family.hasher, Fate::Gone);
         let is_spared = self.ledger.spares(self.slot, handle.hash());
-        let is_it = |entry: &Entry<V>| {
-            entry.stamp() == handle.stamp() && hasher.hash(entry.key()) == handle.hash()
-        };
         let goes = |entry: &mut Entry<V>| {
             fate = match (trial, entry.hotness()) {
                 _ if is_spared => Fate::Spared,
@@ -136,7 +134,17 @@ impl<V> SlotWriter<'_, V> {
         };
         if let Some(entry) = self.reshape(
             #[inline(always)]
-            |table, _| table.remove_if(handle.hash(), is_it, goes, hasher),
+            |table, _| {
+                table.remove_if(
+                    handle.hash(),
+                    #[inline(always)]
+                    |entry| {
+                        entry.stamp() == handle.stamp() && hasher.hash(entry.key()) == handle.hash()
+                    },
+                    goes,
+                    hasher,
+                )
+            },
         ) {
             self.retire_hashed(handle.hash(), entry, Cause::Evicted);
         }

@@ -29,7 +29,7 @@ impl Calendar {
     }
 
     #[inline]
-    fn first(&self) -> Option<Timestamp> {
+    pub(super) fn first(&self) -> Option<Timestamp> {
         Some(Timestamp::from_bits(self.first.load(Relaxed))).filter(|&time| time != Timestamp::MAX)
     }
 

@@ -24,6 +24,8 @@ pub struct Family<V> {
     pub(crate) options: Options<V>,
     /// Whether any option gives entries a time.
     pub(crate) has_lifetimes: bool,
+    /// Whether no option has a say in a write: no time, no weigher and no listener.
+    pub(super) is_plain: bool,
     pub(crate) subscribers: Subscribers,
     pub(super) backlog: Backlog<Departures<V>>,
 }
@@ -32,16 +34,14 @@ impl<V> Family<V> {
     /// A family with no store yet.
     pub fn new(options: Options<V>) -> Arc<Self> {
         let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
+        let has_lifetimes = options.expire_after.is_some()
+            || options.time_to_live.or(options.time_to_idle).or(options.refresh_after).is_some();
         Arc::new(Self {
             id: FamilyId::unique(),
             hasher: KeyHasher::new(seed),
             time: Time::new(options.clock.clone()),
-            has_lifetimes: options.expire_after.is_some()
-                || options
-                    .time_to_live
-                    .or(options.time_to_idle)
-                    .or(options.refresh_after)
-                    .is_some(),
+            has_lifetimes,
+            is_plain: !has_lifetimes && options.weigher.is_none() && options.listener.is_none(),
             options,
             subscribers: Subscribers::default(),
             backlog: Backlog::new(),

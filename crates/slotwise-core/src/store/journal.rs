@@ -47,8 +47,10 @@ impl<V> Store<V> {
     }
 
     #[inline(never)]
-    pub(super) fn feed_journal(&self, slot: Slot, effects: &mut Effects<V>) {
-        if let Some(journal) = self.journal.get().filter(|_| !effects.is_empty()) {
+    pub(super) fn feed_journal(&self, slot: Slot, effects: &mut Option<Effects<V>>) {
+        if let Some(effects) = &mut effects.take().filter(|effects| !effects.is_empty())
+            && let Some(journal) = self.journal.get()
+        {
             journal.append(slot, effects);
         }
     }

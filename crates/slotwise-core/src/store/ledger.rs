@@ -81,10 +81,11 @@ impl<V> Ledger<V> {
         self.rare().departed.push((KeyBuf::of(key), value, cause));
     }
 
-    /// Whether there is nothing to deliver.
+    /// Whether there is nothing to deliver, and nothing to free.
     #[inline(always)]
     pub(super) fn is_clear(&self) -> bool {
-        self.rare.is_none() && (!mem::needs_drop::<V>() || self.dropped.is_empty())
+        let has_dropped = !self.dropped.is_empty() || self.dropped.spilled();
+        self.rare.is_none() && !self.own.spilled() && !(mem::needs_drop::<V>() && has_dropped)
     }
 
     /// Runs code that may call a user's. `None` if it panicked.

@@ -16,6 +16,7 @@ mod journal;
 mod ledger;
 mod lent;
 mod options;
+mod plain;
 mod put;
 mod reader;
 mod room;
@@ -239,7 +240,7 @@ impl<V> Store<V> {
         keys.iter().for_each(|key| store_of(key.slot()).prefetch_slot(key.slot()));
         for key in keys {
             let entry = store_of(key.slot()).cell(key.slot()).hint.prefetch::<V>(key.hash());
-            // A collision puts an entry in the next bucket, which lies below.
+            // With the waits overlapping, one more bucket is worth loading.
             prefetch(entry.wrapping_sub(size_of::<Entry<V>>()));
         }
         for key in keys.iter().filter(|key| key.bytes().len() > SHORT_KEY) {

@@ -230,41 +230,42 @@ impl<V> SlotWriter<'_, V> {
             return Err(value);
         }
         let (time, now) = (&self.store.family.time, self.now);
-        let replaced = self.data.table.with_mut(
-            key.hash(),
-            key.bytes(),
-            #[inline(always)]
-            |entry| {
-                let Some(entry) = entry else { return Err(value) };
+        match self.data.table.get_mut(key.hash(), key.bytes()) {
+            Some(entry) => {
                 let has_expired = entry.can_expire() && has_expired(entry, time, now);
-                let old = (mem::replace(&mut entry.value, value), entry.heap_bytes(), has_expired);
+                let before = Entry::<V>::weight_of(key.bytes(), entry.heap_bytes());
+                let old = mem::replace(&mut entry.value, value);
                 entry.set_meta(meta);
                 entry.warm();
-                Ok(old)
-            },
-        );
-        let before = match replaced {
-            Ok((old, heap_bytes, has_expired)) => {
                 if has_expired && !self.is_quiet {
                     self.announce(key.bytes(), Change::Left(Cause::Expired));
                 }
-                self.depart(
-                    key.bytes(),
-                    old,
-                    if has_expired { Cause::Expired } else { Cause::Replaced },
-                );
-                Some(Entry::<V>::weight_of(key.bytes(), heap_bytes))
+                let cause = if has_expired { Cause::Expired } else { Cause::Replaced };
+                self.depart(key.bytes(), old, cause);
+                self.commit(key, Some(before), Some(weight), meta.expires_at(), Change::Stored);
             }
-            Err(value) => {
-                let entry = Entry::new(key.bytes(), value, meta, hotness.unwrap_or(0));
-                self.add(key, entry, hotness, within_bounds)?;
-                None
-            }
-        };
-        self.commit(key, before, Some(weight), meta.expires_at(), Change::Stored);
+            None => self.create(key, value, meta, hotness, within_bounds)?,
+        }
         if let Some(copy) = copy {
             self.record(|| Effect::Put(Entry::new(key.bytes(), copy, meta, hotness.unwrap_or(0))));
         }
+        Ok(())
+    }
+
+    /// [`place`](Self::place), for a key that has no entry.
+    #[inline(always)]
+    pub(super) fn create(
+        &mut self,
+        key: HashedKey<'_>,
+        value: V,
+        meta: Meta,
+        hotness: Option<u8>,
+        within_bounds: bool,
+    ) -> Result<(), V> {
+        let entry = Entry::new(key.bytes(), value, meta, hotness.unwrap_or(0));
+        let weight = Entry::<V>::weight_of(key.bytes(), meta.heap_bytes);
+        self.add(key.hash(), entry, weight, hotness, within_bounds)?;
+        self.commit(key, None, Some(weight), meta.expires_at(), Change::Stored);
         Ok(())
     }
 }

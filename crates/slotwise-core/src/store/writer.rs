@@ -1,7 +1,8 @@
 //! What can be done with a slot under its exclusive lock. Storing values is in `put`.
 
 use std::{
-    fmt, mem,
+    fmt,
+    mem::{self, ManuallyDrop},
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
@@ -28,8 +29,9 @@ pub struct SlotWriter<'a, V> {
     pub(super) now: Option<Timestamp>,
     /// Whether the listener, subscribers and statistics hear nothing of its changes.
     pub(super) is_quiet: bool,
-    /// This writer's batch, if the journal is being fed.
-    pub(super) effects: Option<Effects<V>>,
+    /// This writer's batch, if the journal is being fed. `drop` takes it, and so stays small
+    /// enough to be inlined.
+    pub(super) effects: ManuallyDrop<Option<Effects<V>>>,
     /// False for a victim's slot, whose room stays with the call that evicts.
     pub(super) settles_credit: bool,
 }
@@ -50,7 +52,7 @@ impl<'a, V> SlotWriter<'a, V> {
             ledger,
             now: None,
             is_quiet: store.is_follower(),
-            effects: store.is_journaling().then(Effects::new),
+            effects: ManuallyDrop::new(store.is_journaling().then(Effects::new)),
             settles_credit: false,
         }
     }
@@ -277,8 +279,8 @@ impl<'a, V> SlotWriter<'a, V> {
 impl<V> Drop for SlotWriter<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(effects) = &mut self.effects {
-            self.store.feed_journal(self.slot, effects);
+        if self.effects.is_some() {
+            self.store.feed_journal(self.slot, &mut self.effects);
         }
         if self.settles_credit {
             self.store.budget.settle(mem::take(&mut self.ledger.credit));

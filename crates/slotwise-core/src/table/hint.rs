@@ -43,9 +43,11 @@ impl Hint {
         let (control, bucket) =
             ((hint >> u16::BITS) as usize, usize::from((widen(hash) & hint) as u16));
         let entry = control.wrapping_sub((bucket + 1) * size_of::<Entry<V>>());
+        let end = entry.wrapping_add(size_of::<Entry<u64>>() - 1);
         prefetch(control.wrapping_add(bucket));
-        prefetch(entry);
-        prefetch(entry.wrapping_add(size_of::<Entry<u64>>() - 1));
+        prefetch(end);
+        // A collision puts an entry in the next bucket, which lies below.
+        prefetch(end.wrapping_sub(64));
         entry
     }
 }

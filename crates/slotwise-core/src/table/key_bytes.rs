@@ -25,17 +25,19 @@ pub(super) fn same(a: &[u8], b: &[u8]) -> bool {
 /// A short key, padded with zeros.
 #[inline(always)]
 pub(super) fn padded(key: &[u8]) -> [u8; SHORT_KEY] {
-    let (mut bytes, len) = ([0; SHORT_KEY], key.len());
-    let mut copy_ends = |size: usize| {
-        bytes[..size].copy_from_slice(&key[..size]);
-        bytes[len - size..len].copy_from_slice(&key[len - size..]);
+    let len = key.len();
+    // Shifting the last load drops the bytes that it shares with the first.
+    let (low, high) = if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        (u128::from_le_bytes(*first), u128::from_le_bytes(*last) >> 8 >> (8 * (31 - len)))
+    } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        let rest = u64::from_le_bytes(*last) >> 8 >> (8 * (15 - len));
+        (u128::from(rest) << 64 | u128::from(u64::from_le_bytes(*first)), 0)
+    } else {
+        (key.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)).into(), 0)
     };
-    match len {
-        16.. => copy_ends(16),
-        8.. => copy_ends(8),
-        4.. => copy_ends(4),
-        _ => copy_ends(len),
-    }
+    let mut bytes = [0; SHORT_KEY];
+    bytes[..16].copy_from_slice(&low.to_le_bytes());
+    bytes[16..].copy_from_slice(&high.to_le_bytes()[..SHORT_KEY - 16]);
     bytes
 }
 

@@ -96,24 +96,13 @@ impl<V> Table<V> {
         self.find(hash, |entry| entry.has_key(key))
     }
 
-    /// Gives `f` the entry of a key, as [`get`](Self::get) finds it.
     #[inline(always)]
-    pub(crate) fn with_mut<R>(
-        &mut self,
-        hash: u32,
-        key: &[u8],
-        f: impl FnOnce(Option<&mut Entry<V>>) -> R,
-    ) -> R {
-        f(match self.find_mut(hash, |_| true) {
-            Some(first) if first.has_key(key) => Some(first),
-            Some(_) => self.get_mut(hash, key),
-            None => None,
-        })
-    }
-
-    #[inline(never)]
     pub(crate) fn get_mut(&mut self, hash: u32, key: &[u8]) -> Option<&mut Entry<V>> {
-        self.find_mut(hash, |entry| entry.has_key(key))
+        self.find_mut(
+            hash,
+            #[inline(always)]
+            |entry| entry.has_key(key),
+        )
     }
 
     #[inline(always)]

@@ -129,7 +129,7 @@ fn a_call_that_cannot_work_on_a_server_says_so() -> Result<(), Error> {
     assert_eq!(kind(client.subscribe(Filter::all(), 8)), ErrorKind::Unsupported);
     assert_eq!(kind(cluster.move_slots(Slot::of("far"), other)), ErrorKind::Unsupported);
     client.get_or_refresh("near")?;
-    client.subscribe(Filter::tag("near"), 8)?;
+    drop(client.subscribe(Filter::tag("near"), 8)?);
 
     server.run(("SET", "{far}x", "from another app"));
     assert_eq!(kind(client.get("{far}x")), ErrorKind::Codec);
