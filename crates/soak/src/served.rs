@@ -1,0 +1,79 @@
+//! A bounded cluster of Redis values, used both from Rust and over loopback.
+
+use std::{net::SocketAddr, thread, time::Duration};
+
+use fastrand::Rng;
+use redis::{RedisResult, cmd};
+use slotwise::{
+    Client, Cluster, Slot, Tag,
+    redis::{Endpoint, Value},
+};
+
+use crate::operator::{self, despite_faults};
+
+const BYTES_PER_SHARD: usize = 2 << 20;
+const COMMANDS_PER_CONNECTION: usize = 100;
+
+pub struct Served {
+    pub cluster: Cluster<Value>,
+    client: Client<Value>,
+    endpoint: Endpoint,
+}
+
+impl Served {
+    pub fn new() -> Self {
+        let bounded =
+            operator::builder::<Value>().max_bytes(BYTES_PER_SHARD, |_, value| value.weight());
+        let cluster = bounded.build().unwrap();
+        Self { client: cluster.client(), endpoint: Endpoint::start(&cluster).unwrap(), cluster }
+    }
+
+    pub fn write(&self, rng: &mut Rng) {
+        let (key, ttl) = (format!("page:{}", rng.u64(..)), Duration::from_secs(rng.u64(1..60)));
+        let value = Value::from(key.repeat(10));
+        despite_faults(self.client.insert_with_ttl(&key, value.clone(), ttl));
+        let found = despite_faults(self.client.get(&key)).flatten();
+        assert!(found.is_none_or(|found| found == value), "the value of another key");
+    }
+
+    pub fn converse(&self, rng: &mut Rng) {
+        let tag = rng.u32(..);
+        let Some(address) = self.address_of(Tag(tag).slot()) else { return };
+        if let Err(error) = converse(address, tag, rng) {
+            let is_redirect = matches!(
+                error.code(),
+                Some("MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "EXECABORT")
+            );
+            assert!(is_redirect || error.is_io_error(), "{error}");
+        }
+        // Closed connections hold their ports for a minute.
+        thread::sleep(Duration::from_millis(20));
+    }
+
+    fn address_of(&self, slot: Slot) -> Option<SocketAddr> {
+        let master = self.cluster.master_of(self.cluster.owner_of(slot)?).ok()?;
+        self.endpoint.address_of(master.id())
+    }
+}
+
+fn converse(address: SocketAddr, tag: u32, rng: &mut Rng) -> RedisResult<()> {
+    let mut server = redis::Client::open(format!("redis://{address}"))?.get_connection()?;
+    server.set_read_timeout(Some(Duration::from_secs(10)))?;
+    let key = |name| format!("{{{tag}}}:{name}");
+    for _ in 0..COMMANDS_PER_CONNECTION {
+        let member = rng.u8(..);
+        match rng.u8(..6) {
+            0 => cmd("HSET").arg((key("hash"), member, member)).exec(&mut server)?,
+            1 => cmd("LPUSH").arg((key("list"), member)).exec(&mut server)?,
+            2 => cmd("SADD").arg((key("set"), member)).exec(&mut server)?,
+            3 => cmd("ZADD").arg((key("zset"), rng.u8(..), member)).exec(&mut server)?,
+            4 => cmd("EXPIRE").arg((key("list"), rng.u8(..5))).exec(&mut server)?,
+            _ => {
+                let mut both = redis::pipe();
+                both.atomic().set(key("string"), member).ignore().get(key("string"));
+                assert_eq!(both.query::<(u8,)>(&mut server)?, (member,));
+            }
+        }
+    }
+    Ok(())
+}
