@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn tell_story(seed: u64) -> Result<(), Box<dyn Error>> {
     let cluster = Cluster::<u64>::builder().shards(3).replicas(1).manual().seed(seed).build()?;
     let client = cluster.client();
-    let print_events = || cluster.events().iter().for_each(|event| println!("  {event}"));
+    let print_events = || cluster.take_events().iter().for_each(|event| println!("  {event}"));
     println!("{}\n", cluster.topology());
 
     println!("We write two keys, and wait for the replica to confirm only the first.");

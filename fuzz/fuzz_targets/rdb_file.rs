@@ -14,9 +14,9 @@ libfuzzer_sys::fuzz_target!(|records: &[u8]| {
     };
     let mut writer = Writer::new(Vec::new());
     for entry in &entries {
-        writer.push(&entry.key, &entry.value, entry.deadline).unwrap();
+        writer.push(&entry.key, &entry.value, entry.deadline_unix_ms).unwrap();
     }
-    let held = |entry: Entry| (entry.key, entry.value, entry.deadline);
+    let held = |entry: Entry| (entry.key, entry.value, entry.deadline_unix_ms);
     let again = read(&writer.finish().unwrap()).unwrap();
     assert!(again.into_iter().map(held).eq(entries.into_iter().map(held)));
 });

@@ -37,7 +37,7 @@ pub fn run_writes(options: &Options) -> Result {
             client.insert_many(keys.iter().zip(0..))?;
         }
         replicated.wait_for_replicas(1, Duration::MAX)?;
-        cluster.events();
+        cluster.take_events();
 
         let entrants: [Option<&Client<u64>>; 3] = [None, Some(&plain), Some(&replicated)];
         let rates = interleave(&entrants, options, |client| {
@@ -53,7 +53,7 @@ pub fn run_writes(options: &Options) -> Result {
             replicated.wait_for_replicas(1, Duration::MAX).expect("waiting cannot fail");
             rate * writing.div_duration_f64(start.elapsed())
         });
-        let events = cluster.events();
+        let events = cluster.take_events();
         let syncs = events.iter().filter(|event| event.kind == ClusterEventKind::FullSync).count();
         let figures = rates.iter().copied().chain([rates[2] / rates[1]]).map(three_digits);
         table.row(&label, figures.chain([syncs.to_string()]));

@@ -88,15 +88,15 @@ impl World<'_> {
         match (self.rng.u32(..10), open) {
             (0..3, Some(open)) => {
                 let result = self.moves[open].step(1);
-                self.report("key-by-key steps", self.moves[open].slot(), result);
+                self.report("key-by-key steps", self.moves[open].open_slot(), result);
             }
             (3, Some(open)) => {
                 let result = self.moves[open].reverse();
-                self.report("moves reversed", self.moves[open].slot(), result);
+                self.report("moves reversed", self.moves[open].open_slot(), result);
             }
             (4..6, Some(open)) => {
                 let result = self.moves[open].finish();
-                if self.report("key-by-key moves", self.moves[open].slot(), result).is_some() {
+                if self.report("key-by-key moves", self.moves[open].open_slot(), result).is_some() {
                     drop(self.moves.remove(open));
                 }
             }
@@ -240,7 +240,8 @@ impl World<'_> {
     fn home_of(&self, at: usize, key: usize) -> Option<ShardId> {
         let group = &self.groups[at];
         let owner = self.cluster.owner_of(group.slot)?;
-        let Some(open) = self.moves.iter().map(|it| it.slot()).find(|it| it.slot == group.slot)
+        let Some(open) =
+            self.moves.iter().map(|it| it.open_slot()).find(|it| it.slot == group.slot)
         else {
             return Some(owner);
         };

@@ -23,7 +23,7 @@ impl World<'_> {
     }
 
     fn check_events(&mut self) {
-        for event in self.cluster.events() {
+        for event in self.cluster.take_events() {
             self.say(format_args!("{event}"));
             self.elections.check(&event);
             match event.kind {

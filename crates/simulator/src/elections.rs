@@ -12,7 +12,7 @@ pub struct Elections {
     winners: BTreeMap<(ShardId, u64), NodeId>,
     /// The epoch in which each node last began to reign.
     reigns: BTreeMap<NodeId, u64>,
-    /// The master of each replica that has changed masters.
+    /// The master that each node followed last.
     masters: BTreeMap<NodeId, NodeId>,
     /// For each candidate and election, the epoch up to which it knew of every promotion.
     candidacies: BTreeMap<(NodeId, u64), u64>,
@@ -24,8 +24,13 @@ impl Elections {
     /// Notes what the nodes know now.
     pub fn observe(&mut self, nodes: &[Node<u64>]) {
         for node in nodes {
-            let joining = || (node.shard(), raw::config_epoch(node, node.shard()));
-            self.members.entry(node.id()).or_insert_with(joining);
+            self.members.entry(node.id()).or_insert_with(|| {
+                let shards = node.topology().expect("a member").shards;
+                let master =
+                    shards.iter().find(|it| it.id == node.shard()).and_then(|it| it.master);
+                self.masters.extend(master.map(|master| (node.id(), master)));
+                (node.shard(), raw::config_epoch(node, node.shard()))
+            });
         }
         let mut contested: Vec<_> = self.winners.keys().map(|&(shard, _)| shard).collect();
         contested.dedup();

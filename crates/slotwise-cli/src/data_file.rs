@@ -67,7 +67,7 @@ impl DataFile {
                 let mut reader = file.reader(self.skip).map_err(in_file)?;
                 for entry in &mut reader {
                     let entry = entry.map_err(in_file)?;
-                    let (deadline, bytes) = (entry.deadline, entry.stored_bytes);
+                    let (deadline, bytes) = (entry.deadline_unix_ms, entry.stored_bytes);
                     visit(Entry {
                         key: entry.key,
                         value: entry.value,

@@ -13,6 +13,7 @@ pub use crate::{
     node::Mode,
     remote::protocol as remote,
     replication::{Position, Write},
+    slots::even_ranges,
 };
 
 /// A request to one node in any mode. It is a `Keyspace`, whose error is a `Refusal`.

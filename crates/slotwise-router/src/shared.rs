@@ -1,7 +1,6 @@
 //! What all handles to one cluster share.
 
 use std::{
-    cell::Cell,
     sync::{Arc, OnceLock},
     thread::Thread,
     time::{Duration, Instant, SystemTime},
@@ -15,7 +14,7 @@ use slotwise_core::{
 
 use crate::{
     NodeId, Topology,
-    control::{Control, Driver, State},
+    control::{Control, Driver, Inside, State},
     gossip::{Millis, Rules},
     ids::MAX_NODES,
     node::{Litter, Server, View},
@@ -203,7 +202,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
     pub fn total(&self, figure: impl Fn(&Store<V>) -> usize) -> usize {
         self.assert_not_reentered();
         // A value's `Drop` may be asking, under the lock that a batch is waiting for.
-        let is_inside = CONTROLLED.with(Cell::get) == std::ptr::from_ref(self).addr();
+        let is_inside = Inside::is_in(std::ptr::from_ref(self).addr());
         let _census = (!is_inside).then(|| self.census.lock());
         self.masters().map(|master| figure(&master.store)).sum()
     }
@@ -233,31 +232,5 @@ impl<V: Send + Sync + 'static> Shared<V> {
         if let Some(server) = self.servers().next() {
             server.store.assert_not_reentered();
         }
-    }
-}
-
-slotwise_core::raw::sync::thread_local! {
-    /// The address of the cluster whose control plane this thread has locked.
-    static CONTROLLED: Cell<usize> = const { Cell::new(0) };
-}
-
-/// Turns a deadlock on the control plane's lock into a panic that says why.
-pub(crate) struct Inside(usize);
-
-impl Inside {
-    fn enter(cluster: usize) -> Self {
-        let outer = CONTROLLED.with(|controlled| controlled.replace(cluster));
-        assert!(
-            outer != cluster,
-            "re-entrant call: a value's Clone or Drop ran during a move or on a replica, and \
-             called the Cluster. It may use a Client",
-        );
-        Self(outer)
-    }
-}
-
-impl Drop for Inside {
-    fn drop(&mut self) {
-        CONTROLLED.with(|controlled| controlled.set(self.0));
     }
 }

@@ -101,7 +101,10 @@ impl World {
                 // The handle is kept, to be used again once its move is over.
                 if let Some(moving) = pick(self.moves.iter().collect(), which) {
                     moving.finish()?;
-                    assert_eq!(cluster.owner_of(moving.slot().slot), Some(moving.slot().to));
+                    assert_eq!(
+                        cluster.owner_of(moving.open_slot().slot),
+                        Some(moving.open_slot().to)
+                    );
                 }
             }
             Reshard::Abandon { which } => {

@@ -7,6 +7,7 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BinaryHeap},
     io::{self, Write},
+    ops::RangeInclusive,
     path::PathBuf,
 };
 
@@ -102,12 +103,10 @@ fn measure(args: &Args) -> Result<Report> {
     })
 }
 
-/// Equal ranges of slots, as `redis-cli --cluster create` deals them.
 fn spread(slots: &[Size], shards: usize) -> Vec<Shard> {
-    let start = |shard: usize| (shard * Slot::COUNT + shards / 2) / shards;
-    let shard = |index| {
-        let (first_slot, last_slot) = (start(index), start(index + 1) - 1);
+    let shard = |range: RangeInclusive<u16>| {
+        let (first_slot, last_slot) = (usize::from(*range.start()), usize::from(*range.end()));
         Shard { first_slot, last_slot, size: slots[first_slot..=last_slot].iter().copied().sum() }
     };
-    (0..shards).map(shard).collect()
+    slotwise_router::raw::even_ranges(shards).map(shard).collect()
 }

@@ -10,7 +10,7 @@ use crate::program::{self, fixture, run, text};
 
 fn keys_of(file: impl AsRef<Path>) -> BTreeMap<Vec<u8>, (Value, Option<u64>)> {
     let entries = Reader::open(file).unwrap().map(Result::unwrap);
-    entries.map(|entry| (entry.key, (entry.value, entry.deadline))).collect()
+    entries.map(|entry| (entry.key, (entry.value, entry.deadline_unix_ms))).collect()
 }
 
 #[test]

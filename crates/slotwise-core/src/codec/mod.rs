@@ -94,7 +94,7 @@ pub trait Codec<V>: Send + Sync + 'static {
 
 /// Appends `value` as GET shows it: the codec's header, if it has one, and the encoding.
 #[inline]
-pub fn write_redis_string<V, C>(codec: &C, value: &V, out: &mut Vec<u8>) -> Result<()>
+fn write_redis_string<V, C>(codec: &C, value: &V, out: &mut Vec<u8>) -> Result<()>
 where
     C: Codec<V> + ?Sized,
 {
@@ -104,7 +104,7 @@ where
 
 /// The reverse of [`write_redis_string`]. Refuses a string of another codec or app version.
 #[inline]
-pub fn read_redis_string<V, C>(codec: &C, string: &[u8]) -> Result<V>
+fn read_redis_string<V, C>(codec: &C, string: &[u8]) -> Result<V>
 where
     C: Codec<V> + ?Sized,
 {

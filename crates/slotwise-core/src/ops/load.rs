@@ -1,6 +1,6 @@
 //! Loading a missing value once, however many ask for it.
 
-use std::{future::poll_fn, mem, pin::pin, sync::Arc};
+use std::{convert::Infallible, future::poll_fn, mem, pin::pin, sync::Arc, time::Duration};
 
 use super::{Keyspace, Target, insert_if, read};
 use crate::{
@@ -101,6 +101,8 @@ pub(super) fn take_turn<V: Clone, S: Keyspace<V>>(
     space.family().with_key(key, |key| {
         let mut is_first_look = true;
         loop {
+            // The listener runs before the write returns, and must not wait for our own ticket.
+            let mut _running = None;
             let turn = space.write(Target::key(&key), |slot| {
                 if let Some(entry) = slot.reader().touch(key) {
                     return Some(Turn::Found(entry.value().clone()));
@@ -113,7 +115,11 @@ pub(super) fn take_turn<V: Clone, S: Keyspace<V>>(
                 if must_tell && mem::take(&mut is_first_look) {
                     return None;
                 }
-                Some(Turn::Missing(slot.reader().claim(key, Purpose::Load)))
+                let claim = slot.reader().claim(key, Purpose::Load);
+                if let Claim::Granted(ticket) = &claim {
+                    _running = Some(ticket.mark_running());
+                }
+                Some(Turn::Missing(claim))
             })?;
             if let Some(turn) = turn {
                 return Ok(turn);
@@ -150,6 +156,17 @@ where
             Err(error)
         }
     }
+}
+
+/// What a loader that chooses its value's lifetime has loaded.
+pub fn with_ttl<V, E>(loaded: Result<(V, Duration), E>) -> Result<(V, Lifetime), E> {
+    loaded.map(|(value, ttl)| (value, Lifetime::For(ttl)))
+}
+
+/// The value of a loader that cannot fail.
+#[inline(always)]
+pub fn loaded<V>(result: Result<V, Arc<Infallible>>) -> V {
+    result.unwrap_or_else(|never| match *never {})
 }
 
 /// A waiter's copy of another's outcome. `None` if it must load for itself.

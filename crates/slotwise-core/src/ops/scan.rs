@@ -41,14 +41,29 @@ impl From<Cursor> for u64 {
     }
 }
 
-/// One step of a scan. `T` is how it shows a key: as its bytes, in `scan`.
+/// One step of a scan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct ScanPage<T = Vec<u8>> {
+pub struct ScanPage {
     /// The keys found.
-    pub keys: Vec<T>,
+    pub keys: Vec<Vec<u8>>,
     /// Where to go on, or `None` at the end.
     pub next: Option<Cursor>,
+}
+
+/// A [`ScanPage`] that shows each entry as a `T`.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Listed<T> {
+    pub keys: Vec<T>,
+    pub next: Option<Cursor>,
+}
+
+impl Listed<Vec<u8>> {
+    /// As an app gets it.
+    pub fn into_page(self) -> ScanPage {
+        ScanPage { keys: self.keys, next: self.next }
+    }
 }
 
 /// About `count` entries from `cursor` on, each as `item` shows it.
@@ -57,7 +72,7 @@ pub fn scan<V, S: Keyspace<V>, T>(
     cursor: Cursor,
     count: usize,
     mut item: impl FnMut(&Entry<V>) -> T,
-) -> Result<ScanPage<T>, S::Error> {
+) -> Result<Listed<T>, S::Error> {
     scan_with(cursor, count, |slot, from, limit, found| {
         space.read_parts(slot, |parts| {
             let page = page_of(parts, from, limit);
@@ -90,7 +105,7 @@ pub fn scan_with<T, E>(
     mut cursor: Cursor,
     count: usize,
     mut page: impl FnMut(Slot, u32, usize, &mut Vec<T>) -> Result<Option<u32>, E>,
-) -> Result<ScanPage<T>, E> {
+) -> Result<Listed<T>, E> {
     let (mut keys, count) = (Vec::new(), count.max(1));
     while let Some((slot, from)) = cursor.place().filter(|_| keys.len() < count) {
         cursor = match page(slot, from, count - keys.len(), &mut keys)? {
@@ -98,7 +113,7 @@ pub fn scan_with<T, E>(
             None => Cursor::at(slot.index() + 1, 0),
         };
     }
-    Ok(ScanPage { keys, next: cursor.place().map(|_| cursor) })
+    Ok(Listed { keys, next: cursor.place().map(|_| cursor) })
 }
 
 /// Removes the entries that `keep` refuses.

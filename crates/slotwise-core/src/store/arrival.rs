@@ -46,6 +46,22 @@ impl<V> SlotWriter<'_, V> {
         Ok(prepared)
     }
 
+    /// Takes `value` and stores it, unless that would mean evicting. It stays with the caller
+    /// otherwise, to be dropped with no lock held.
+    pub fn put_in_free_room(
+        &mut self,
+        key: HashedKey<'_>,
+        value: &mut Option<V>,
+        lifetime: Lifetime,
+    ) {
+        if let Some(Ok(prepared)) = value.as_ref().map(|value| self.prepare(key, value, lifetime))
+            && self.claim_free_room(prepared.usage(key))
+        {
+            *value =
+                value.take().and_then(|value| Some(self.try_put(key, value, prepared).err()?.0));
+        }
+    }
+
     /// Takes free room, evicting nothing, until this writer has `need`. False if there is too
     /// little. What its puts do not use goes back when it ends.
     #[inline]

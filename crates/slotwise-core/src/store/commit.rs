@@ -61,12 +61,4 @@ impl<V> SlotWriter<'_, V> {
             Change::Left(cause) => Event::Removed(key, cause),
         });
     }
-
-    /// Adds to this writer's batch for the journal, if there is one.
-    #[inline(always)]
-    pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect<V>) {
-        if let Some(effects) = &mut *self.effects {
-            effects.push(effect());
-        }
-    }
 }

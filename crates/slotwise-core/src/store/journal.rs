@@ -1,6 +1,7 @@
 //! The feed of resolved effects that replicas follow, and its other end.
 
 use std::{
+    cell::RefCell,
     fmt,
     sync::{Arc, atomic::Ordering::SeqCst},
 };
@@ -28,6 +29,35 @@ pub enum Effect<V> {
 /// What one writer did, which is mostly one thing.
 pub type Effects<V> = SmallVec<[Effect<V>; 1]>;
 
+/// What a writer has for the journal.
+pub(super) struct Pending<V> {
+    pub(super) effects: Effects<V>,
+    /// The clones of [prepared](SlotWriter::prepare) values. Held here, one that is never put is
+    /// still dropped after the lock.
+    copies: RefCell<SmallVec<[Option<V>; 1]>>,
+}
+
+impl<V> Pending<V> {
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self { effects: Effects::new(), copies: RefCell::default() }
+    }
+
+    /// Keeps a clone, and returns its place.
+    #[inline]
+    pub(super) fn keep(&self, copy: V) -> usize {
+        let mut copies = self.copies.borrow_mut();
+        copies.push(Some(copy));
+        copies.len() - 1
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, place: usize) -> Option<V> {
+        let copies = self.copies.get_mut();
+        if place + 1 == copies.len() { copies.pop()? } else { copies.get_mut(place)?.take() }
+    }
+}
+
 /// Receives a store's changes.
 pub trait Journal<V>: Send + Sync {
     /// Clones a value for [`Effect::Put`]. It may panic: nothing has changed yet.
@@ -44,15 +74,6 @@ impl<V> Store<V> {
     pub fn start_journal(&self, journal: impl FnOnce() -> Box<dyn Journal<V>>) {
         self.journal.get_or_init(journal);
         self.is_journaling.store(true, SeqCst);
-    }
-
-    #[inline(never)]
-    pub(super) fn feed_journal(&self, slot: Slot, effects: &mut Option<Effects<V>>) {
-        if let Some(effects) = &mut effects.take().filter(|effects| !effects.is_empty())
-            && let Some(journal) = self.journal.get()
-        {
-            journal.append(slot, effects);
-        }
     }
 
     /// Stops feeding the journal.
@@ -88,6 +109,32 @@ impl<V> SlotReader<'_, V> {
 }
 
 impl<V> SlotWriter<'_, V> {
+    /// The journal's clone of a value, if it is being fed.
+    #[inline(always)]
+    pub(super) fn copy(&self, value: &V) -> Option<V> {
+        self.pending.as_ref().and_then(|_| Some(self.store.journal.get()?.copy(value)))
+    }
+
+    /// Adds to this writer's batch for the journal, if there is one.
+    #[inline(always)]
+    pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect<V>) {
+        if let Some(pending) = &mut *self.pending {
+            pending.effects.push(effect());
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn feed_journal(&mut self) {
+        let Some(Pending { effects, copies }) = &mut *self.pending else { return };
+        if let Some(journal) = self.store.journal.get().filter(|_| !effects.is_empty()) {
+            journal.append(self.slot, effects);
+        }
+        while let Some(unused) = copies.get_mut().pop() {
+            unused.into_iter().for_each(|copy| self.ledger.drop_later(copy));
+        }
+        *self.pending = None;
+    }
+
     /// Repeats another store's effect, whether or not the entry has expired by now.
     pub fn apply(&mut self, effect: Effect<V>) {
         let family = self.family();

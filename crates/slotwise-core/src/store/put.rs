@@ -4,6 +4,7 @@
 //! write, or a transaction's many, is never left half done.
 
 use std::{
+    marker::PhantomData,
     mem,
     panic::{self, AssertUnwindSafe},
 };
@@ -17,13 +18,17 @@ use crate::{
 };
 
 /// A value that has been weighed, given its deadlines and, for the journal, copied.
+///
+/// It is good for the writer that made it.
 #[derive(Debug)]
 pub struct Prepared<V> {
     /// The deadlines. A restore may change them; the weight must stay.
     pub meta: Meta,
     /// How hot the entry was where it comes from. `None` makes it a new key, on probation.
     pub hotness: Option<u8>,
-    copy: Option<V>,
+    /// Where the writer keeps the journal's clone.
+    copy: Option<usize>,
+    value: PhantomData<fn(V)>,
 }
 
 impl<V> Prepared<V> {
@@ -53,7 +58,7 @@ impl<V> SlotWriter<'_, V> {
             meta.idle_deadline = family.options.time_to_idle.map(|idle| family.time.after(idle));
             meta.refresh_at = family.options.refresh_after.map(|age| family.time.after(age));
         }
-        Ok(Prepared { meta, hotness: None, copy: self.copy(value) })
+        Ok(self.prepared(value, meta, None))
     }
 
     /// Fails if this much can never fit.
@@ -105,8 +110,7 @@ impl<V> SlotWriter<'_, V> {
 
     /// [`put`](Self::put)s an entry from a sibling store, with its deadlines, weight and hotness.
     pub fn put_entry(&mut self, entry: Entry<V>) {
-        let (meta, hotness) = (entry.meta(), Some(entry.hotness()));
-        let prepared = Prepared { meta, hotness, copy: self.copy(entry.value()) };
+        let prepared = self.prepared(entry.value(), entry.meta(), Some(entry.hotness()));
         let key = crate::KeyBuf::of(entry.key());
         let key = HashedKey::from_parts(&key, self.slot, self.store.family.hasher.hash(&key));
         self.put(key, entry.value, prepared);
@@ -143,7 +147,7 @@ impl<V> SlotWriter<'_, V> {
         key: HashedKey<'_>,
         edit: impl Fn(&mut V) + Send + Sync + 'static,
     ) -> Result<bool> {
-        let edited = if self.effects.is_some() {
+        let edited = if self.pending.is_some() {
             let edit: Edit<V> = std::sync::Arc::new(edit);
             self.change_in_place(key, |value| edit(value), Some(edit.clone()))
         } else {
@@ -211,8 +215,9 @@ impl<V> SlotWriter<'_, V> {
     }
 
     #[inline(always)]
-    fn copy(&self, value: &V) -> Option<V> {
-        self.effects.as_ref().and_then(|_| Some(self.store.journal.get()?.copy(value)))
+    fn prepared(&self, value: &V, meta: Meta, hotness: Option<u8>) -> Prepared<V> {
+        let copy = self.pending.as_ref().and_then(|pending| Some(pending.keep(self.copy(value)?)));
+        Prepared { meta, hotness, copy, value: PhantomData }
     }
 
     /// Puts a value in the table. It comes back if it must stay `within_bounds` and cannot.
@@ -224,7 +229,7 @@ impl<V> SlotWriter<'_, V> {
         prepared: Prepared<V>,
         within_bounds: bool,
     ) -> Result<(), V> {
-        let Prepared { meta, hotness, copy } = prepared;
+        let Prepared { meta, hotness, copy, .. } = prepared;
         let weight = Entry::<V>::weight_of(key.bytes(), meta.heap_bytes);
         if within_bounds && meta.heap_bytes > 0 && !self.make_room_to_grow(key, weight) {
             return Err(value);
@@ -246,7 +251,7 @@ impl<V> SlotWriter<'_, V> {
             }
             None => self.create(key, value, meta, hotness, within_bounds)?,
         }
-        if let Some(copy) = copy {
+        if let Some(copy) = copy.and_then(|place| self.pending.as_mut()?.take(place)) {
             self.record(|| Effect::Put(Entry::new(key.bytes(), copy, meta, hotness.unwrap_or(0))));
         }
         Ok(())

@@ -9,7 +9,7 @@ use std::{
 use super::{
     Cell, Effect, Family, SlotData, SlotReader, Store,
     commit::Change,
-    journal::Effects,
+    journal::Pending,
     ledger::{Ledger, cause_at},
 };
 use crate::{
@@ -31,7 +31,7 @@ pub struct SlotWriter<'a, V> {
     pub(super) is_quiet: bool,
     /// This writer's batch, if the journal is being fed. `drop` takes it, and so stays small
     /// enough to be inlined.
-    pub(super) effects: ManuallyDrop<Option<Effects<V>>>,
+    pub(super) pending: ManuallyDrop<Option<Pending<V>>>,
     /// False for a victim's slot, whose room stays with the call that evicts.
     pub(super) settles_credit: bool,
 }
@@ -52,7 +52,7 @@ impl<'a, V> SlotWriter<'a, V> {
             ledger,
             now: None,
             is_quiet: store.is_follower(),
-            effects: ManuallyDrop::new(store.is_journaling().then(Effects::new)),
+            pending: ManuallyDrop::new(store.is_journaling().then(Pending::new)),
             settles_credit: false,
         }
     }
@@ -279,8 +279,8 @@ impl<'a, V> SlotWriter<'a, V> {
 impl<V> Drop for SlotWriter<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.effects.is_some() {
-            self.store.feed_journal(self.slot, &mut self.effects);
+        if self.pending.is_some() {
+            self.feed_journal();
         }
         if self.settles_credit {
             self.store.budget.settle(mem::take(&mut self.ledger.credit));

@@ -3,6 +3,7 @@
 mod backend;
 mod connection;
 mod event_loop;
+mod servable;
 mod session;
 mod site;
 
@@ -16,7 +17,7 @@ use site::Site;
 use slotwise_core::{Codec, Error, ErrorKind, Result};
 use slotwise_router::NodeId;
 
-pub use self::backend::{Parts, Servable};
+pub use self::servable::{Parts, Servable};
 use crate::Value;
 
 /// Serves a `Cluster` or a `Cache` to Redis clients, on one port for each node, until dropped.

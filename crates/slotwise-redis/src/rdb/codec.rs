@@ -12,7 +12,7 @@ use crate::Value;
 ///
 /// Real servers accept the payloads it writes, and it reads theirs in every encoding of the
 /// five types. Streams, module values and hashes with field deadlines are refused by name.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rdb;
 
 impl Codec<Value> for Rdb {

@@ -19,6 +19,8 @@ use crate::Value;
 /// As with [`Client::load`], live keys win, expired ones are dropped, and nothing is evicted: the
 /// report counts the keys that found no room. The second part says what was stepped over.
 ///
+/// Nothing may truncate or rewrite the file in place meanwhile, since it may be mapped into memory.
+///
 /// # Errors
 /// If the file is damaged, or has a key that cannot be held and is not to be skipped. Nothing has
 /// been added then.
@@ -54,7 +56,7 @@ fn load_rdb(
 
 fn add(client: &Client<Value, Rdb>, entry: Entry, report: &mut LoadReport) -> Result<()> {
     let (key, deadline) =
-        (client.family().key(&entry.key), entry.deadline.map(Timestamp::from_unix_millis));
+        (client.family().key(&entry.key), entry.deadline_unix_ms.map(Timestamp::from_unix_millis));
     if deadline.is_some_and(|deadline| deadline <= client.family().now()) {
         report.expired += 1;
         return Ok(());
@@ -63,12 +65,9 @@ fn add(client: &Client<Value, Rdb>, entry: Entry, report: &mut LoadReport) -> Re
         if slot.reader().peek(key).is_some() {
             return &mut report.already_present;
         }
-        let prepared = slot.prepare(key, &entry.value, deadline.into()).ok();
-        let fitting = prepared.filter(|prepared| slot.claim_free_room(prepared.usage(key)));
-        match fitting.map(|prepared| slot.try_put(key, entry.value, prepared)) {
-            Some(Ok(())) => &mut report.loaded,
-            _ => &mut report.no_room,
-        }
+        let mut value = Some(entry.value);
+        slot.put_in_free_room(key, &mut value, deadline.into());
+        if value.is_none() { &mut report.loaded } else { &mut report.no_room }
     })?;
     *count += 1;
     Ok(())

@@ -4,8 +4,7 @@
 //! and Valkey 9. They are written as RDB version 9, which Redis 5 and later and Valkey accept.
 //!
 //! ```
-//! use slotwise_redis::{Value, rdb};
-//!
+//! # use slotwise_redis::{Value, rdb};
 //! let mut writer = rdb::Writer::new(Vec::new());
 //! writer.push(b"greeting", &Value::from("hello"), None)?;
 //! let file = writer.finish()?;

@@ -31,7 +31,7 @@ pub struct Entry {
     /// Its value.
     pub value: Value,
     /// When it expires, in Unix milliseconds. That may be in the past.
-    pub deadline: Option<u64>,
+    pub deadline_unix_ms: Option<u64>,
     /// How many bytes the key and value take in the file.
     pub stored_bytes: u64,
 }
@@ -226,7 +226,12 @@ impl<R: Read> Reader<R> {
         let value = decode::value(rdb_type, &mut self.input.since(value_start))?;
         let stored_bytes = (self.input.offset() - start + 1) as u64;
         // Old servers could save an empty collection. Like the new ones, read it as no key.
-        Ok((!is_hollow(&value)).then_some(Entry { key, value, deadline, stored_bytes }))
+        Ok((!is_hollow(&value)).then_some(Entry {
+            key,
+            value,
+            deadline_unix_ms: deadline,
+            stored_bytes,
+        }))
     }
 
     fn check_ending(&mut self) -> Result<()> {

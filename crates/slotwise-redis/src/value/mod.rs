@@ -19,8 +19,7 @@ pub use sorted_set::{Score, SortedSet};
 /// from Rust, because a real server refuses the payload of an empty one.
 ///
 /// ```
-/// use slotwise_redis::{Hash, Value};
-///
+/// # use slotwise_redis::{Hash, Value};
 /// let mut user = Value::from(Hash::from_iter([("name", "Ada")]));
 /// if let Value::Hash(fields) = &mut user {
 ///     fields.insert("city", "London");

@@ -35,6 +35,12 @@ impl From<Score> for f64 {
     }
 }
 
+impl fmt::Display for Score {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl Eq for Score {}
 
 impl Ord for Score {

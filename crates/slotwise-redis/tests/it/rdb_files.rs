@@ -25,7 +25,9 @@ pub fn expected(server: &str) -> Keys {
 }
 
 fn keys<R: Read>(reader: &mut Reader<R>) -> Result<Keys> {
-    reader.map(|entry| entry.map(|entry| (entry.key, (entry.value, entry.deadline)))).collect()
+    reader
+        .map(|entry| entry.map(|entry| (entry.key, (entry.value, entry.deadline_unix_ms))))
+        .collect()
 }
 
 fn read(file: &[u8]) -> Result<Keys> {

@@ -1,9 +1,6 @@
-use std::{fmt, iter::FusedIterator, vec};
+use std::{fmt, iter::FusedIterator};
 
-use slotwise_core::{
-    Bincode, Cursor, Result, ScanPage, Slot,
-    raw::{Entry, Timestamp, ops},
-};
+use slotwise_core::{Bincode, Cursor, Result, ScanPage, Slot, raw::ops};
 
 use crate::{Client, remote::Outpost};
 
@@ -15,6 +12,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// About `count` keys from `cursor` on, and where to go on.
     pub fn scan(&self, cursor: Cursor, count: usize) -> Result<ScanPage> {
         self.scan_everywhere(cursor, count, |entry| entry.key().to_vec(), Outpost::live_keys)
+            .map(ops::Listed::into_page)
     }
 
     /// How many keys a slot has.
@@ -32,43 +30,41 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     where
         V: Clone,
     {
-        ClientIter { client: self, page: Vec::new().into_iter(), next: Some(Cursor::START) }
+        ClientIter { client: self, pager: ops::Pager::start() }
     }
 }
 
-type Item<V> = (Vec<u8>, V);
-
 /// The entries of a cluster, from [`Client::iter`].
+#[must_use = "iterators are lazy"]
 pub struct ClientIter<'a, V, C = Bincode> {
     client: &'a Client<V, C>,
-    page: vec::IntoIter<(Item<V>, Option<Timestamp>)>,
-    next: Option<Cursor>,
+    pager: ops::Pager<V>,
 }
 
 impl<V: Clone + Send + Sync + 'static, C> Iterator for ClientIter<'_, V, C> {
     type Item = Result<(Vec<u8>, V)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            // An entry may expire while its page waits for the caller.
-            let is_live = |deadline| deadline > self.client.cluster.family.now();
-            if let Some((item, _)) = self.page.find(|(_, deadline)| deadline.is_none_or(is_live)) {
-                return Some(Ok(item));
-            }
-            let copy = |it: &Entry<V>| ((it.key().to_vec(), it.value().clone()), it.expires_at());
-            let remote = |outpost: &Outpost<V>, keys| outpost.entries(keys, copy);
-            match self.client.scan_everywhere(self.next.take()?, 256, copy, remote) {
-                Ok(page) => (self.page, self.next) = (page.keys.into_iter(), page.next),
-                Err(error) => return Some(Err(error)),
-            }
-        }
+        self.pager.next(&self.client.cluster.family, |cursor, count, item| {
+            let remote = |outpost: &Outpost<V>, keys| outpost.entries(keys, item);
+            self.client.scan_everywhere(cursor, count, item, remote)
+        })
     }
 }
 
 impl<V: Clone + Send + Sync + 'static, C> FusedIterator for ClientIter<'_, V, C> {}
 
+impl<'a, V: Clone + Send + Sync + 'static, C> IntoIterator for &'a Client<V, C> {
+    type Item = Result<(Vec<u8>, V)>;
+    type IntoIter = ClientIter<'a, V, C>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
 impl<V, C> fmt::Debug for ClientIter<'_, V, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientIter").field("next", &self.next).finish_non_exhaustive()
+        f.debug_struct("ClientIter").finish_non_exhaustive()
     }
 }

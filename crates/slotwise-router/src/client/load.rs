@@ -1,4 +1,4 @@
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use slotwise_core::{
     Key, KeyBuf, Refresh, Result, Slot,
@@ -22,7 +22,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     /// A key's value, from `loader` if it has none.
     #[inline]
     pub fn get_or_insert_with(&self, key: impl Key, loader: impl FnOnce() -> V) -> Result<V> {
-        self.try_get_or_insert_with(key, || Ok(loader())).map(loaded)
+        self.try_get_or_insert_with(key, || Ok(loader())).map(ops::loaded)
     }
 
     /// A key's value, from a `loader` that can fail.
@@ -42,7 +42,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<(V, Duration), E>,
     ) -> Loaded<V, E> {
-        ops::load(self, key, || with_lifetime(loader()))
+        ops::load(self, key, || ops::with_ttl(loader()))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -51,7 +51,9 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V> {
-        ops::load_async(self, key, loader, |value| Ok((value, Lifetime::Default))).await.map(loaded)
+        ops::load_async(self, key, loader, |value| Ok((value, Lifetime::Default)))
+            .await
+            .map(ops::loaded)
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with) for a task.
@@ -75,7 +77,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         F: Future<Output = Result<(V, Duration), E>>,
     {
-        ops::load_async(self, key, loader, with_lifetime).await
+        ops::load_async(self, key, loader, ops::with_ttl).await
     }
 
     /// The values of keys, in their order, with the missing ones of all shards from one call of
@@ -120,13 +122,4 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
             self.routes.back_to_masters().map(|routes| Self { routes, ..self.clone() });
         ops::get_or_refresh(at_masters.as_ref().unwrap_or(self), key)
     }
-}
-
-fn with_lifetime<V, E>(loaded: Result<(V, Duration), E>) -> Result<(V, Lifetime), E> {
-    loaded.map(|(value, ttl)| (value, Lifetime::For(ttl)))
-}
-
-#[inline(always)]
-fn loaded<V>(result: Result<V, Arc<Infallible>>) -> V {
-    result.unwrap_or_else(|never| match *never {})
 }

@@ -149,6 +149,14 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         })
     }
 
+    /// Whether the node that the map names would serve this slot now, with no redirect or wait.
+    #[cfg(feature = "async")]
+    pub(crate) fn is_served_plainly(&self, slot: Slot) -> bool {
+        let server = self.cluster.server(self.routes.seat(slot, true));
+        server.read_plainly(Target::slot(slot), <_>::default(), |_| ()).is_ok()
+            && server.is_serving()
+    }
+
     /// Counts a call, and finds the node that the map names while the slot is loaded from memory.
     #[inline(always)]
     fn first_stop(&self, target: Target<'_>, at_master: bool) -> &Server<V> {

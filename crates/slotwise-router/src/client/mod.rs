@@ -25,8 +25,11 @@ use crate::{NodeId, SlotSet, shared::Handle};
 ///
 /// It has `Cache`'s methods, with the same meaning and the same rules for closures, but each
 /// returns a [`Result`]. It sends a call to the node that its slot map names, and follows
-/// redirects, moves and failovers by itself. A call fails only when that takes longer than
-/// [`max_wait`](Self::with_max_wait), and then it has had no effect.
+/// redirects, moves and failovers by itself. If that takes longer than
+/// [`max_wait`](Self::with_max_wait), the call fails, and has had no effect on that slot.
+///
+/// A closure that writes is `FnMut`, since on a remote slot it may run again. Bounds are set on
+/// the cluster, and its moves take the place of `export_slot` and `import`.
 ///
 /// Clones are cheap and share the slot map. A client keeps its cluster alive.
 pub struct Client<V, C = Bincode> {

@@ -86,8 +86,10 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 known.position.offset = known.position.offset.max(write.position.offset);
             }
             Some(known) => {
-                *has_lost_one |= !server.log.has_passed(known.position);
-                *known = write;
+                // Another thread's may be the later write, so only the log's end follows both.
+                *has_lost_one |=
+                    [*known, write].iter().any(|it| !server.log.has_passed(it.position));
+                *known = server.last_write();
             }
             None => {
                 last.retain(|known| self.cluster.servers().any(|it| it.shard() == known.shard));
@@ -100,6 +102,20 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 #[cfg(test)]
 mod tests {
     use crate::{Cluster, Failover};
+
+    #[test]
+    fn a_write_that_is_noted_late_does_not_stand_for_a_newer_one() {
+        let cluster = Cluster::builder().shards(1).replicas(1).manual().build().unwrap();
+        let (client, shard) = (cluster.client(), cluster.shards()[0]);
+        let (old, heir) = (cluster.master_of(shard).unwrap(), cluster.replicas_of(shard).unwrap());
+        client.insert("k", 1).unwrap();
+        let late = old.server().last_write();
+        cluster.failover(heir[0].id(), Failover::Graceful).unwrap();
+        client.insert("k", 2).unwrap();
+        cluster.step();
+        client.note(old.server(), late);
+        assert_eq!(client.writes.lock().last, [heir[0].server().last_write()]);
+    }
 
     #[test]
     fn a_client_that_never_waits_keeps_one_write_a_shard() {

@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use slotwise_core::{
-    Bincode, ManualClock, Result, Slot,
+    Bincode, ManualClock, Result,
     raw::{Family, Options},
 };
 
@@ -12,6 +12,7 @@ use crate::{
     ids::MAX_NODES,
     replication::Copier,
     shared::{Handle, Settings},
+    slots::even_ranges,
     traffic::Traffic,
 };
 
@@ -142,6 +143,7 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
     }
 
     /// Serializes values with `codec`, in dumps and snapshots.
+    #[must_use]
     pub fn codec<D>(self, codec: D) -> ClusterBuilder<V, D> {
         ClusterBuilder { options: self.options, copier: self.copier, shape: self.shape, codec }
     }
@@ -165,11 +167,9 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
         }
 
         let mut control = handle.control();
-        // The same ranges as `redis-cli --cluster create` gives.
-        let boundary = |shard: usize| ((2 * shard * Slot::COUNT + shards) / (2 * shards)) as u16;
-        for n in 0..shards {
+        for range in even_ranges(shards) {
             let shard = control.add_shard()?;
-            control.assign(&SlotSet::range(boundary(n)..=boundary(n + 1) - 1)?, shard)?;
+            control.assign(&SlotSet::range(range)?, shard)?;
             control.deliver();
         }
         for shard in control.state.shards() {

@@ -4,6 +4,7 @@ mod builder;
 mod faults;
 mod replicas;
 mod scaling;
+mod time;
 
 use std::{fmt, sync::Arc};
 
@@ -19,6 +20,9 @@ use crate::{Client, KeyUsage, Node, NodeId, ShardId, SlotUsage, Topology, shared
 /// cluster, which ends, with its thread if it has one, when its last handle of any kind is dropped.
 ///
 /// Unless a fault has been injected, a call that changes the cluster returns once every node agrees.
+///
+/// A value's `Clone` and `Drop` also run during moves and on replicas. There they may use a
+/// [`Client`], but a call of this handle **panics**.
 pub struct Cluster<V, C = Bincode> {
     pub(crate) handle: Handle<V>,
     pub(crate) codec: Arc<C>,
@@ -26,6 +30,7 @@ pub struct Cluster<V, C = Bincode> {
 
 impl<V: Send + Sync + 'static> Cluster<V> {
     /// Starts configuring a cluster.
+    #[must_use]
     pub fn builder() -> ClusterBuilder<V> {
         ClusterBuilder::default()
     }

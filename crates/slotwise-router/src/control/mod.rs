@@ -8,6 +8,7 @@ mod faults;
 mod membership;
 mod ownership;
 mod pump;
+mod reentry;
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub(crate) use driver::Driver;
+pub(crate) use reentry::Inside;
 use slotwise_core::{Error, ErrorKind, Result, raw::sync::MutexGuard};
 
 use crate::{
@@ -23,7 +25,7 @@ use crate::{
     gossip::{Gossip, Message, Millis, Output},
     node::{Life, Litter, Server, View},
     replication::{Feed, Position},
-    shared::{Inside, Shared},
+    shared::Shared,
 };
 
 /// How many events a cluster keeps until they are read.

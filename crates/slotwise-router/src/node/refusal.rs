@@ -7,7 +7,7 @@ use slotwise_core::{Error, ErrorKind, Slot};
 use crate::{NodeId, ShardId};
 
 /// Why a [`Node`](crate::Node) did not serve a request. Nothing has happened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
     /// MOVED: go to the slot's owner, now and from now on.

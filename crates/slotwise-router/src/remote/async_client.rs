@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    convert::Infallible,
     fmt,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -18,8 +17,9 @@ use crate::Client;
 
 /// A [`Client`] for tasks, on any executor. No call blocks its task on the network.
 ///
-/// A call on local slots runs at once, in the task. One on remote slots runs on a shared pool of
-/// threads, which is why closures must be `Send + 'static`. Loaders always run in the task.
+/// A call on local slots runs at once, in the task. One on slots that are remote, half moved or
+/// failing over runs on a shared pool of threads, which is why closures must be `Send + 'static`.
+/// A local call blocks only if such a change begins under it. Loaders always run in the task.
 ///
 /// Dropping the future of a remote write does not take the write back. Calls that are not here
 /// can go through [`run`](Self::run).
@@ -42,7 +42,7 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         blocking::unblock(move || calls(&client)).await
     }
 
-    /// Runs a call that touches only `slots`: here if they are local, and otherwise on the pool.
+    /// Runs a call that touches only `slots`: here if it need not wait, and otherwise on the pool.
     async fn on_slots<R: Send + 'static>(
         &self,
         slots: impl IntoIterator<Item = Slot>,
@@ -52,7 +52,9 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
             let mut slots = slots.into_iter();
             // No slot can start to leave while this is held.
             let abroad = self.0.cluster.remotes.abroad.try_read();
-            if abroad.as_ref().is_some_and(|abroad| !slots.any(|slot| abroad.contains(slot))) {
+            if let Some(abroad) = &abroad
+                && slots.all(|slot| !abroad.contains(slot) && self.0.is_served_plainly(slot))
+            {
                 return call(&self.0);
             }
         }
@@ -211,6 +213,15 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         self.on_tag(tag, |client, tag| client.tag_transaction(tag, f)).await
     }
 
+    /// [`Client::read_tag_transaction`].
+    pub async fn read_tag_transaction<R: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        tag: impl Key,
+        f: impl FnMut(&Transaction<'_, V>) -> Result<R, E> + Send + 'static,
+    ) -> Result<R, E> {
+        self.on_tag(tag, |client, tag| client.read_tag_transaction(tag, f)).await
+    }
+
     /// [`Client::watch`].
     pub async fn watch(&self, keys: &[impl Key]) -> Result<Watch> {
         self.on_keys(owned(keys), |client, keys| client.watch(keys)).await
@@ -247,8 +258,7 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V> {
-        let loaded = self.load(key, loader, |value| Ok((value, Lifetime::Default))).await?;
-        Ok(loaded.unwrap_or_else(|never: Arc<Infallible>| match *never {}))
+        self.load(key, loader, |value| Ok((value, Lifetime::Default))).await.map(ops::loaded)
     }
 
     /// [`Client::try_get_or_insert_with`].
@@ -272,8 +282,7 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
     where
         F: Future<Output = Result<(V, Duration), E>>,
     {
-        self.load(key, loader, |loaded| loaded.map(|(value, ttl)| (value, Lifetime::For(ttl))))
-            .await
+        self.load(key, loader, ops::with_ttl).await
     }
 
     /// [`Client::try_get_many_or_insert_with`].

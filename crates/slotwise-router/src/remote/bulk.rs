@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use slotwise_core::{
-    Cursor, Error, ErrorKind, Key, KeyBuf, Result, ScanPage, Slot,
+    Cursor, Error, ErrorKind, Key, KeyBuf, Result, Slot,
     raw::{Entry, HashedTag, Lifetime, ops},
 };
 
@@ -128,7 +128,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         count: usize,
         local: impl FnMut(&Entry<V>) -> T,
         mut remote: impl FnMut(&Outpost<V>, Vec<Vec<u8>>) -> Result<Vec<T>>,
-    ) -> Result<ScanPage<T>> {
+    ) -> Result<ops::Listed<T>> {
         let remotes = &self.cluster.remotes;
         if !remotes.are_in_use() {
             return ops::scan(self, cursor, count, local);
@@ -136,7 +136,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         let returns = remotes.returns.load(SeqCst) as u8;
         let start = Place { stage: 0, returns, within: 0 };
         let place = Some(Place::from(cursor)).filter(|it| it.returns == returns).unwrap_or(start);
-        let mut page = ops::scan_with(u64::MAX.into(), 1, |_, _, _, _| Ok::<_, Error>(None))?;
+        let mut page = ops::Listed { keys: Vec::new(), next: None };
         let within = match place.stage.checked_sub(1) {
             None => {
                 page = ops::scan(&self.with(Intent::LocalOnly), place.within.into(), count, local)?;

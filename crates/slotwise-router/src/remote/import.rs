@@ -7,10 +7,7 @@ use std::{
 };
 
 use parking_lot::RwLockWriteGuard;
-use slotwise_core::{
-    Error, ErrorKind, Result, Slot,
-    raw::{HashedKey, Lifetime, SlotWriter},
-};
+use slotwise_core::{Error, ErrorKind, Result, Slot};
 
 use super::{Outpost, changes::Changed};
 use crate::{
@@ -51,6 +48,8 @@ pub(super) fn import<V: Send + Sync + 'static>(
     }
     drop(keys);
     changes.catch_up().try_for_each(|changed| arrival.copy_again(changed))?;
+    // The listener may call the server, so it waits until calls go on.
+    let _deferred = cluster.family.defer_listener();
     let stopped = outpost.stop_calls();
     arrival.copy_again(changes.seal())?;
     arrival.replace_evicted()?;
@@ -81,6 +80,8 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
         to: ShardId,
     ) -> Self {
         target.discard(slots.iter(), &mut Litter::default());
+        // A replica's full sync copies only the slots that are in use.
+        target.view.lock().note_used(slots);
         // Expired keys must not count against the room.
         target.store.maintain();
         let (history, copied, unreadable) =
@@ -101,11 +102,13 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
                 self.unreadable.insert(key.clone());
                 continue;
             };
-            let put =
-                |slot: &mut SlotWriter<'_, V>| put_in_free_room(slot, hashed, value, lifetime);
-            store
-                .write_slot(hashed.slot(), |slot| slot.quietly(put))
-                .map_err(|_| self.no_room())?;
+            let mut value = Some(value);
+            store.write_slot(hashed.slot(), |slot| {
+                slot.quietly(|slot| slot.put_in_free_room(hashed, &mut value, lifetime));
+            });
+            if value.is_some() {
+                return Err(self.no_room());
+            }
             self.copied.insert(key.clone(), server.fingerprint(&stored.payload));
         }
         Ok(())
@@ -184,21 +187,5 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         // Their keys are written elsewhere from now on, which no ticket here would hear of.
         slots.iter().for_each(|slot| outpost.scratch.store.write_slot(slot, |slot| slot.clear()));
         self.assign(slots, to)
-    }
-}
-
-/// Evicting for a copy could drop another copy. The value comes back if it does not fit, so that
-/// it is dropped with no lock held.
-fn put_in_free_room<V>(
-    slot: &mut SlotWriter<'_, V>,
-    key: HashedKey<'_>,
-    value: V,
-    lifetime: Lifetime,
-) -> Result<(), V> {
-    match slot.prepare(key, &value, lifetime) {
-        Ok(prepared) if slot.claim_free_room(prepared.usage(key)) => {
-            slot.try_put(key, value, prepared).map_err(|(value, _)| value)
-        }
-        _ => Err(value),
     }
 }

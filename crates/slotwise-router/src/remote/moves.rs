@@ -15,7 +15,7 @@ use crate::{
 /// What a move to a server does with a key that the server has already.
 ///
 /// Keys that only the server has are never touched, and become part of the cluster.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ExistingKeys {
     /// The move fails with [`KeyExists`](ErrorKind::KeyExists), and both values stay as they are.

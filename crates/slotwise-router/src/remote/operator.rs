@@ -23,6 +23,9 @@ const MOST_REMOTES: usize = 255;
 impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// Adds a server as a shard that owns no slot. Values go there through the cluster's codec.
     ///
+    /// `server` is a `slotwise::remote::RemoteShard`, from the feature `remote`. Its trait is not
+    /// for apps to implement.
+    ///
     /// # Errors
     /// [`Unsupported`](ErrorKind::Unsupported) in a cluster with `time_to_idle`, which a server
     /// cannot keep.
@@ -88,6 +91,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     pub fn detach(&self, remote: ShardId) -> Result<()> {
         let outpost = self.handle.outpost(remote)?;
         let _moving = self.handle.remotes.begin_moving(&SlotSet::default())?;
+        let _deferred = self.handle.family.defer_listener();
         let stopped = outpost.stop_calls();
         self.handle.operate(|control| {
             for step in control.plan_drain(remote)?.moves() {

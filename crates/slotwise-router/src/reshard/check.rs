@@ -58,7 +58,7 @@ pub enum Problem {
 }
 
 /// A slot in the middle of a key-by-key move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct OpenSlot {
     /// The slot.

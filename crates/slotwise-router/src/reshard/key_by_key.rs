@@ -49,7 +49,7 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
     }
 
     /// The slot, and the shards at both ends.
-    pub fn slot(&self) -> OpenSlot {
+    pub fn open_slot(&self) -> OpenSlot {
         self.open
     }
 

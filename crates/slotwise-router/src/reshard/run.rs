@@ -111,8 +111,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
         mut on_progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Progress> {
         let remainders: Vec<_> = {
-            let mut control = self.control();
-            control.state.drained.extend(plan.drains);
+            let control = self.control();
             plan.moves().iter().map(|step| control.remainder_of(step)).collect::<Result<_>>()?
         };
         let slots_planned = plan.slot_count();
@@ -137,6 +136,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
                 }
             }
         }
+        self.control().state.drained.extend(plan.drains);
         Ok(progress)
     }
 

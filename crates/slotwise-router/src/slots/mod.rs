@@ -16,3 +16,9 @@ const END: u16 = Slot::COUNT as u16;
 fn slot(index: u16) -> Slot {
     Slot::new(index).expect("spans hold only slot numbers")
 }
+
+/// The numbers of each shard's slots in a new cluster, as `redis-cli --cluster create` deals them.
+pub fn even_ranges(shards: usize) -> impl Iterator<Item = std::ops::RangeInclusive<u16>> {
+    let start = move |shard: usize| ((shard * Slot::COUNT + shards / 2) / shards) as u16;
+    (0..shards).map(move |shard| start(shard)..=start(shard + 1) - 1)
+}

@@ -172,7 +172,7 @@ fn the_same_seed_gives_the_same_history() {
         cluster.drop_messages(0.1).unwrap();
         cluster.kill(master(&cluster, "k").id()).unwrap();
         cluster.advance(5 * SECOND);
-        cluster.events()
+        cluster.take_events()
     };
     assert!(history(1).iter().any(|event| matches!(event.kind, Promoted { .. })));
     assert_eq!(history(1), history(1));

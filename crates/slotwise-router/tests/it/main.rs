@@ -53,5 +53,5 @@ fn replica(cluster: &Cluster<u64>, key: &str) -> Node<u64> {
 }
 
 fn happened(cluster: &Cluster<u64>) -> Vec<ClusterEventKind> {
-    cluster.events().into_iter().map(|event| event.kind).collect()
+    cluster.take_events().into_iter().map(|event| event.kind).collect()
 }

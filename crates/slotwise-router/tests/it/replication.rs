@@ -1,6 +1,6 @@
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     thread,
@@ -138,4 +138,21 @@ fn the_last_handle_ends_the_driver_and_frees_every_copy() {
     assert_eq!(Arc::strong_count(&value), 3, "the log keeps nothing that every replica has");
     drop(client);
     assert_eq!(Arc::strong_count(&value), 1);
+}
+
+#[test]
+fn a_clone_for_a_replica_that_goes_unused_is_dropped_with_no_lock_held() {
+    static CLIENT: OnceLock<Client<CallsBack>> = OnceLock::new();
+    #[derive(Clone)]
+    struct CallsBack;
+    impl Drop for CallsBack {
+        fn drop(&mut self) {
+            CLIENT.get().unwrap().contains_key("k").unwrap();
+        }
+    }
+    let cluster = Cluster::builder().replicas(1).max_entries(1).manual().build().unwrap();
+    let (client, keys) = (CLIENT.get_or_init(|| cluster.client()), ["{t}a", "{t}b"]);
+    let outcome =
+        client.transaction(&keys, |tx| keys.iter().try_for_each(|key| tx.insert(key, CallsBack)));
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TooLarge);
 }

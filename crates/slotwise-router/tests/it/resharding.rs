@@ -104,7 +104,7 @@ fn a_half_moved_slot_is_scanned_whole_and_can_be_reversed_or_fixed() {
     client.retain(|_, &value| value < 100).unwrap();
     moving.reverse().unwrap();
     assert!((0..100).all(|n| client.get(Tag("t").key(n)).unwrap() == Some(n)));
-    assert_eq!(cluster.check().problems, [Problem::Open(moving.slot())]);
+    assert_eq!(cluster.check().problems, [Problem::Open(moving.open_slot())]);
     assert!(cluster.fix().unwrap().is_healthy());
     assert_eq!((cluster.owner_of(slot), client.len().unwrap()), (Some(from), 100));
     assert_eq!(moving.step(1).unwrap_err().kind(), ErrorKind::Topology);
@@ -169,6 +169,15 @@ fn shards_that_are_drained_in_turn_all_stay_empty() {
     cluster.drain(first).unwrap();
     assert_eq!(counts(), [0, 16384, 0]);
     assert_holds(&client, 100);
+}
+
+#[test]
+fn a_shard_whose_drain_was_cancelled_still_takes_slots() {
+    let cluster = manual(0).build().unwrap();
+    let [first, second, _] = cluster.shards()[..] else { panic!("three shards") };
+    let plan = cluster.plan_drain(first).unwrap();
+    cluster.run_with_progress(&plan, |_| ControlFlow::Break(())).unwrap();
+    assert!(cluster.plan_drain(second).unwrap().moves().iter().any(|step| step.to == first));
 }
 
 #[test]

@@ -1,6 +1,6 @@
-use std::{fmt, iter::FusedIterator, sync::Arc, vec};
+use std::{fmt, iter::FusedIterator, sync::Arc};
 
-use slotwise_core::raw::{Entry, Store, Timestamp, ops};
+use slotwise_core::raw::{Store, ops};
 
 use super::reached;
 use crate::{Cache, Cursor, ScanPage};
@@ -29,7 +29,7 @@ impl<V, C> Cache<V, C> {
     /// # Ok::<_, slotwise::Error>(())
     /// ```
     pub fn scan(&self, cursor: Cursor, count: usize) -> ScanPage {
-        reached(ops::scan(&self.store, cursor, count, |entry| entry.key().to_vec()))
+        reached(ops::scan(&self.store, cursor, count, |entry| entry.key().to_vec())).into_page()
     }
 
     /// Every key with a clone of its value. They are read a few hundred at a time.
@@ -37,38 +37,23 @@ impl<V, C> Cache<V, C> {
     where
         V: Clone,
     {
-        Iter { store: &self.store, page: Vec::new().into_iter(), next: Some(Cursor::START) }
+        Iter { store: &self.store, pager: ops::Pager::start() }
     }
 }
-
-type Item<V> = (Vec<u8>, V);
 
 /// The entries of a cache, from [`Cache::iter`].
 #[must_use = "iterators are lazy"]
 pub struct Iter<'a, V> {
     store: &'a Arc<Store<V>>,
-    page: vec::IntoIter<(Item<V>, Option<Timestamp>)>,
-    next: Option<Cursor>,
+    pager: ops::Pager<V>,
 }
 
 impl<V: Clone> Iterator for Iter<'_, V> {
     type Item = (Vec<u8>, V);
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            // An entry may expire while its page waits for the caller.
-            let now = || self.store.family().now();
-            if let Some((item, _)) =
-                self.page.find(|(_, deadline)| deadline.is_none_or(|at| at > now()))
-            {
-                return Some(item);
-            }
-            let copy = |entry: &Entry<V>| {
-                ((entry.key().to_vec(), entry.value().clone()), entry.expires_at())
-            };
-            let page = reached(ops::scan(self.store, self.next?, 256, copy));
-            (self.page, self.next) = (page.keys.into_iter(), page.next);
-        }
+        let scan = |cursor, count, item| ops::scan(self.store, cursor, count, item);
+        self.pager.next(self.store.family(), scan).map(reached)
     }
 }
 
@@ -85,6 +70,6 @@ impl<'a, V: Clone, C> IntoIterator for &'a Cache<V, C> {
 
 impl<V> fmt::Debug for Iter<'_, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Iter").field("next", &self.next).finish_non_exhaustive()
+        f.debug_struct("Iter").finish_non_exhaustive()
     }
 }

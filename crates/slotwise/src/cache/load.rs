@@ -1,4 +1,4 @@
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use slotwise_core::raw::{Lifetime, ops};
 
@@ -23,7 +23,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// A key's value, from `loader` if it has none.
     #[inline]
     pub fn get_or_insert_with(&self, key: impl Key, loader: impl FnOnce() -> V) -> V {
-        loaded(self.try_get_or_insert_with(key, || Ok(loader())))
+        ops::loaded(self.try_get_or_insert_with(key, || Ok(loader())))
     }
 
     /// A key's value, from a `loader` that can fail.
@@ -47,9 +47,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<(V, Duration), E>,
     ) -> Result<V, Arc<E>> {
-        reached(ops::load(&self.store, key, || {
-            loader().map(|(value, ttl)| (value, Lifetime::For(ttl)))
-        }))
+        reached(ops::load(&self.store, key, || ops::with_ttl(loader())))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -65,7 +63,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> V {
-        loaded(reached(
+        ops::loaded(reached(
             ops::load_async(&self.store, key, loader, |value| Ok((value, Lifetime::Default))).await,
         ))
     }
@@ -94,9 +92,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V, Arc<E>> {
-        let with_lifetime =
-            |loaded: Result<_, E>| loaded.map(|(value, ttl)| (value, Lifetime::For(ttl)));
-        reached(ops::load_async(&self.store, key, loader, with_lifetime).await)
+        reached(ops::load_async(&self.store, key, loader, ops::with_ttl).await)
     }
 
     /// The values of keys, in their order, with all the missing ones from one call of `loader`.
@@ -165,9 +161,4 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     pub fn get_or_refresh(&self, key: impl Key) -> Option<(V, Option<Refresh<V>>)> {
         reached(ops::get_or_refresh(&self.store, key))
     }
-}
-
-#[inline(always)]
-fn loaded<V>(result: Result<V, Arc<Infallible>>) -> V {
-    result.unwrap_or_else(|never| match *never {})
 }

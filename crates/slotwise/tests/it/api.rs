@@ -22,6 +22,16 @@ const _: () = {
     crosses_threads::<(RestoreOptions, SaveReport, LoadReport, Stats, Bounds, Ttl)>();
     is_a_handle::<Cache<Opaque>>();
     is_an_error::<Error>();
+
+    use cluster::{ClientIter, Node, Plan, Request, SlotMove, Topology};
+    crosses_threads::<(Cluster<Opaque>, ClusterBuilder<Opaque>, Client<Opaque>, Node<Opaque>)>();
+    crosses_threads::<(Request<'_, Opaque>, ClientIter<'_, Opaque>, SlotMove<Opaque>)>();
+    crosses_threads::<(Plan, Topology)>();
+    is_a_handle::<(Cluster<Opaque>, Client<Opaque>)>();
+    #[cfg(feature = "redis")]
+    crosses_threads::<(redis::Value, redis::Endpoint, redis::EndpointBuilder)>();
+    #[cfg(feature = "remote")]
+    crosses_threads::<(remote::AsyncClient<Opaque>, remote::RemoteShard, remote::Options)>();
 };
 
 /// It runs under every feature, so none may add a bound.

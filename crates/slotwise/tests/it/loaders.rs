@@ -193,6 +193,21 @@ fn the_listener_may_reload_a_key_whose_expiry_a_load_found() {
 }
 
 #[test]
+fn one_whose_reload_expires_at_once_fails_clearly() {
+    let clock = ManualClock::new();
+    let builder = Cache::builder().time_to_live(seconds(1)).clock(clock.clone());
+    let time = clock.clone();
+    let cache = calling_back(builder, move |cache, key, value| {
+        cache.get_or_insert_with(key, || value + 1);
+        time.advance(seconds(if value == 1 { 1 } else { 0 }));
+    });
+    cache.insert("k", 1).unwrap();
+    clock.advance(seconds(1));
+    assert!(panic_of(|| cache.get_or_insert_with("k", || 9)).contains("recursive load"));
+    assert_eq!(cache.raw_store().open_tickets(), 0);
+}
+
+#[test]
 fn a_listener_that_would_wait_for_its_callers_load_fails_clearly() {
     let calls: [fn(&Cache<u64>, &ManualClock); 2] = [
         // Storing "a" evicts, while "b" has not landed.
@@ -236,6 +251,18 @@ fn so_does_one_that_would_wait_for_an_async_clients_load() {
         let load = pin!(client.try_get_many_or_insert_with(&keys, found));
         assert!(panic_of(|| poll(load)).contains("recursive load"));
     }
+}
+
+#[cfg(feature = "remote")]
+#[test]
+fn an_async_client_waits_for_a_failover_outside_its_task() {
+    let cluster = slotwise::Cluster::<u64>::builder().build().unwrap();
+    let (client, slot) = (cluster.client().into_async(), slotwise::Slot::of("k"));
+    let master = cluster.master_of(cluster.owner_of(slot).unwrap()).unwrap().id();
+    assert!(poll(pin!(client.insert("k", 1))).is_ready());
+    cluster.pause(master).unwrap();
+    assert!(poll(pin!(client.get("k"))).is_pending());
+    cluster.resume(master).unwrap();
 }
 
 #[test]
@@ -302,4 +329,8 @@ fn one_reader_at_a_time_refreshes_an_old_value() {
     cache.insert("k", 3).unwrap();
     assert!(!overtaken.complete(9).unwrap());
     assert_eq!(cache.get("k"), Some(3));
+
+    clock.advance(seconds(10));
+    assert!(ticket().unwrap().complete_with_ttl(4, seconds(7)).unwrap());
+    assert_eq!((cache.get("k"), cache.ttl("k")), (Some(4), Some(slotwise::Ttl::Left(seconds(7)))));
 }

@@ -14,43 +14,15 @@ use gate::Gate;
 use lens::{Direct, Encoded, Lens};
 pub use member::Member;
 use served::Served;
-use slotwise_core::raw::{Store, Ticket, Timestamp};
+use slotwise_core::raw::{Ticket, Timestamp};
 use slotwise_core::{Codec, Slot, Stats};
 pub use slotwise_router::Refusal as Detour;
 use slotwise_router::raw::Mode;
-use slotwise_router::{Cluster, Life, Node};
+use slotwise_router::{Life, Node};
 
+use super::{Parts, Servable};
 use crate::Value;
 use crate::command::{Reader, Result, Writer};
-
-/// A `Cache` or a `Cluster`, which an [`Endpoint`](crate::Endpoint) can serve. It is sealed.
-pub trait Servable {
-    /// The type of its values.
-    type Value: Send + Sync + 'static;
-    /// Its codec.
-    type Codec: Send + Sync + 'static;
-
-    #[doc(hidden)]
-    fn parts(&self) -> Parts<Self::Value, Self::Codec>;
-}
-
-impl<V: Send + Sync + 'static, C: Send + Sync + 'static> Servable for Cluster<V, C> {
-    type Value = V;
-    type Codec = C;
-
-    fn parts(&self) -> Parts<V, C> {
-        Parts::Cluster(self.clone())
-    }
-}
-
-/// What an endpoint keeps of a [`Servable`].
-#[derive(Debug)]
-pub enum Parts<V, C> {
-    /// A cache's store and codec.
-    Cache(Arc<Store<V>>, Arc<C>),
-    /// A cluster.
-    Cluster(Cluster<V, C>),
-}
 
 /// Lists the nodes that there are now.
 pub type Nodes = Box<dyn Fn() -> Vec<Arc<dyn Backend>> + Send + Sync>;

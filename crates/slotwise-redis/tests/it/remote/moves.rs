@@ -13,7 +13,7 @@ use slotwise_redis::{
     remote::{Options, RemoteShard},
 };
 use slotwise_router::{
-    Cluster, ExistingKeys, ShardId, SlotSet,
+    Cluster, ExistingKeys, Failover, ShardId, SlotSet,
     raw::remote::{KeyChange, Page, Remote, Stored, Watching},
 };
 use test_servers::{Certificates, Server, Setup};
@@ -259,6 +259,23 @@ fn a_copy_that_is_evicted_on_its_way_back_is_fetched_again() {
     };
     cluster.run_with_progress(&cluster.plan_move(SlotSet::all(), home).unwrap(), squeeze).unwrap();
     assert_filled(&client, 100);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_replica_that_joins_while_slots_come_back_gets_their_keys() {
+    let server = Server::start();
+    let (cluster, remote) = joined(server.url());
+    fill(&cluster.client(), 100);
+    cluster.move_slots(SlotSet::all(), remote).unwrap();
+    let (home, mut heir) = (cluster.add_shard().unwrap(), None);
+    let join = |_| {
+        heir.get_or_insert_with(|| cluster.add_replica(home).unwrap());
+        ControlFlow::Continue(())
+    };
+    cluster.run_with_progress(&cluster.plan_move(SlotSet::all(), home).unwrap(), join).unwrap();
+    cluster.failover(heir.unwrap(), Failover::Graceful).unwrap();
+    assert_filled(&cluster.client(), 100);
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn an_expiry_in_a_half_moved_slot_is_told_once_and_before_the_next_write() -> Re
         clock.advance(MINUTE);
         client.insert("{t}rewritten", 3)?;
         if ends_with_setslot {
-            let target = cluster.master_of(moving.slot().to)?;
+            let target = cluster.master_of(moving.open_slot().to)?;
             target.set_slot(slot(), SetSlot::Node(target.id()))?;
         } else {
             moving.finish()?;
