@@ -16,6 +16,7 @@ use crate::{
 };
 
 pub const KEY_COUNTS: [usize; 2] = [10_000, 1_000_000];
+const WARMING_READS: usize = 3;
 
 pub fn run(options: &Options) -> Result {
     let names = options.among(Name::all());
@@ -65,6 +66,11 @@ impl<K: Key + Sync, V: Clone + Send + Sync + 'static> Field<K, V> {
         let fill = |name: &Name| {
             let contender = name.build_with(peer, setup);
             keys.iter().for_each(|key| contender.insert(key, value()));
+            // The first few hits of an entry raise its count, in all the caches. Short turns
+            // would time that, and not the state that a cache lives in.
+            for key in keys.iter().cycle().take(WARMING_READS * keys.len()) {
+                contender.get(key);
+            }
             assert_eq!(contender.settle(), keys.len(), "{name} did not keep every key");
             contender
         };
