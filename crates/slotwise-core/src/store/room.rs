@@ -167,6 +167,10 @@ impl<V> Store<V> {
             drop(writer);
             drop(visit);
             self.cell(slot).data.unlock_fairly(data);
+            if next.is_some() {
+                // A waiter on this core spins by yielding, and would always find the lock retaken.
+                yield_now();
+            }
         }
     }
 
