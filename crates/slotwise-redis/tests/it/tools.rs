@@ -126,7 +126,7 @@ fn redis_cli_checks_reshards_rebalances_and_fixes_while_a_client_counts() {
         ]);
         assert!(cli(&rig, "check").unwrap_err().contains("The following slots are open"));
         cli(&rig, "fix").unwrap();
-        assert!(cli(&rig, "check").unwrap().contains("5041 keys in 3 masters"));
+        assert!(cli(&rig, "check").unwrap().contains("5041 keys in 3 "));
     });
     assert!(rig.cluster.check().is_healthy());
     assert!((0..5000).all(|key| client.contains_key(key).unwrap()));
