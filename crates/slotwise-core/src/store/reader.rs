@@ -113,7 +113,7 @@ impl<'a, V> SlotReader<'a, V> {
         self.len() == 0
     }
 
-    /// The room that the slot takes, expired entries included. It never visits over 850 entries.
+    /// The room that the slot takes, expired entries included. It visits one segment at most.
     pub fn usage(self) -> Usage {
         Usage { entries: self.len() as u64, bytes: self.data.table.weight() }
     }

@@ -8,8 +8,9 @@ use std::{iter, mem};
 use super::{Entry, segment::Segment};
 use crate::{key::KeyHasher, time::Timestamp};
 
-/// A segment splits rather than outgrow 1024 buckets.
-pub(super) const SEGMENT_LIMIT: usize = 850;
+/// A segment splits rather than outgrow 2048 buckets. A split slot cannot be prefetched, so this is
+/// high enough that keys with no tag split none below 25 million entries.
+pub(super) const SEGMENT_LIMIT: usize = 1700;
 /// Past this many bits segments grow instead: keys with one hash could never be parted.
 const MAX_DEPTH: u32 = 20;
 
