@@ -10,6 +10,9 @@ use crate::{
     node::Life,
 };
 
+/// The longest that a replica waits between two full syncs for falling behind.
+const LONGEST_REST: Millis = 1000;
+
 /// The link from one node of a shard to another. It is in use while the first is a master.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Feed {
@@ -19,9 +22,15 @@ pub(crate) struct Feed {
     acked: Option<(Position, Millis)>,
     /// When the replica last read the log.
     read_at: Millis,
+    /// When it last copied everything because writers had outrun it.
+    outrun_at: Option<Millis>,
 }
 
 impl Feed {
+    fn new(master: NodeId, replica: NodeId, now: Millis) -> Self {
+        Self { master, replica, offered: None, acked: None, read_at: now, outrun_at: None }
+    }
+
     /// The order in which feeds are kept.
     fn ends(&self) -> (NodeId, NodeId) {
         (self.master, self.replica)
@@ -39,8 +48,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             for replica in siblings {
                 let kept =
                     old.binary_search_by_key(&(master, replica), Feed::ends).map(|at| old[at]);
-                let new = Feed { master, replica, offered: None, acked: None, read_at: now };
-                self.state.feeds.push(kept.unwrap_or(new));
+                self.state.feeds.push(kept.unwrap_or(Feed::new(master, replica, now)));
             }
         }
         self.state.feeds.sort_unstable_by_key(Feed::ends);
@@ -79,7 +87,8 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     pub fn accept_offer(&mut self, master: NodeId, replica: NodeId, offered: Position) {
         let is_current = self.server(master).log.end().history == offered.history;
-        if is_current && self.server(master).can_feed() && self.follows(replica, master) {
+        let is_wanted = self.follows(replica, master) && !self.must_rest(master, replica);
+        if is_current && is_wanted && self.server(master).can_feed() {
             let reached = self.read_log(master, replica, offered.offset);
             self.state.send(replica, master, Packet::Ack(reached));
         }
@@ -158,6 +167,10 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         if !copy.continue_from(source, up_to, copier) {
             copy.copy_all_from(source, copier);
             self.state.record(replica, ClusterEventKind::FullSync);
+            let was_outrun = copy.log.end().history == before.history;
+            self.feed(master, replica).into_iter().for_each(|it| {
+                it.outrun_at = was_outrun.then_some(now);
+            });
         } else if was_cut_off || copy.log.end().history != before.history {
             self.state.record(replica, ClusterEventKind::PartialSync);
         }
@@ -168,6 +181,14 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         let replicas = self.feeds_of(master).iter();
         source.log.trim(replicas.map(|feed| self.server(feed.replica).log.end()));
         reached
+    }
+
+    /// Writers that keep outrunning a replica must not keep the control plane copying for ever.
+    fn must_rest(&self, master: NodeId, replica: NodeId) -> bool {
+        let rest = self.shared.settings.rules.node_timeout.min(LONGEST_REST);
+        let feed = self.feeds_of(master).iter().find(|feed| feed.replica == replica);
+        feed.and_then(|feed| feed.outrun_at).is_some_and(|at| self.state.now - at < rest)
+            && self.server(master).log.has_dropped(self.server(replica).log.end())
     }
 
     fn follows(&self, replica: NodeId, master: NodeId) -> bool {

@@ -164,6 +164,11 @@ impl<T> Log<T> {
         })
     }
 
+    /// Whether a replica at `position` has fallen out of the backlog.
+    pub fn has_dropped(&self, position: Position) -> bool {
+        self.end().includes(position) && position.offset < self.backlog.lock().start()
+    }
+
     /// Drops what none of these replicas can still use.
     pub fn trim(&self, replicas: impl Iterator<Item = Position>) {
         let mut backlog = self.backlog.lock();

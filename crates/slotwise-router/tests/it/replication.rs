@@ -64,6 +64,18 @@ fn a_break_is_made_up_from_the_log_unless_the_backlog_has_overflowed() {
 }
 
 #[test]
+fn a_replica_that_writers_keep_outrunning_copies_everything_once_a_second() {
+    let (cluster, client) = filled(manual(1).shards(1).replication_backlog(1000), 0);
+    for round in 0..25 {
+        client.insert_many((0..100).map(|n| (n, round))).unwrap();
+        cluster.advance(SECOND / 10);
+    }
+    assert_eq!(happened(&cluster), [FullSync; 3]);
+    cluster.advance(SECOND);
+    assert_eq!(replica(&cluster, "7").read_only().get(7), Ok(Some(24)));
+}
+
+#[test]
 fn a_replica_added_under_writes_gets_each_edit_once() {
     use slotwise_core::raw::{Keyspace, Target};
 
