@@ -34,6 +34,10 @@ impl Served {
         despite_faults(self.client.insert_with_ttl(&key, value.clone(), ttl));
         let found = despite_faults(self.client.get(&key)).flatten();
         assert!(found.is_none_or(|found| found == value), "the value of another key");
+        // Writers that outrun the replicas for good would let one move take the whole run.
+        if rng.u8(..16) == 0 {
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 
     pub fn converse(&self, rng: &mut Rng) {
