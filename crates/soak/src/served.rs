@@ -73,9 +73,11 @@ fn converse(address: SocketAddr, tag: u32, rng: &mut Rng) -> RedisResult<()> {
             3 => cmd("ZADD").arg((key("zset"), rng.u8(..), member)).exec(&mut server)?,
             4 => cmd("EXPIRE").arg((key("list"), rng.u8(..5))).exec(&mut server)?,
             _ => {
-                let mut both = redis::pipe();
-                both.atomic().set(key("string"), member).ignore().get(key("string"));
-                assert_eq!(both.query::<(u8,)>(&mut server)?, (member,));
+                // Not an atomic pipeline, which would hide a redirect that EXEC itself gets.
+                cmd("MULTI").exec(&mut server)?;
+                cmd("SET").arg((key("string"), member)).exec(&mut server)?;
+                cmd("GET").arg(key("string")).exec(&mut server)?;
+                assert_eq!(cmd("EXEC").query::<((), u8)>(&mut server)?.1, member);
             }
         }
     }
