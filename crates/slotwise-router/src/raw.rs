@@ -42,6 +42,11 @@ pub fn is_serving<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
     node.server().is_serving()
 }
 
+/// Whether a node has left its cluster for good.
+pub fn is_removed<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
+    node.server().view.lock().is_removed || node.server().id() != node.id()
+}
+
 /// Whether a node has had its shard's data since it last started.
 pub fn has_data<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
     node.server().view.lock().gossip.has_data()

@@ -10,7 +10,7 @@ use mio::{Events, Interest, Poll, Token};
 use slotwise_router::Life;
 
 use super::connection::{Connection, Next};
-use super::{Host, Session};
+use super::{Host, Member, Session};
 use crate::limits;
 
 pub const LISTENER: Token = Token(usize::MAX);
@@ -41,6 +41,7 @@ impl EventLoop {
         Self { poll, listener, host, connections: HashMap::default(), due: vec![], knocking: false }
     }
 
+    /// Serves until it is stopped, or its node is removed.
     pub fn run(mut self) {
         let (mut events, mut buffer) = (Events::with_capacity(1024), vec![0; 64 << 10]);
         let (mut timeout, mut tidied) = (CHORES, Instant::now());
@@ -68,6 +69,9 @@ impl EventLoop {
             }
             self.accept();
             if self.host.backend.life() == Life::Killed {
+                if self.host.backend.member().is_some_and(Member::is_removed) {
+                    return;
+                }
                 // The port stays bound, so that the node can be restarted at the same address.
                 self.connections.clear();
                 self.host.clients.clear();

@@ -48,6 +48,8 @@ impl Site {
         // Held throughout, so that no node tells a client of a port before all are open.
         let mut ports = self.ports.lock();
         let Some(ports) = &mut *ports else { return Ok(()) };
+        // The thread of a removed node ends by itself.
+        ports.retain(|port| !port.thread.is_finished());
         nodes.retain(|node| ports.iter().all(|port| port.node != id_of(&**node)));
         if first > 0 && usize::from(first) + nodes.len() > 1 << 16 {
             let message = format!("{} ports from {first} would pass port 65535", nodes.len());
@@ -96,7 +98,7 @@ impl Site {
         if find().is_none() {
             self.open(0)?;
         }
-        // A node that was removed before anyone asked has no port, which Redis shows as 0.
+        // A removed node has no port, which Redis shows as 0.
         Ok(find().unwrap_or(0))
     }
 

@@ -125,6 +125,17 @@ fn a_shard_added_from_rust_gets_a_port() {
 }
 
 #[test]
+fn a_removed_node_gives_its_port_back_and_a_killed_one_keeps_it() {
+    let rig = Rig::new(1, 2);
+    let replicas = rig.cluster.replicas_of(rig.cluster.shards()[0]).unwrap();
+    let [killed, removed] = [0, 1].map(|index| rig.address(replicas[index].id()));
+    rig.cluster.kill(replicas[0].id()).unwrap();
+    rig.cluster.remove_replica(replicas[1].id()).unwrap();
+    wait_until("the port is free", || TcpListener::bind(removed).is_ok());
+    assert!(TcpListener::bind(killed).is_err());
+}
+
+#[test]
 fn the_views_name_every_node() {
     let rig = Rig::new(2, 1);
     let (master, replica, mut wire) = (rig.master_of("bar"), rig.replica_of("bar"), rig.at("bar"));

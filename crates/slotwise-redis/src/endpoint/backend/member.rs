@@ -9,6 +9,7 @@ use slotwise_router::{Node, NodeId, Role, Topology};
 pub trait Member {
     fn id(&self) -> NodeId;
     fn role(&self) -> Role;
+    fn is_removed(&self) -> bool;
     fn topology(&self) -> Result<Topology>;
     fn node_timeout(&self) -> Duration;
     /// Stands for every write that it has taken so far.
@@ -24,6 +25,10 @@ impl<V: Send + Sync + 'static> Member for Node<V> {
 
     fn role(&self) -> Role {
         Node::role(self)
+    }
+
+    fn is_removed(&self) -> bool {
+        raw::is_removed(self)
     }
 
     fn topology(&self) -> Result<Topology> {
