@@ -36,6 +36,11 @@ impl<V> Few<V> {
         (((self.tags & HIGH_BITS) >> 7).wrapping_mul(LOW_BITS) >> 56) as usize
     }
 
+    #[cfg(test)]
+    pub(super) fn capacity(&self) -> usize {
+        self.places.len()
+    }
+
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.tags & HIGH_BITS == HIGH_BITS

@@ -11,6 +11,8 @@ mod hint;
 mod key_bytes;
 mod page;
 mod segment;
+#[cfg(test)]
+mod tests;
 
 use std::mem;
 

@@ -10,10 +10,10 @@ use crate::key::KeyHasher;
 pub(super) struct Segment<V>(HashTable<Entry<V>>);
 
 /// Hashbrown takes its bucket from the low bits and its tag from the top seven. The keys of a
-/// segment share the top bits of their own hash, so the tag gets the bits above the bucket's ten.
+/// segment share the top bits of their own hash, so the tag gets those above the bucket's eleven.
 #[inline(always)]
 pub(super) fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 47 | u64::from(hash)
+    u64::from(hash) << 46 | u64::from(hash)
 }
 
 impl<V> Default for Segment<V> {

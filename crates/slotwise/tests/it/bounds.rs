@@ -136,12 +136,15 @@ fn an_eviction_far_below_the_bound_allocates_nothing_for_that_bound() {
 
 #[test]
 fn removals_do_not_grow_the_eviction_queues() {
-    let cache = Cache::new(1_000_000);
-    for key in 0..50_000 {
-        cache.insert(key, ()).unwrap();
-        cache.remove(key);
+    for distinct in [1, 50_000] {
+        let cache = Cache::new(1_000_000);
+        for key in (0..distinct).cycle().take(50_000) {
+            cache.insert(key, ()).unwrap();
+            cache.remove(key);
+        }
+        let handles = cache.raw_store().queued_handles();
+        assert!(handles < 10_000, "{handles} for {distinct} keys");
     }
-    assert!(cache.raw_store().queued_handles() < 10_000, "{}", cache.raw_store().queued_handles());
 }
 
 #[test]

@@ -321,6 +321,7 @@ fn one_reader_at_a_time_refreshes_an_old_value() {
     assert!(matches!(cache.get_or_refresh("k"), Some((1, None))));
     drop(dropped);
     let sent = ticket().unwrap();
+    assert_eq!(sent.key(), b"k");
     assert!(thread::spawn(|| sent.complete(2)).join().unwrap().unwrap());
     assert!(matches!(cache.get_or_refresh("k"), Some((2, None))));
 
