@@ -210,6 +210,7 @@ mod tests {
         let can_write = || (lock.try_write().is_some(), twin.try_write().is_some());
         lock.read(|_| {
             let _reading = twin.read();
+            assert_eq!(lock.lock.is_locked(), ThreadIndex::if_owned().is_none());
             assert_eq!([can_write(), can_write()], [(false, false); 2]);
         });
         assert_eq!(can_write(), (true, true));

@@ -83,3 +83,28 @@ impl Drop for Lease {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::HashSet, sync::Barrier, thread};
+
+    use super::*;
+
+    #[test]
+    fn no_two_live_threads_own_one_index() {
+        let all_have_asked = Barrier::new(2 * ThreadIndex::COUNT);
+        let ask = || {
+            let index = ThreadIndex::current().get();
+            all_have_asked.wait();
+            index
+        };
+        let indices: Vec<_> = thread::scope(|scope| {
+            let threads: Vec<_> = (0..2 * ThreadIndex::COUNT).map(|_| scope.spawn(ask)).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        });
+        let mut owned = HashSet::new();
+        for index in indices {
+            assert!(index < ThreadIndex::COUNT && (index >= OWNED || owned.insert(index)));
+        }
+    }
+}

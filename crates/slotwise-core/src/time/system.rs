@@ -75,4 +75,12 @@ mod tests {
         assert!(coarse <= exact);
         assert!(wall.since(coarse).max(exact.since(wall)) < Duration::from_secs(60));
     }
+
+    #[test]
+    fn runs_no_slower_than_the_standard_clock() {
+        let clock = SystemClock::get();
+        let (before, start) = (clock.exact(), std::time::Instant::now());
+        let passed = std::iter::repeat_with(|| start.elapsed()).find(|it| it.as_micros() > 10);
+        assert!(Some(clock.exact().since(before)) >= passed);
+    }
 }

@@ -319,6 +319,7 @@ fn one_reader_at_a_time_refreshes_an_old_value() {
     clock.advance(seconds(10));
     let dropped = ticket().unwrap();
     assert!(matches!(cache.get_or_refresh("k"), Some((1, None))));
+    assert_eq!(cache.raw_store().open_tickets(), 1);
     drop(dropped);
     let sent = ticket().unwrap();
     assert_eq!(sent.key(), b"k");
