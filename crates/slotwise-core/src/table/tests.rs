@@ -70,3 +70,9 @@ fn tombstones_do_not_double_a_table() {
         assert!(window.capacity() < 1024);
     }
 }
+
+#[test]
+fn a_few_entries_lie_in_an_array() {
+    assert!(matches!(Window::of(FEW).table.0, Or(Small(_))));
+    assert!(matches!(Window::of(FEW + 1).table.0, Whole(_)));
+}

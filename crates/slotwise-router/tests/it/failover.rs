@@ -116,6 +116,16 @@ fn force_needs_a_majority_and_takeover_does_not() {
 }
 
 #[test]
+fn a_node_that_is_down_serves_only_reads_if_that_is_allowed() {
+    let (cluster, client) = filled(manual(0).allow_reads_when_down(true), 0);
+    client.insert("bar", 1).unwrap();
+    cluster.kill(master(&cluster, "foo").id()).unwrap();
+    cluster.advance(3 * SECOND);
+    assert_eq!(client.insert("bar", 2).unwrap_err().kind(), ErrorKind::ClusterDown);
+    assert_eq!(client.get("bar").unwrap(), Some(1));
+}
+
+#[test]
 fn a_lost_shard_takes_down_everything_or_only_its_slots() {
     for (required, other_key) in [(true, Err(Refusal::ClusterDown)), (false, Ok(None))] {
         let (cluster, client) = filled(manual(0).require_full_coverage(required), 0);

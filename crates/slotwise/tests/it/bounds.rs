@@ -148,6 +148,16 @@ fn removals_do_not_grow_the_eviction_queues() {
 }
 
 #[test]
+fn keys_that_return_soon_after_their_eviction_outlast_a_sweep() {
+    let cache = Cache::builder().max_entries(1000).seed(1).build();
+    for keys in [0..1200, 1000..1100, 2000..5000] {
+        keys.for_each(|key| cache.get_or_insert_with(key, || ()));
+    }
+    let kept = (1000..1100).filter(|key| cache.contains_key(key)).count();
+    assert!(kept >= 90, "{kept}");
+}
+
+#[test]
 fn keys_in_use_outlast_a_sweep_of_cold_ones() {
     let cache = Cache::new(1000);
     for key in (0..4).flat_map(|_| 0..500) {

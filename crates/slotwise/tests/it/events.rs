@@ -36,6 +36,15 @@ fn each_cause_reaches_the_listener_and_the_statistics() {
 }
 
 #[test]
+fn the_hit_ratio_is_the_share_of_reads_that_hit() {
+    let cache = Cache::new(10);
+    assert_eq!(cache.stats().hit_ratio(), 0.0);
+    cache.insert("k", ()).unwrap();
+    cache.get_many(&["k", "k", "k", "absent"]);
+    assert_eq!(cache.stats().hit_ratio(), 0.75);
+}
+
+#[test]
 fn no_read_goes_uncounted_on_a_hundred_threads() {
     let cache = Cache::<()>::new(1);
     on_threads(100, |_| (0..200).for_each(|key| assert_eq!(cache.get(key), None)));

@@ -12,7 +12,7 @@ use std::{
     thread,
 };
 
-use slotwise::{Cache, ManualClock, Ttl};
+use slotwise::{Cache, Cluster, ManualClock, Ttl};
 
 use crate::support::{calling_back, on_threads, panic_of, seconds};
 
@@ -236,7 +236,7 @@ fn a_listener_that_would_wait_for_its_callers_load_fails_clearly() {
 fn so_does_one_that_would_wait_for_an_async_clients_load() {
     for keys in [["a", "b"], ["b", "old"]] {
         let (clock, known) = (ManualClock::new(), Arc::new(std::sync::OnceLock::new()));
-        let builder = slotwise::Cluster::builder().shards(1).max_entries(1).clock(clock.clone());
+        let builder = Cluster::builder().shards(1).max_entries(1).clock(clock.clone());
         let handle = known.clone();
         let listener = move |_: &[u8], _: &u64, _| {
             _ = slotwise::Client::get_or_insert_with(handle.get().unwrap(), "b", || 2);
@@ -256,7 +256,7 @@ fn so_does_one_that_would_wait_for_an_async_clients_load() {
 #[cfg(feature = "remote")]
 #[test]
 fn an_async_client_waits_for_a_failover_outside_its_task() {
-    let cluster = slotwise::Cluster::<u64>::builder().build().unwrap();
+    let cluster = Cluster::<u64>::builder().build().unwrap();
     let (client, slot) = (cluster.client().into_async(), slotwise::Slot::of("k"));
     let master = cluster.master_of(cluster.owner_of(slot).unwrap()).unwrap().id();
     assert!(poll(pin!(client.insert("k", 1))).is_ready());
@@ -335,4 +335,14 @@ fn one_reader_at_a_time_refreshes_an_old_value() {
     clock.advance(seconds(10));
     assert!(ticket().unwrap().complete_with_ttl(4, seconds(7)).unwrap());
     assert_eq!((cache.get("k"), cache.ttl("k")), (Some(4), Some(slotwise::Ttl::Left(seconds(7)))));
+}
+
+#[test]
+fn an_async_loader_can_choose_its_values_lifetime() {
+    let cache = Cache::builder().clock(ManualClock::new()).build();
+    let client = Cluster::builder().manual().build().unwrap().client();
+    let loader = || async { Ok::<_, ()>((1, seconds(7))) };
+    assert!(poll(pin!(cache.try_get_or_insert_with_ttl_async("k", loader))).is_ready());
+    assert!(poll(pin!(client.try_get_or_insert_with_ttl_async("k", loader))).is_ready());
+    assert_eq!([cache.ttl("k"), client.ttl("k").unwrap()], [Some(Ttl::Left(seconds(7))); 2]);
 }

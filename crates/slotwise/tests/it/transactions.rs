@@ -3,7 +3,7 @@
 use std::sync::Barrier;
 
 use slotwise::{
-    Cache, Cause, Error, ErrorKind, Filter, ManualClock, Tag, Transaction, Ttl, Update,
+    Cache, Cause, Clock, Error, ErrorKind, Filter, ManualClock, Tag, Transaction, Ttl, Update,
 };
 
 use crate::{
@@ -103,6 +103,28 @@ fn a_key_outside_the_list_or_tag_is_refused() {
         cache.tag_transaction(TAGS[0], |tx| tx.insert(&in_same_slot, 1)),
     ];
     assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::UndeclaredKey; 3]);
+}
+
+#[test]
+fn deadlines_are_set_read_and_cleared_inside_a_transaction() {
+    let clock = ManualClock::new();
+    let cache = Cache::builder().clock(clock.clone()).build();
+    let left = |time| Some(Ttl::Left(seconds(time)));
+    cache
+        .transaction(&[A, B], |tx| {
+            let in_a_minute = clock.now() + seconds(60);
+            assert_eq!([tx.contains_key(A)?, tx.expire(A, seconds(1))?], [false; 2]);
+            assert_eq!([tx.expire_at(A, in_a_minute)?, tx.persist(A)?], [false; 2]);
+            tx.insert_with_ttl(A, 1, seconds(5))?;
+            assert_eq!((tx.contains_key(A)?, tx.ttl(A)?), (true, left(5)));
+            tx.insert(B, 2)?;
+            assert_eq!((tx.expire(B, seconds(7))?, tx.ttl(B)?), (true, left(7)));
+            assert_eq!((tx.persist(B)?, tx.ttl(B)?), (true, Some(Ttl::Forever)));
+            assert!(tx.expire_at(B, in_a_minute)?);
+            Ok::<_, Error>(())
+        })
+        .unwrap();
+    assert_eq!([cache.ttl(A), cache.ttl(B)], [left(5), left(60)]);
 }
 
 #[test]
