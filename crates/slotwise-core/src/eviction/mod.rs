@@ -7,6 +7,8 @@ mod ghost;
 mod handle;
 mod queue;
 mod stripe;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{
     Arc,
@@ -291,7 +293,7 @@ impl Visit<'_> {
     fn count_turn(&mut self, residents: &mut impl Residents) {
         let turns = self.turns.load(Relaxed) + 1;
         self.turns.store(turns, Relaxed);
-        if self.stripe.is_due_for_review(TURN) {
+        if self.stripe.count_toward_review(TURN) {
             self.review(residents);
         }
     }

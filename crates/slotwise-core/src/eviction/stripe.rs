@@ -20,7 +20,8 @@ pub(super) struct Stripe {
     /// How long, in evictions from probation, `main` keeps an entry that nobody reads.
     reach: f64,
     has_evicted: bool,
-    admitted: u16,
+    last_stamp: u16,
+    queued: u16,
     pub(super) plan: Plan,
 }
 
@@ -46,7 +47,8 @@ impl Default for Stripe {
             probation_share: 0.05,
             reach: 0.0,
             has_evicted: false,
-            admitted: 0,
+            last_stamp: 0,
+            queued: 0,
         }
     }
 }
@@ -59,14 +61,15 @@ impl Stripe {
 
     #[inline]
     pub(super) fn new_handle(&mut self, slot: Slot, hash: u32, weight: u64) -> Handle {
-        self.admitted = self.admitted.wrapping_add(1);
-        Handle::new(slot, hash, Stamp::wrapping(self.admitted), weight)
+        self.last_stamp = self.last_stamp.wrapping_add(1);
+        Handle::new(slot, hash, Stamp::wrapping(self.last_stamp), weight)
     }
 
-    /// True after every `period` handles.
+    /// Counts a handle that was queued. True after every `period` of them.
     #[inline]
-    pub(super) fn is_due_for_review(&self, period: usize) -> bool {
-        usize::from(self.admitted).is_multiple_of(period)
+    pub(super) fn count_toward_review(&mut self, period: usize) -> bool {
+        self.queued = self.queued.wrapping_add(1);
+        usize::from(self.queued).is_multiple_of(period)
     }
 
     /// Queues a new key: straight in `main` if it came back soon enough for `main` to have kept it.
