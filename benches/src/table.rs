@@ -97,7 +97,9 @@ impl Comparison {
     }
 
     fn print(&self, label: &str, figures: &[f64], ratios: &[f64]) {
-        let ratios = ratios.iter().map(|ratio| format!("{ratio:.2}x"));
+        // A peer's figure can be zero.
+        let show = |it: &f64| if it.is_finite() { format!("{it:.2}x") } else { String::new() };
+        let ratios = ratios.iter().map(show);
         self.table.row(label, figures.iter().map(|&figure| three_digits(figure)).chain(ratios));
     }
 }
