@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use crate::NodeId;
 
-/// Something that one node did or noticed. See [`Cluster::events`](crate::Cluster::events).
+/// Something that one node did or noticed. See [`crate::Cluster::take_events`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct ClusterEvent {
