@@ -13,7 +13,7 @@ mod resp;
 mod value;
 
 pub use endpoint::{Endpoint, EndpointBuilder, Servable};
-pub use rdb::Rdb;
+pub use rdb::codec::Rdb;
 pub use value::{Hash, List, Score, Set, SortedSet, Value};
 
 /// What the other slotwise crates and the fuzz targets need. None of it is promised to apps.

@@ -9,7 +9,8 @@ use slotwise_core::{
 use slotwise_router::Client;
 
 use super::{
-    Entry, Rdb, Skip, Skipped,
+    Entry, Skip, Skipped,
+    codec::Rdb,
     open_file::{OpenFile, RdbFile},
 };
 use crate::Value;

@@ -14,7 +14,7 @@
 //! # Ok::<(), slotwise_core::Error>(())
 //! ```
 
-mod codec;
+pub(crate) mod codec;
 mod decode;
 mod extent;
 mod load;
@@ -24,7 +24,6 @@ mod reader;
 mod window;
 mod writer;
 
-pub use codec::Rdb;
 pub use load::load;
 pub use reader::{Entry, Reader, Skip, Skipped};
 pub use writer::Writer;

@@ -7,8 +7,8 @@ use slotwise_core::{
     raw::{crc64, rdb},
 };
 
-use super::{Rdb, opcodes};
-use crate::Value;
+use super::opcodes;
+use crate::{Rdb, Value};
 
 const FLUSH_AT: usize = 64 * 1024;
 
@@ -34,10 +34,10 @@ impl<W: Write> Writer<W> {
     /// Adds a key, with its deadline in Unix milliseconds.
     ///
     /// An empty collection is refused, and leaves the file as it was.
-    pub fn push(&mut self, key: &[u8], value: &Value, deadline: Option<u64>) -> Result<()> {
+    pub fn push(&mut self, key: &[u8], value: &Value, deadline_unix_ms: Option<u64>) -> Result<()> {
         let buffer = &mut self.buffer;
         let record = buffer.len();
-        if let Some(deadline) = deadline {
+        if let Some(deadline) = deadline_unix_ms {
             buffer.push(opcodes::DEADLINE_MS);
             buffer.extend(i64::try_from(deadline).unwrap_or(i64::MAX).to_le_bytes());
         }

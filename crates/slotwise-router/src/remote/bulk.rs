@@ -160,7 +160,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 ..place
             }),
         };
-        page.next = next.map(Cursor::try_from).transpose()?;
+        page.next = next.map(Place::cursor).transpose()?;
         Ok(page)
     }
 
@@ -248,23 +248,20 @@ struct Place {
 
 impl Place {
     const WITHIN_BITS: u32 = 48;
+
+    fn cursor(self) -> Result<Cursor> {
+        let Self { stage, returns, within } = self;
+        if within >> Self::WITHIN_BITS != 0 {
+            let message = "the server's SCAN cursor is longer than Redis's, as some proxies' are";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok((u64::from_be_bytes([stage, returns, 0, 0, 0, 0, 0, 0]) | within).into())
+    }
 }
 
 impl From<Cursor> for Place {
     fn from(cursor: Cursor) -> Self {
         let [stage, returns, ..] = u64::from(cursor).to_be_bytes();
         Self { stage, returns, within: u64::from(cursor) % (1 << Self::WITHIN_BITS) }
-    }
-}
-
-impl TryFrom<Place> for Cursor {
-    type Error = Error;
-
-    fn try_from(Place { stage, returns, within }: Place) -> Result<Self> {
-        if within >> Place::WITHIN_BITS != 0 {
-            let message = "the server's SCAN cursor is longer than Redis's, as some proxies' are";
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
-        Ok((u64::from_be_bytes([stage, returns, 0, 0, 0, 0, 0, 0]) | within).into())
     }
 }
