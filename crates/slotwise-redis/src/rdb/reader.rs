@@ -245,7 +245,7 @@ impl<R: Read> Reader<R> {
         let problem = match stored {
             _ if matches!(next, Some(b'*' | b'#')) && [0, computed].contains(&stored) => {
                 let message = format!(
-                    "commands follow from byte {}, as in an append-only file, and the keys before \
+                    "commands start at byte {}, as in an append-only file, and the keys before \
                      them are out of date: have a server load the file and SAVE",
                     self.input.offset()
                 );

@@ -128,6 +128,7 @@ fn an_append_only_files_commands_are_not_dropped_like_padding() {
     for tail in ["*2\r\n$3\r\nDEL\r\n$1\r\nk\r\n", "#TS:1700000000\r\n"] {
         let error = read(&[&file, tail.as_bytes()].concat()).unwrap_err();
         assert!(error.to_string().contains("append-only"), "{error}");
+        assert!(error.to_string().contains(&format!("at byte {},", file.len())), "{error}");
     }
     assert_eq!(read(&[&file[..], b"\0\0\0"].concat()).unwrap(), Keys::new());
 }
