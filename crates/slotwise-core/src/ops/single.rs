@@ -1,6 +1,9 @@
 //! Calls on one key.
 
-use std::time::Duration;
+use std::{
+    panic::{self, AssertUnwindSafe},
+    time::Duration,
+};
 
 use super::{Keyspace, Target};
 use crate::{
@@ -221,10 +224,12 @@ impl<V, F: Fn(SlotReader<'_, V>) -> bool> Insert<'_, V, F> {
 /// Removes a key and returns its value.
 #[inline]
 pub fn remove<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<V>, S::Error> {
-    let taken = space
-        .family()
-        .with_key(&key, |key| space.write(Target::key(&key), |slot| slot.take(key)))?;
-    Ok(taken.map(Taken::open))
+    let mut taken = None;
+    let take = |key: HashedKey<'_>| space.write(Target::key(&key), |slot| taken = slot.take(key));
+    // The write also reclaims expired values. A panic over one must not keep this one untold.
+    let written = panic::catch_unwind(AssertUnwindSafe(|| space.family().with_key(&key, take)));
+    let value = taken.map(Taken::open);
+    written.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| value)
 }
 
 /// Decides a key's next value from its present one, atomically.

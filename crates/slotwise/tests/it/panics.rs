@@ -5,9 +5,9 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use slotwise::{Cache, Error, Update};
+use slotwise::{Cache, Cause, Error, ManualClock, Update};
 
-use crate::support::panic_of;
+use crate::support::{panic_of, seconds};
 
 /// A value that panics in one place.
 #[derive(Debug, PartialEq)]
@@ -124,6 +124,24 @@ fn values_leave_even_if_their_drop_or_the_listener_panics() {
             assert_whole(&cache);
         }
     }
+}
+
+#[test]
+fn a_removal_is_heard_of_even_if_the_listener_panics_over_another_value() {
+    static REMOVALS: AtomicUsize = AtomicUsize::new(0);
+    let clock = ManualClock::new();
+    let cache = Cache::builder()
+        .clock(clock.clone())
+        .on_removal(|_, (), cause| {
+            assert!(cause == Cause::Removed, "in listener");
+            REMOVALS.fetch_add(1, SeqCst);
+        })
+        .build();
+    cache.insert("removed", ()).unwrap();
+    cache.insert_with_ttl("expired", (), seconds(1)).unwrap();
+    clock.advance(seconds(60));
+    assert_eq!(panic_of(|| cache.remove("removed")), "in listener");
+    assert_eq!((cache.len(), REMOVALS.load(SeqCst)), (0, 1));
 }
 
 #[test]
