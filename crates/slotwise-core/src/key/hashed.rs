@@ -41,6 +41,17 @@ impl<'a> HashedKey<'a> {
     }
 }
 
+/// All 64 bits of a key's hash. Among 100,000 keys, two are likely to share the tables' 32.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Fingerprint(u64);
+
+impl Fingerprint {
+    #[inline(always)]
+    pub(crate) fn hash(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
 /// The tables' hash. It is seeded, and independent of the CRC, which the keys of a slot share.
 #[derive(Debug)]
 pub struct KeyHasher {
@@ -58,6 +69,11 @@ impl KeyHasher {
 
     #[inline(always)]
     pub(crate) fn hash(&self, key: &[u8]) -> u32 {
+        self.fingerprint(key).hash()
+    }
+
+    #[inline(always)]
+    pub(crate) fn fingerprint(&self, key: &[u8]) -> Fingerprint {
         let mut hasher = FoldHasher::with_seed(self.seed, &self.shared);
         // Foldhash keeps its loop for long input out of line, and most keys need three steps at most.
         match (key.first_chunk::<16>(), key.last_chunk::<16>()) {
@@ -73,7 +89,7 @@ impl KeyHasher {
             _ => hasher.write(key),
         }
         // One round of foldhash leaves patterns among similar keys, which would crowd a few tables.
-        (hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+        Fingerprint(hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15))
     }
 
     #[inline(always)]

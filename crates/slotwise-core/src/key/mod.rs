@@ -8,6 +8,7 @@ mod tuple;
 use std::{borrow::Cow, rc::Rc, sync::Arc};
 
 pub use buf::KeyBuf;
+pub(crate) use hashed::Fingerprint;
 pub use hashed::{HashedKey, KeyHasher};
 pub use tag::{HashedTag, Tag};
 

@@ -1,6 +1,6 @@
 //! Making room under a slot's lock, where other slots may be tried but never waited for.
 
-use std::{mem, sync::atomic::Ordering::SeqCst};
+use std::{cell::Cell, mem, sync::atomic::Ordering::SeqCst};
 
 use super::{SlotWriter, Usage};
 use crate::{
@@ -58,7 +58,7 @@ impl<V> SlotWriter<'_, V> {
             self.ledger.grew |= store.budget.is_exceeded();
             return true;
         }
-        self.ledger.rare().spared = vec![(self.slot, key.hash())];
+        self.ledger.rare().spared = vec![(self.slot, store.family.hasher.fingerprint(key.bytes()))];
         self.make_room(need, &mut store.policy.enter(&store.locals.mine().turns))
     }
 
@@ -119,37 +119,51 @@ impl<V> SlotWriter<'_, V> {
 
     #[inline(always)]
     fn judge(&mut self, handle: Handle, trial: Trial) -> Fate {
-        let (hasher, mut fate) = (&self.store.family.hasher, Fate::Gone);
-        let is_spared = self.ledger.spares(self.slot, handle.hash());
-        let goes = |entry: &mut Entry<V>| {
-            fate = match (trial, entry.hotness()) {
-                _ if is_spared => Fate::Spared,
-                (Trial::Condemned, _) | (_, 0) => Fate::Evicted,
-                (trial, hotness) => {
-                    entry.set_hotness(if matches!(trial, Trial::Tenure) { hotness - 1 } else { 0 });
-                    Fate::Reprieved
-                }
-            };
-            fate == Fate::Evicted
-        };
-        if let Some(entry) = self.reshape(
+        let (hasher, fate) = (&self.store.family.hasher, Cell::new(Fate::Gone));
+        let (ledger, slot) = (&*self.ledger, self.slot);
+        let removed = self.data.table.reshape(
+            &self.cell.hint,
             #[inline(always)]
-            |table, _| {
+            |table| {
                 table.remove_if(
                     handle.hash(),
                     #[inline(always)]
                     |entry| {
-                        entry.stamp() == handle.stamp() && hasher.hash(entry.key()) == handle.hash()
+                        if entry.stamp() != handle.stamp() {
+                            return false;
+                        }
+                        let key = hasher.fingerprint(entry.key());
+                        if key.hash() == handle.hash() && ledger.spares(slot, key) {
+                            // Another entry may have the same hash and stamp.
+                            fate.set(Fate::Spared);
+                            return false;
+                        }
+                        key.hash() == handle.hash()
                     },
-                    goes,
+                    |entry| {
+                        fate.set(verdict(entry, trial));
+                        fate.get() == Fate::Evicted
+                    },
                     hasher,
                 )
             },
-        ) {
+        );
+        if let Some(entry) = removed {
             self.retire_hashed(handle.hash(), entry, Cause::Evicted);
         }
-        fate
+        fate.get()
     }
+}
+
+/// Whether an entry's hits earn it a reprieve, which uses up one of them or all.
+#[inline(always)]
+fn verdict<V>(entry: &mut Entry<V>, trial: Trial) -> Fate {
+    match (trial, entry.hotness()) {
+        (Trial::Condemned, _) | (_, 0) => return Fate::Evicted,
+        (Trial::Tenure, hotness) => entry.set_hotness(hotness - 1),
+        (Trial::Probation, _) => entry.set_hotness(0),
+    }
+    Fate::Reprieved
 }
 
 impl<V> Residents for SlotWriter<'_, V> {

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::{Family, Store, backlog::Listening, budget::Credit};
 use crate::{
     Cause, KeyBuf, Slot,
+    key::Fingerprint,
     table::{Entry, Table},
     time::Timestamp,
 };
@@ -21,8 +22,8 @@ pub(super) struct Ledger<V> {
     pub(super) changed: bool,
     /// Whether the store may now be over a bound on this call's account.
     pub(super) grew: bool,
-    /// The hash and weight of each entry that making room afterwards should spare.
-    pub(super) own: SmallVec<[(u32, u64); 2]>,
+    /// The key and weight of each entry that making room afterwards should spare.
+    pub(super) own: SmallVec<[(Fingerprint, u64); 2]>,
     dropped: SmallVec<[V; 1]>,
     rare: Option<Box<Rare<V>>>,
 }
@@ -36,7 +37,7 @@ pub(super) struct Rare<V> {
     /// Whole tables, each with the time of its removal if the listener is to hear of it.
     pub(super) cleared: Vec<(Table<V>, Option<Timestamp>)>,
     /// Entries that no eviction may take, sorted.
-    pub(super) spared: Vec<(Slot, u32)>,
+    pub(super) spared: Vec<(Slot, Fingerprint)>,
     /// Whether the slot took entries that the eviction queues do not know yet.
     pub(super) must_adopt: bool,
     /// The first panic in a user's code. It goes on when all the rest is done.
@@ -63,8 +64,8 @@ impl<V> Ledger<V> {
     }
 
     #[inline]
-    pub(super) fn spares(&self, slot: Slot, hash: u32) -> bool {
-        self.rare.as_ref().is_some_and(|rare| rare.spared.binary_search(&(slot, hash)).is_ok())
+    pub(super) fn spares(&self, slot: Slot, key: Fingerprint) -> bool {
+        self.rare.as_ref().is_some_and(|rare| rare.spared.binary_search(&(slot, key)).is_ok())
     }
 
     /// Drops `value` once no lock is held.

@@ -69,7 +69,7 @@ impl<V> SlotWriter<'_, V> {
     /// Stores a value now. Room is made after the lock, and not by evicting what this writer put.
     #[inline]
     pub fn put(&mut self, key: HashedKey<'_>, value: V, prepared: Prepared<V>) {
-        self.ledger.own.push((key.hash(), prepared.usage(key).bytes));
+        self.note_own(key, prepared.usage(key).bytes);
         self.ledger.grew = true;
         if self.place(key, value, prepared, false).is_err() {
             unreachable!("only a write within the bounds waits for room");
@@ -122,8 +122,13 @@ impl<V> SlotWriter<'_, V> {
         if self.ledger.grew
             && let Some(weight) = self.reader().find(key).map(Entry::weight)
         {
-            self.ledger.own.push((key.hash(), weight));
+            self.note_own(key, weight);
         }
+    }
+
+    #[inline]
+    fn note_own(&mut self, key: HashedKey<'_>, weight: u64) {
+        self.ledger.own.push((self.store.family.hasher.fingerprint(key.bytes()), weight));
     }
 
     /// Changes a live value in place, keeping its deadline. `None` if there is none.
@@ -198,7 +203,7 @@ impl<V> SlotWriter<'_, V> {
         let before = entry.weight();
         entry.set_meta(Meta { heap_bytes, ..entry.meta() });
         let after = entry.weight();
-        self.ledger.own.push((key.hash(), after));
+        self.note_own(key, after);
         self.ledger.grew |= after > before;
         self.commit(key, Some(before), Some(after), None, Change::Edited);
     }

@@ -1,6 +1,7 @@
 //! Keeping a store within its bounds when that means waiting: reserving room, and shedding entries.
 
 use std::{
+    collections::HashMap,
     fmt, mem,
     sync::{Arc, atomic::Ordering::SeqCst},
 };
@@ -99,15 +100,14 @@ impl<V> Store<V> {
     }
 
     fn spare_what_fits(&self, slot: Slot, ledger: &mut Ledger<V>) {
-        let last_weights: std::collections::HashMap<u32, u64> =
-            ledger.own.iter().copied().collect();
+        let last_weights: HashMap<_, _> = ledger.own.iter().copied().collect();
         let (mut unseen, mut total, mut spared) = (last_weights, Usage::NONE, Vec::new());
-        for &(hash, _) in &ledger.own {
-            if let Some(with_it) = unseen.remove(&hash).map(|weight| total + Usage::entry(weight))
+        for &(key, _) in &ledger.own {
+            if let Some(with_it) = unseen.remove(&key).map(|weight| total + Usage::entry(weight))
                 && self.budget.check_fits(with_it).is_ok()
             {
                 total = with_it;
-                spared.push((slot, hash));
+                spared.push((slot, key));
             }
         }
         spared.sort_unstable();

@@ -1,6 +1,6 @@
 //! Transactions and tags.
 
-use std::sync::Barrier;
+use std::{collections::HashMap, sync::Barrier};
 
 use slotwise::{
     Cache, Cause, Clock, Error, ErrorKind, Filter, ManualClock, Tag, Transaction, Ttl, Update,
@@ -172,6 +172,24 @@ fn a_commit_spares_its_new_keys_even_when_all_others_are_hot() {
         cache.tag_transaction("t", |tx| (0..6).try_for_each(|n| tx.insert(Tag("t").key(n), n)));
     fill.unwrap();
     assert_eq!((cache.keys_of_tag("t").len(), cache.len()), (6, 10));
+}
+
+#[test]
+fn a_commit_tells_its_keys_from_others_with_the_same_hash() {
+    let cache = Cache::builder().max_entries(1).seed(1).build();
+    let (family, mut seen) = (cache.raw_store().family(), HashMap::new());
+    let with_its_twin =
+        |key: String| Some((seen.insert(family.key(key.as_bytes()).hash(), key.clone())?, key));
+    let (old, new) = (0..).map(|n| format!("{{t}}{n}")).find_map(with_its_twin).unwrap();
+
+    cache.insert(&old, 1).unwrap();
+    cache.transaction(&[&new], |tx| tx.insert(&new, 2)).unwrap();
+    assert_eq!(cache.get_many(&[&old, &new]), [None, Some(2)]);
+
+    // A key that was only read gives way to one that was written.
+    cache.transaction(&[&old, &new], |tx| tx.insert(&old, 3)).unwrap();
+    assert_eq!(cache.get_many(&[&old, &new]), [Some(3), None]);
+    cache.raw_store().audit();
 }
 
 #[test]
