@@ -10,10 +10,9 @@ use slotwise_router::Client;
 
 use super::{
     Entry, Skip, Skipped,
-    codec::Rdb,
     open_file::{OpenFile, RdbFile},
 };
-use crate::Value;
+use crate::{Rdb, Value};
 
 /// Verifies all of an RDB file or a snapshot, and then adds its keys.
 ///
