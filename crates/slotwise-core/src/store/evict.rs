@@ -120,7 +120,18 @@ impl<V> SlotWriter<'_, V> {
     #[inline(always)]
     fn judge(&mut self, handle: Handle, trial: Trial) -> Fate {
         let (hasher, fate) = (&self.store.family.hasher, Cell::new(Fate::Gone));
-        let (ledger, slot) = (&*self.ledger, self.slot);
+        // A spared entry does not end the search, since another may have the same hash and stamp.
+        let passes_over = |key| {
+            let is_spared = self.ledger.spares(self.slot, key);
+            if is_spared {
+                fate.set(Fate::Spared);
+            }
+            is_spared
+        };
+        let goes = |entry: &mut Entry<V>| {
+            fate.set(verdict(entry, trial));
+            fate.get() == Fate::Evicted
+        };
         let removed = self.data.table.reshape(
             &self.cell.hint,
             #[inline(always)]
@@ -129,21 +140,12 @@ impl<V> SlotWriter<'_, V> {
                     handle.hash(),
                     #[inline(always)]
                     |entry| {
-                        if entry.stamp() != handle.stamp() {
-                            return false;
+                        entry.stamp() == handle.stamp() && {
+                            let key = hasher.fingerprint(entry.key());
+                            key.hash() == handle.hash() && !passes_over(key)
                         }
-                        let key = hasher.fingerprint(entry.key());
-                        if key.hash() == handle.hash() && ledger.spares(slot, key) {
-                            // Another entry may have the same hash and stamp.
-                            fate.set(Fate::Spared);
-                            return false;
-                        }
-                        key.hash() == handle.hash()
                     },
-                    |entry| {
-                        fate.set(verdict(entry, trial));
-                        fate.get() == Fate::Evicted
-                    },
+                    goes,
                     hasher,
                 )
             },

@@ -22,7 +22,7 @@ pub(super) struct Ledger<V> {
     pub(super) changed: bool,
     /// Whether the store may now be over a bound on this call's account.
     pub(super) grew: bool,
-    /// The key and weight of each entry that making room afterwards should spare.
+    /// The fingerprint and weight of each entry that making room afterwards should spare.
     pub(super) own: SmallVec<[(Fingerprint, u64); 2]>,
     dropped: SmallVec<[V; 1]>,
     rare: Option<Box<Rare<V>>>,
