@@ -6,14 +6,14 @@ use std::sync::{Arc, LazyLock};
 
 use slotwise_core::{
     Batch, Bincode, Codec, RawBytes, Slot, SnapshotOptions,
-    raw::{self, Family, Options, Store, crc64, ops, rdb, snapshot::Snapshot},
+    raw::{self, Options, Store, StoreConfig, crc64, ops, rdb, snapshot::Snapshot},
 };
 
 const BINCODE: &[u8] = b"\xFFSW\x07bincode\x00";
 
 /// Kept between runs, since building one takes longer than most runs do.
 static STORE: LazyLock<Arc<Store<Vec<u8>>>> = LazyLock::new(|| {
-    let store = Store::new(Family::new(Options::default()));
+    let store = Store::new(StoreConfig::new(Options::default()));
     store.set_bounds(|bounds| bounds.entries = Some(3));
     store
 });

@@ -8,7 +8,7 @@ use crate::{ledger::Group, world::World};
 /// What a node's store has under a key, whether or not the node would serve it.
 pub fn stored(node: &Node<u64>, key: &str) -> Option<u64> {
     let store = raw::store(node);
-    let key = store.family().key(key.as_bytes());
+    let key = store.config().key(key.as_bytes());
     store.read_slot(key.slot(), |slot| slot.peek(key).map(|entry| *entry.value()))
 }
 

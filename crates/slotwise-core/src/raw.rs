@@ -9,12 +9,12 @@ pub use crate::persist::{load_file, load_snapshot, save_file, save_snapshot};
 pub use crate::recording::record_metrics;
 pub use crate::slot::{hash_tag, portable::slot_of as portable_slot_of};
 pub use crate::store::{
-    Contents, Edit, Effect, Effects, Family, Journal, Options, Prepared, Room, Shortfall,
-    SlotReader, SlotWriter, Store, Taken, Usage,
+    Contents, Edit, Effect, Effects, Journal, NeedsSpace, Options, Prepared, Reservation,
+    SlotReader, SlotWriter, Store, StoreConfig, Taken, Usage,
 };
 pub use crate::table::{Entry, Meta, Page};
 pub use crate::ticket::Ticket;
-pub use crate::time::{Lifetime, Timestamp};
+pub use crate::time::{Lifetime, Timestamp, WallOffset};
 
 /// Locks and atomics that shuttle can stand in for.
 pub mod sync {

@@ -9,7 +9,7 @@ use std::{
 use parking_lot::ReentrantMutex;
 use slotwise_core::{
     Clock, ManualClock, Result,
-    raw::{Family, Store, sync::Mutex},
+    raw::{Store, StoreConfig, WallOffset, sync::Mutex},
 };
 
 use crate::{
@@ -37,7 +37,7 @@ pub(crate) struct Settings {
 }
 
 pub(crate) struct Shared<V> {
-    pub family: Arc<Family<V>>,
+    pub config: Arc<StoreConfig<V>>,
     pub settings: Settings,
     pub traffic: Traffic,
     pub remotes: Remotes<V>,
@@ -58,12 +58,17 @@ pub(crate) struct Handle<V> {
 }
 
 impl<V: Send + Sync + 'static> Handle<V> {
-    pub fn new(family: Arc<Family<V>>, settings: Settings, traffic: Traffic, seed: u64) -> Self {
+    pub fn new(
+        config: Arc<StoreConfig<V>>,
+        settings: Settings,
+        traffic: Traffic,
+        seed: u64,
+    ) -> Self {
         let seats: Box<[_]> = (0..MAX_NODES).map(|_| OnceLock::new()).collect();
         let shared = Shared {
-            control: Mutex::new(State::new(seed, family.now().into())),
+            control: Mutex::new(State::new(seed, WallOffset::NONE.system_time(config.now()))),
             census: ReentrantMutex::new(()),
-            family,
+            config,
             settings,
             traffic,
             remotes: Remotes::new(),
@@ -164,7 +169,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
             Some(server) => server.reassign(view),
             None => {
                 let Settings { backlog, reads_when_down, .. } = self.settings;
-                let store = Store::new(Arc::clone(&self.family));
+                let store = Store::new(Arc::clone(&self.config));
                 let server = Server::new(store, view, backlog, reads_when_down);
                 self.seats[node.seat()].get_or_init(|| server);
             }
@@ -195,7 +200,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
     /// Until the guard is dropped, nobody counts keys and this thread calls no listener.
     pub fn begin_batch(&self) -> (impl Drop, impl Drop) {
         self.assert_not_reentered();
-        (self.census.lock(), self.family.defer_listener())
+        (self.census.lock(), self.config.defer_listener())
     }
 
     /// The sum of a figure over the masters, between two batches of any move.
@@ -212,11 +217,11 @@ impl<V: Send + Sync + 'static> Shared<V> {
     }
 
     pub fn now(&self) -> SystemTime {
-        self.family.now().into()
+        WallOffset::NONE.system_time(self.config.now())
     }
 
     pub fn manual_clock(&self) -> Option<&ManualClock> {
-        self.family.options().clock.as_deref().and_then(Clock::as_manual)
+        self.config.options().clock.as_deref().and_then(Clock::as_manual)
     }
 
     pub fn copier(&self) -> &Copier<V> {

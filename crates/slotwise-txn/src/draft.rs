@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, mem};
 
 use slotwise_core::{
     Error, ErrorKind, Result,
-    raw::{Family, HashedKey, HashedTag, Lifetime, Timestamp, quoted},
+    raw::{HashedKey, HashedTag, Lifetime, StoreConfig, Timestamp, quoted},
 };
 use smallvec::SmallVec;
 
@@ -84,13 +84,13 @@ impl<V> Draft<V> {
     pub(crate) fn with_key<R>(
         &self,
         scope: Scope<'_>,
-        family: &Family<V>,
+        config: &StoreConfig<V>,
         position: usize,
         f: impl FnOnce(HashedKey<'_>) -> R,
     ) -> R {
         match scope {
             Scope::Keys(keys) => f(keys[position]),
-            Scope::Tag(_) => f(family.key(&self.index.borrow().tagged_keys[position])),
+            Scope::Tag(_) => f(config.key(&self.index.borrow().tagged_keys[position])),
         }
     }
 

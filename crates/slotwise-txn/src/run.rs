@@ -22,7 +22,7 @@ where
     S: Keyspace<V, Error: Into<Error>>,
     E: From<Error>,
 {
-    space.family().with_keys(keys, |keys| write(space, Scope::Keys(keys), |_| Ok(()), f))
+    space.config().with_keys(keys, |keys| write(space, Scope::Keys(keys), |_| Ok(()), f))
 }
 
 /// A transaction over the keys of a tag.
@@ -48,7 +48,7 @@ where
     S: Keyspace<V, Error: Into<Error>>,
     E: From<Error>,
 {
-    space.family().with_keys(keys, |keys| read(space, Scope::Keys(keys), f))
+    space.config().with_keys(keys, |keys| read(space, Scope::Keys(keys), f))
 }
 
 /// A transaction that only reads the keys of a tag.
@@ -134,7 +134,7 @@ fn with_used_keys<V, R>(
     match scope {
         Scope::Keys(keys) => f(keys, &mut draft.pending),
         Scope::Tag(_) => {
-            space.family().with_keys(&draft.tagged_keys(), |keys| f(keys, &mut draft.pending))
+            space.config().with_keys(&draft.tagged_keys(), |keys| f(keys, &mut draft.pending))
         }
     }
 }

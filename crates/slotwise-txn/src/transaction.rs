@@ -5,7 +5,7 @@ use std::{
 
 use slotwise_core::{
     Key, KeyBuf, Result, Ttl, Update,
-    raw::{Entry, Family, Lifetime, SlotReader, Timestamp, bytes_of, ops::Action},
+    raw::{Entry, Lifetime, SlotReader, StoreConfig, Timestamp, bytes_of, ops::Action},
 };
 
 use crate::draft::{Draft, Pending, Scope};
@@ -38,8 +38,8 @@ impl<'a, V> Transaction<'a, V> {
         let position = self.position(&key)?;
         let value_and_lifetime = self.value(position).zip(self.lifetime(position));
         Ok(value_and_lifetime.map(|(value, lifetime)| {
-            let deadline = self.family().deadline(&KeyBuf::of(key), value, lifetime);
-            Ttl::until(deadline, || self.family().now())
+            let deadline = self.config().deadline(&KeyBuf::of(key), value, lifetime);
+            Ttl::until(deadline, || self.config().now())
         }))
     }
 
@@ -106,12 +106,12 @@ impl<'a, V> Transaction<'a, V> {
 
     /// Makes a key expire after `ttl`. Returns whether it has a value.
     pub fn expire(&mut self, key: impl Key, ttl: Duration) -> Result<bool> {
-        self.set_deadline(key, Some(self.family().now().saturating_add(ttl)))
+        self.set_deadline(key, Some(self.config().now().saturating_add(ttl)))
     }
 
     /// Makes a key expire at `deadline`. Returns whether it has a value.
     pub fn expire_at(&mut self, key: impl Key, deadline: SystemTime) -> Result<bool> {
-        self.set_deadline(key, Some(deadline.into()))
+        self.set_deadline(key, Some(self.config().wall_offset().timestamp(deadline)))
     }
 
     /// Clears a key's deadline. Returns whether it has a value.
@@ -179,12 +179,12 @@ impl<'a, V> Transaction<'a, V> {
 
     #[inline]
     fn stored(&self, position: usize) -> Option<&'a Entry<V>> {
-        self.draft.with_key(self.scope, self.family(), position, |key| self.slot.peek(key))
+        self.draft.with_key(self.scope, self.config(), position, |key| self.slot.peek(key))
     }
 
     #[inline]
-    fn family(&self) -> &'a Family<V> {
-        self.slot.store().family()
+    fn config(&self) -> &'a StoreConfig<V> {
+        self.slot.store().config()
     }
 }
 

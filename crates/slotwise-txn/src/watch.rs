@@ -27,7 +27,7 @@ impl Watch {
 
 /// Starts watching keys.
 pub fn watch<V, S: Keyspace<V, Error: Into<Error>>>(space: &S, keys: &[impl Key]) -> Result<Watch> {
-    let tickets = space.family().with_keys(keys, |keys| {
+    let tickets = space.config().with_keys(keys, |keys| {
         let issue = |slot: &mut SlotWriter<'_, V>| {
             // A key that has expired is absent, and stays unchanged when it is reclaimed.
             slot.freeze_time();
@@ -49,7 +49,7 @@ where
     S: Keyspace<V, Error: Into<Error>>,
     E: From<Error>,
 {
-    space.family().with_keys(&watch.keys, |keys| {
+    space.config().with_keys(&watch.keys, |keys| {
         let unchanged = |slot: &mut SlotWriter<'_, V>| {
             keys.iter().zip(&watch.tickets).try_for_each(|(&key, ticket)| {
                 slot.purge_if_expired(key);

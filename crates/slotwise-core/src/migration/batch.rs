@@ -11,7 +11,7 @@ use crate::{
         rdb::{self, Reader},
     },
     table::Entry,
-    time::Timestamp,
+    time::WallOffset,
 };
 
 const MAGIC: &[u8; 8] = b"SLOTMOVE";
@@ -117,11 +117,13 @@ impl Batch {
         codec: &impl Codec<V>,
         key: &[u8],
         entry: Option<&Entry<V>>,
+        wall: WallOffset,
         max_bytes: usize,
     ) -> Result<bool> {
         let start = self.items.len();
-        let (times, hotness) =
-            entry.map_or((Times::default(), 0), |entry| (entry.meta().into(), entry.hotness()));
+        let (times, hotness) = entry.map_or((Times::default(), 0), |entry| {
+            (Times::of(entry.meta(), wall), entry.hotness())
+        });
         EntryHead { key, times, hotness }.write(&mut self.items);
         rdb::write_string_with(&mut self.items, |out| {
             entry.map_or(Ok(()), |entry| payload::write(codec, entry.value(), out))
@@ -175,6 +177,7 @@ impl<'a> BatchItem<'a> {
 
     /// When the key expires, to the millisecond.
     pub fn deadline(&self) -> Option<SystemTime> {
-        self.head.times.expires_at().map(|millis| Timestamp::from_unix_millis(millis).into())
+        let date = WallOffset::NONE.timestamp_of_millis(self.head.times.expires_at()?);
+        Some(WallOffset::NONE.system_time(date))
     }
 }

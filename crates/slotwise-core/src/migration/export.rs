@@ -139,7 +139,7 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
             slot.freeze_time();
             self.unsettled.retain_mut(|sent| {
                 let is_settled = sent.ticket.take().is_some_and(|it| slot.reader().honours(&it));
-                let key = slot.family().key(&sent.key);
+                let key = slot.config().key(&sent.key);
                 if is_settled && let Some(entry) = slot.quietly(|slot| slot.unlink(key)) {
                     slot.drop_later(entry.into_value());
                     moved += 1;
@@ -167,10 +167,10 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
         codec: &C,
         batch: &mut Batch,
     ) -> Result<()> {
-        let mut outcome = Ok(true);
+        let (mut outcome, wall) = (Ok(true), slot.store().config().wall_offset());
         self.walk.offer(slot, |entry| {
             batch.len() < self.max_keys && {
-                outcome = batch.push(codec, entry.key(), Some(entry), self.max_bytes);
+                outcome = batch.push(codec, entry.key(), Some(entry), wall, self.max_bytes);
                 matches!(outcome, Ok(true))
             }
         });
@@ -184,9 +184,10 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
     }
 
     fn send_again(&mut self, slot: SlotReader<'_, V>, codec: &C, batch: &mut Batch) -> Result<()> {
+        let wall = slot.store().config().wall_offset();
         for sent in self.unsettled.iter_mut().take(self.max_keys) {
-            let entry = slot.peek(slot.store().family().key(&sent.key));
-            if !batch.push(codec, &sent.key, entry, self.max_bytes)? {
+            let entry = slot.peek(slot.store().config().key(&sent.key));
+            if !batch.push(codec, &sent.key, entry, wall, self.max_bytes)? {
                 break;
             }
             sent.follow(slot, self.sends_before_hold);
@@ -198,7 +199,7 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
 impl Sent {
     /// Counts a sending, and takes the ticket that will tell whether it is still current.
     fn follow<V>(&mut self, slot: SlotReader<'_, V>, sends_before_hold: u32) {
-        let key = slot.store().family().key(&self.key);
+        let key = slot.store().config().key(&self.key);
         let is_hot = self.sends >= sends_before_hold;
         self.ticket = Some(if is_hot { slot.hold(key) } else { slot.watch(key) });
         self.sends = self.sends.saturating_add(1);

@@ -25,7 +25,7 @@ pub fn import<V, S: Keyspace<V, Error: Into<Error>>>(
     let mut arrivals = Vec::with_capacity(batch.len());
     for item in batch.items() {
         let value = item.decode(codec)?;
-        arrivals.push(Arrival { key: space.family().key(item.key()), head: item.head, value });
+        arrivals.push(Arrival { key: space.config().key(item.key()), head: item.head, value });
     }
     let applied = space.write(Target::slot(batch.slot()), |slot| {
         let imports = &slot.store().migrations.imports;
@@ -46,8 +46,10 @@ fn apply<V>(slot: &mut SlotWriter<'_, V>, arrivals: &mut [Arrival<'_, V>]) -> Re
     let (mut puts, mut need) = (Vec::with_capacity(arrivals.len()), Usage::default());
     let mut now = None;
     for Arrival { key, head, value } in arrivals.iter() {
-        let has_expired = (head.times.expires_at())
-            .is_some_and(|at| at <= *now.get_or_insert_with(|| slot.reader().now().unix_millis()));
+        let has_expired = (head.times.expires_at()).is_some_and(|at| {
+            at <= *now
+                .get_or_insert_with(|| slot.config().wall_offset().unix_millis(slot.reader().now()))
+        });
         let live = value.as_ref().filter(|_| !has_expired);
         let prepared =
             live.map(|value| slot.prepare_arrival(*key, value, head.times, head.hotness));

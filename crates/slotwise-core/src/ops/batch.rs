@@ -18,7 +18,7 @@ pub fn get_many<V: Clone, S: Keyspace<V>>(
 ) -> Result<Vec<Option<V>>, S::Error> {
     let mut values = Vec::with_capacity(keys.len());
     for batch in keys.chunks(BATCH) {
-        space.family().with_keys(batch, |batch| {
+        space.config().with_keys(batch, |batch| {
             space.prefetch(batch);
             for &key in batch {
                 values.push(read_hashed(space, key, V::clone)?);
@@ -42,7 +42,7 @@ pub fn insert_many<V, S: Keyspace<V>, K: Key>(
         if batch.0.is_empty() {
             return Ok(outcome);
         }
-        space.family().with_keys(&batch.0, |keys| {
+        space.config().with_keys(&batch.0, |keys| {
             space.prefetch(keys);
             for (&key, value) in keys.iter().zip(batch.1.drain(..)) {
                 let stored = insert_hashed(space, key, value, Lifetime::Default)?;

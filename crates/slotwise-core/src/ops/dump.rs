@@ -15,12 +15,14 @@ use crate::{
 pub struct RestoreOptions {
     replace: bool,
     lifetime: Lifetime,
+    /// It takes the place of `lifetime`.
+    deadline: Option<SystemTime>,
 }
 
 impl RestoreOptions {
     /// The defaults.
     pub const fn new() -> Self {
-        Self { replace: false, lifetime: Lifetime::Default }
+        Self { replace: false, lifetime: Lifetime::Default, deadline: None }
     }
 
     /// Replaces the key's value if it has one.
@@ -30,12 +32,12 @@ impl RestoreOptions {
 
     /// Makes the key expire after this long.
     pub const fn ttl(self, ttl: Duration) -> Self {
-        Self { lifetime: Lifetime::For(ttl), ..self }
+        Self { lifetime: Lifetime::For(ttl), deadline: None, ..self }
     }
 
     /// Makes the key expire at this time. If that has passed, the call succeeds and leaves no key.
     pub fn deadline(self, deadline: SystemTime) -> Self {
-        Self { lifetime: Lifetime::Until(deadline.into()), ..self }
+        Self { deadline: Some(deadline), ..self }
     }
 }
 
@@ -52,7 +54,7 @@ pub fn dump<V, S: Keyspace<V, Error: Into<Error>>>(
     key: impl Key,
 ) -> Result<Option<Vec<u8>>> {
     let codec = TwoStep::new(codec);
-    let dumped = space.family().with_key(&key, |key| {
+    let dumped = space.config().with_key(&key, |key| {
         space.read(Target::key(&key), |slot| {
             let mut out = Vec::new();
             Some(
@@ -71,14 +73,16 @@ pub fn restore<V, S: Keyspace<V, Error: Into<Error>>>(
     codec: &impl Codec<V>,
     key: impl Key,
     payload: &[u8],
-    RestoreOptions { replace, lifetime }: RestoreOptions,
+    RestoreOptions { replace, lifetime, deadline }: RestoreOptions,
 ) -> Result<()> {
     let value = payload::read(codec, payload)?;
+    let until = |deadline| Lifetime::Until(space.config().wall_offset().timestamp(deadline));
+    let lifetime = deadline.map_or(lifetime, until);
     let has_expired = match lifetime {
-        Lifetime::Until(deadline) => deadline <= space.family().now(),
+        Lifetime::Until(deadline) => deadline <= space.config().now(),
         lifetime => lifetime == Lifetime::For(Duration::ZERO),
     };
-    space.family().with_key(&key, |key| {
+    space.config().with_key(&key, |key| {
         let restored = if has_expired {
             let expire = space.write(Target::key(&key), |slot| {
                 let may_go = replace || slot.reader().peek(key).is_none();

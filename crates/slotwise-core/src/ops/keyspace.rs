@@ -4,7 +4,7 @@ use crate::{
     Error, ErrorKind, Slot,
     key::{HashedKey, quoted},
     slot::hash_tag,
-    store::{Family, SlotReader, SlotWriter, Store},
+    store::{SlotReader, SlotWriter, Store, StoreConfig},
 };
 
 /// What a call is about to touch.
@@ -69,7 +69,7 @@ pub trait Keyspace<V> {
     type Error;
 
     /// What its stores share.
-    fn family(&self) -> &Family<V>;
+    fn config(&self) -> &StoreConfig<V>;
 
     /// Runs `f` with the slot's lock shared.
     fn read<R>(
@@ -119,8 +119,8 @@ impl<V> Keyspace<V> for Arc<Store<V>> {
     type Error = Infallible;
 
     #[inline(always)]
-    fn family(&self) -> &Family<V> {
-        Store::family(self)
+    fn config(&self) -> &StoreConfig<V> {
+        Store::config(self)
     }
 
     #[inline(always)]

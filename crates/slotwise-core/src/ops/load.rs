@@ -98,7 +98,7 @@ pub(super) fn take_turn<V: Clone, S: Keyspace<V>>(
     space: &S,
     key: &impl Key,
 ) -> Result<Turn<V>, S::Error> {
-    space.family().with_key(key, |key| {
+    space.config().with_key(key, |key| {
         let mut is_first_look = true;
         loop {
             // The listener runs before the write returns, and must not wait for our own ticket.
@@ -144,7 +144,7 @@ where
         Ok((value, lifetime)) => {
             // The caller has its value, even if that cannot fit or its slot cannot be reached.
             // A listener that this calls must not wait for this load.
-            let _ = space.family().with_key(key, |key| {
+            let _ = space.config().with_key(key, |key| {
                 let _running = ticket.mark_running();
                 insert_if(space, key, value.clone(), lifetime, |slot| slot.honours(&ticket))
             });

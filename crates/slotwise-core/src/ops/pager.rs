@@ -3,7 +3,7 @@
 use std::vec;
 
 use super::{Cursor, Listed};
-use crate::{store::Family, table::Entry, time::Timestamp};
+use crate::{store::StoreConfig, table::Entry, time::Timestamp};
 
 /// A copy of an entry, with the time at which it expires.
 pub type Paged<V> = (Vec<u8>, V, Option<Timestamp>);
@@ -24,12 +24,12 @@ impl<V: Clone> Pager<V> {
     /// The next key and value, from `scan(cursor, count, item)` if need be. An error is the last.
     pub fn next<E>(
         &mut self,
-        family: &Family<V>,
+        config: &StoreConfig<V>,
         scan: impl Fn(Cursor, usize, fn(&Entry<V>) -> Paged<V>) -> Result<Listed<Paged<V>>, E>,
     ) -> Option<Result<(Vec<u8>, V), E>> {
         loop {
             // An entry may expire while its page waits for the caller.
-            let is_live = |(.., deadline): &Paged<V>| deadline.is_none_or(|at| at > family.now());
+            let is_live = |(.., deadline): &Paged<V>| deadline.is_none_or(|at| at > config.now());
             if let Some((key, value, _)) = self.page.find(is_live) {
                 return Some(Ok((key, value)));
             }

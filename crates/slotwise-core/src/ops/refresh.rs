@@ -57,7 +57,7 @@ where
     V: Clone + 'static,
     S: Keyspace<V, Error: Into<Error>> + Clone + Send + Sync + 'static,
 {
-    space.family().with_key(&key, |key| {
+    space.config().with_key(&key, |key| {
         let found = space.read(Target::key(&key), |slot| {
             let entry = slot.get(key)?;
             let is_old = entry.meta().refresh_at.is_some_and(|time| slot.has_passed(time));
@@ -77,7 +77,7 @@ where
     S: Keyspace<V, Error: Into<Error>> + Send + Sync + 'static,
 {
     let complete = move |key: &[u8], value, lifetime| {
-        let key = space.family().key(key);
+        let key = space.config().key(key);
         // A value that has expired unreclaimed has left all the same.
         insert_if(&space, key, value, lifetime, |slot| {
             slot.honours(&ticket) && slot.peek(key).is_some()

@@ -88,7 +88,7 @@ pub fn page_of<'a, V>(parts: &[SlotReader<'a, V>], from: u32, limit: usize) -> P
     let merged = pages.reduce(|mut page, other| {
         page.entries.extend(other.entries);
         page.next = earlier(page.next, other.next);
-        let hash = |entry: &Entry<V>| parts[0].store().family().key(entry.key()).hash();
+        let hash = |entry: &Entry<V>| parts[0].store().config().key(entry.key()).hash();
         page.entries.retain(|entry| page.next.is_none_or(|next| hash(entry) < next));
         page
     });
@@ -131,7 +131,7 @@ pub fn retain<V, S: Keyspace<V>>(
             let refused =
                 page.entries.into_iter().filter(|entry| !keep(entry.key(), entry.value()));
             for key in refused.map(|entry| entry.key().to_vec()).collect::<Vec<_>>() {
-                slot.remove(slot.family().key(&key));
+                slot.remove(slot.config().key(&key));
             }
         })?;
         Ok(next)

@@ -9,7 +9,7 @@ use super::{Keyspace, Target};
 use crate::{
     Key, Result, Ttl,
     key::HashedKey,
-    store::{Room, Shortfall, SlotReader, Taken},
+    store::{NeedsSpace, Reservation, SlotReader, Taken},
     table::Entry,
     time::{Lifetime, Timestamp},
 };
@@ -60,7 +60,7 @@ pub fn read<V, S: Keyspace<V>, R>(
     key: impl Key,
     f: impl FnOnce(&V) -> R,
 ) -> Result<Option<R>, S::Error> {
-    space.family().with_key(
+    space.config().with_key(
         &key,
         #[inline(always)]
         |key| read_hashed(space, key, f),
@@ -84,13 +84,13 @@ pub(super) fn read_hashed<V, S: Keyspace<V>, R>(
 /// Whether a key has a value. It does not count as a read.
 pub fn contains_key<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<bool, S::Error> {
     space
-        .family()
+        .config()
         .with_key(&key, |key| space.read(Target::key(&key), |slot| slot.peek(key).is_some()))
 }
 
 /// How long a key has left.
 pub fn ttl<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<Ttl>, S::Error> {
-    space.family().with_key(&key, |key| {
+    space.config().with_key(&key, |key| {
         space.read(Target::key(&key), |slot| {
             let slot = slot.frozen();
             Some(Ttl::until(slot.peek(key)?.expires_at(), || slot.now()))
@@ -104,7 +104,7 @@ pub fn set_deadline<V, S: Keyspace<V>>(
     key: impl Key,
     deadline: Option<Timestamp>,
 ) -> Result<bool, S::Error> {
-    space.family().with_key(&key, |key| {
+    space.config().with_key(&key, |key| {
         space.write(Target::key(&key), |slot| slot.set_deadline(key, deadline))
     })
 }
@@ -117,7 +117,7 @@ pub fn insert<V, S: Keyspace<V>>(
     value: V,
     lifetime: Lifetime,
 ) -> Result<Result<()>, S::Error> {
-    space.family().with_key(
+    space.config().with_key(
         &key,
         #[inline(always)]
         |key| insert_hashed(space, key, value, lifetime),
@@ -145,7 +145,7 @@ pub fn insert_if_absent<V, S: Keyspace<V>>(
     value: V,
     lifetime: Lifetime,
 ) -> Result<Result<bool>, S::Error> {
-    space.family().with_key(&key, |key| {
+    space.config().with_key(&key, |key| {
         insert_if(space, key, value, lifetime, |slot| slot.peek(key).is_none())
     })
 }
@@ -173,7 +173,7 @@ struct Insert<'k, V, F> {
     unstored: Option<V>,
     lifetime: Lifetime,
     condition: F,
-    shortfall: Option<Shortfall<V>>,
+    shortfall: Option<NeedsSpace<V>>,
 }
 
 impl<V, F: Fn(SlotReader<'_, V>) -> bool> Insert<'_, V, F> {
@@ -181,7 +181,7 @@ impl<V, F: Fn(SlotReader<'_, V>) -> bool> Insert<'_, V, F> {
     fn attempt<S: Keyspace<V>>(
         &mut self,
         space: &S,
-        room: Option<&mut Room<V>>,
+        room: Option<&mut Reservation<V>>,
     ) -> Result<Result<()>, S::Error> {
         let key = self.key;
         space.write(
@@ -227,7 +227,7 @@ pub fn remove<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<V>, 
     let mut taken = None;
     let take = |key: HashedKey<'_>| space.write(Target::key(&key), |slot| taken = slot.take(key));
     // The write also reclaims expired values. A panic over one must not keep this one untold.
-    let written = panic::catch_unwind(AssertUnwindSafe(|| space.family().with_key(&key, take)));
+    let written = panic::catch_unwind(AssertUnwindSafe(|| space.config().with_key(&key, take)));
     let value = taken.map(Taken::open);
     written.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| value)
 }
@@ -239,7 +239,7 @@ pub fn update<V, S: Keyspace<V>>(
     key: impl Key,
     decide: impl FnOnce(Option<&V>) -> Update<V>,
 ) -> Result<Result<()>, S::Error> {
-    space.family().with_key(&key, |key| {
+    space.config().with_key(&key, |key| {
         space.write(Target::key(&key), |slot| {
             let old = slot.reader().touch(key);
             match Action::of(decide(old.map(Entry::value)), || Some(old?.meta().deadline.into())) {
@@ -261,6 +261,6 @@ pub fn modify<V, S: Keyspace<V>, R>(
     change: impl FnOnce(&mut V) -> R,
 ) -> Result<Result<Option<R>>, S::Error> {
     space
-        .family()
+        .config()
         .with_key(&key, |key| space.write(Target::key(&key), |slot| slot.modify(key, change)))
 }

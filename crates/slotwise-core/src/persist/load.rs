@@ -79,7 +79,10 @@ pub fn load_snapshot<V, S: Keyspace<V, Error: Into<Error>> + Sync>(
     let mut slots = options.take_slots();
     slots.retain(|&slot| snapshot.count_in(slot) > 0);
     let entries: u64 = slots.iter().map(|&slot| snapshot.count_in(slot)).sum();
-    let (threads, now) = (workers::threads_for(file.len()), space.family().now().unix_millis());
+    let (threads, now) = (
+        workers::threads_for(file.len()),
+        space.config().wall_offset().unix_millis(space.config().now()),
+    );
     let load = Load { space, codec, snapshot, now };
     let (homes, slots) = load.find_homes(&slots)?;
 
@@ -172,7 +175,7 @@ impl<'a, S, C> Load<'a, S, C> {
         S: Keyspace<V>,
         C: Codec<V>,
     {
-        let weigher = self.space.family().options.weigher.as_ref();
+        let weigher = self.space.config().options.weigher.as_ref();
         let mut bytes = 0_u64;
         self.snapshot.check_entries(slot, |entry| {
             let value = self.decode(&entry)?;
@@ -249,7 +252,7 @@ impl<'a, S, C> Load<'a, S, C> {
         }
         // In a half-moved slot, each key has its own place.
         decoded.chunks_mut(1).try_for_each(|one| {
-            let key = self.space.family().key(one[0].0.key);
+            let key = self.space.config().key(one[0].0.key);
             self.space.write(Target::key(&key), |slot| put_where_free(slot, one, report))
         })
     }
@@ -267,7 +270,7 @@ fn put_where_free<V>(
             slot.reserve_table(decoded.len());
         }
     }
-    let (hasher, slot_number) = (&slot.family().hasher, slot.reader().slot());
+    let (hasher, slot_number) = (&slot.config().hasher, slot.reader().slot());
     for (entry, unstored) in decoded {
         let key = HashedKey::from_parts(entry.key, slot_number, hasher.hash(entry.key));
         if slot.reader().peek(key).is_some() {

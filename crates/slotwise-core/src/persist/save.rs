@@ -11,7 +11,10 @@ use super::{SLOTS_PER_STEP, SnapshotOptions};
 use crate::{
     Codec, Error, Result,
     codec::TwoStep,
-    format::snapshot::{Block, Writer},
+    format::{
+        entry_head::Times,
+        snapshot::{Block, Writer},
+    },
     ops::Keyspace,
     store::SlotReader,
 };
@@ -81,9 +84,10 @@ pub fn save_snapshot<V, S: Keyspace<V, Error: Into<Error>>>(
 }
 
 fn encode_slot<V>(slot: SlotReader<'_, V>, codec: &impl Codec<V>, block: &mut Block) -> Result<()> {
+    let wall = slot.store().config().wall_offset();
     slot.entries().try_for_each(|entry| {
         block
-            .push(codec, entry.key(), entry.value(), entry.meta().into(), entry.hotness())
+            .push(codec, entry.key(), entry.value(), Times::of(entry.meta(), wall), entry.hotness())
             .map_err(|error| error.at_key(entry.key()))
     })
 }

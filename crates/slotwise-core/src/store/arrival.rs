@@ -6,16 +6,18 @@ use crate::{
     format::entry_head::Times,
     key::HashedKey,
     table::Meta,
-    time::{Lifetime, Timestamp},
+    time::{Lifetime, Timestamp, WallOffset},
 };
 
-impl From<Meta> for Times {
+impl Times {
+    /// An entry's times, as dates.
     #[inline]
-    fn from(meta: Meta) -> Self {
+    pub(crate) fn of(meta: Meta, wall: WallOffset) -> Self {
+        let date = |time: Option<Timestamp>| time.map(|time| wall.unix_millis(time));
         Self {
-            deadline: meta.deadline.map(Timestamp::unix_millis),
-            idle_deadline: meta.idle_deadline.map(Timestamp::unix_millis),
-            refresh_at: meta.refresh_at.map(Timestamp::unix_millis),
+            deadline: date(meta.deadline),
+            idle_deadline: date(meta.idle_deadline),
+            refresh_at: date(meta.refresh_at),
         }
     }
 }
@@ -36,10 +38,11 @@ impl<V> SlotWriter<'_, V> {
         // Where reads do not extend an idle deadline, it is a plain one.
         let deadline =
             if meta.idle_deadline.is_some() { times.deadline } else { times.expires_at() };
+        let timestamp = |millis| self.config().wall_offset().timestamp_of_millis(millis);
         let no_later = |fresh: Timestamp, stored: Option<u64>| {
-            stored.map_or(fresh, |stored| fresh.min(Timestamp::from_unix_millis(stored)))
+            stored.map_or(fresh, |stored| fresh.min(timestamp(stored)))
         };
-        meta.deadline = deadline.map(Timestamp::from_unix_millis);
+        meta.deadline = deadline.map(timestamp);
         meta.idle_deadline = meta.idle_deadline.map(|fresh| no_later(fresh, times.idle_deadline));
         meta.refresh_at = meta.refresh_at.map(|fresh| no_later(fresh, times.refresh_at));
         prepared.hotness = Some(hotness);

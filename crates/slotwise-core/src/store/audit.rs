@@ -21,7 +21,7 @@ impl<V> Store<V> {
             }
             assert!(self.calendar.lists(slot, data.due), "slot {slot} is not in the calendar");
             for entry in data.table.iter() {
-                let key = self.family.key(entry.key());
+                let key = self.config.key(entry.key());
                 assert_eq!(key.slot(), slot, "{entry:?} is in the wrong slot");
                 let found = data.table.get(key.hash(), key.bytes());
                 assert!(found.is_some_and(|found| std::ptr::eq(found, entry)), "{entry:?} is lost");
@@ -51,6 +51,6 @@ impl<V> Store<V> {
 
     /// How many tickets are out and valid.
     pub fn open_tickets(&self) -> usize {
-        self.desks.len()
+        self.tickets.len()
     }
 }

@@ -12,11 +12,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::sync::FamilyId;
+use crate::sync::CacheId;
 
 crate::sync::thread_local! {
     /// The families whose listeners are on this thread's stack.
-    static LISTENING: RefCell<Vec<FamilyId>> = const { RefCell::new(Vec::new()) };
+    static LISTENING: RefCell<Vec<CacheId>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Marks this thread as the caller of a family's listener, until dropped.
@@ -24,10 +24,10 @@ pub(super) struct Listening(());
 
 impl Listening {
     /// `None` if it is that already.
-    pub(super) fn begin(family: FamilyId) -> Option<Self> {
-        let mark = |families: &RefCell<Vec<_>>| {
-            let mut families = families.borrow_mut();
-            (!families.contains(&family)).then(|| families.push(family)).is_some()
+    pub(super) fn begin(config: CacheId) -> Option<Self> {
+        let mark = |caches: &RefCell<Vec<_>>| {
+            let mut caches = caches.borrow_mut();
+            (!caches.contains(&config)).then(|| caches.push(config)).is_some()
         };
         // The list is gone while a thread's other locals are being dropped.
         LISTENING.try_with(mark).unwrap_or(true).then(|| Self(()))
@@ -36,7 +36,7 @@ impl Listening {
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        let _ = LISTENING.try_with(|families| families.borrow_mut().pop());
+        let _ = LISTENING.try_with(|caches| caches.borrow_mut().pop());
     }
 }
 

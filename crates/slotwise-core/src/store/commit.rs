@@ -33,7 +33,7 @@ impl<V> SlotWriter<'_, V> {
             self.set_due(deadline);
         }
         if self.cell.flags().is_ticketed() {
-            self.cell.flags().set_ticketed(self.store.desks.void(key));
+            self.cell.flags().set_ticketed(self.store.tickets.void(key));
         }
         if !self.is_quiet {
             self.announce(key.bytes(), change);
@@ -55,7 +55,7 @@ impl<V> SlotWriter<'_, V> {
             Change::Left(Cause::Expired) => self.store.locals.count(Count::Expiration),
             _ => {}
         }
-        self.store.family.subscribers.publish(key, move |key| match change {
+        self.store.config.subscribers.publish(key, move |key| match change {
             Change::Stored | Change::Edited => Event::Written(key),
             Change::Deadline => Event::DeadlineChanged(key),
             Change::Left(cause) => Event::Removed(key, cause),

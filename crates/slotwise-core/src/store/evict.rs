@@ -58,7 +58,7 @@ impl<V> SlotWriter<'_, V> {
             self.ledger.grew |= store.budget.is_exceeded();
             return true;
         }
-        self.ledger.rare().spared = vec![(self.slot, store.family.hasher.fingerprint(key.bytes()))];
+        self.ledger.rare().spared = vec![(self.slot, store.config.hasher.fingerprint(key.bytes()))];
         self.make_room(need, &mut store.policy.enter(&store.locals.mine().turns))
     }
 
@@ -119,7 +119,7 @@ impl<V> SlotWriter<'_, V> {
 
     #[inline(always)]
     fn judge(&mut self, handle: Handle, trial: Trial) -> Fate {
-        let (hasher, fate) = (&self.store.family.hasher, Cell::new(Fate::Gone));
+        let (hasher, fate) = (&self.store.config.hasher, Cell::new(Fate::Gone));
         // A spared entry does not end the search, since another may have the same hash and stamp.
         let passes_over = |key| {
             let is_spared = self.ledger.spares(self.slot, key);

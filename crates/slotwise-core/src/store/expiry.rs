@@ -46,10 +46,28 @@ impl Calendar {
 }
 
 impl<V> Store<V> {
+    /// Reclaims expired entries until it has looked at about this many. True if more are due.
+    pub fn maintain_within(&self, entries: usize) -> bool {
+        self.assert_not_reentered();
+        let (now, mut visited) = (self.config.now(), 0);
+        while let ([Some(slot), ..], false) = (self.calendar.due(now), self.is_follower()) {
+            if visited >= entries {
+                return true;
+            }
+            visited += 1 + self.write_slot(slot, |slot| slot.reap(now)).visited;
+        }
+        false
+    }
+
+    /// No entry expires before this. `None` if none has a deadline.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.calendar.first()
+    }
+
     /// Reclaims every expired entry, and the memory that removed ones left in the eviction queues.
     pub fn maintain(&self) {
         self.assert_not_reentered();
-        let now = self.family.now();
+        let now = self.config.now();
         while let ([Some(slot), ..], false) = (self.calendar.due(now), self.is_follower()) {
             self.write_slot(slot, |slot| slot.reap(now));
         }
@@ -83,7 +101,7 @@ impl<V> SlotWriter<'_, V> {
     #[inline(always)]
     pub(super) fn reap_a_little(&mut self) {
         if let (true, Some(first)) = (self.ledger.changed, self.store.calendar.first()) {
-            let now = self.store.family.time.recently();
+            let now = self.store.config.time.recently();
             if first <= now && !self.store.is_follower() {
                 self.reap_at_a_steady_pace(now);
             }
@@ -115,7 +133,7 @@ impl<V> SlotWriter<'_, V> {
     }
 
     fn reap_until_one_goes(&mut self, first: Timestamp) -> bool {
-        let (now, mut visited) = (self.store.family.time.now_for(first), 0);
+        let (now, mut visited) = (self.store.config.time.now_for(first), 0);
         while first <= now
             && visited < VISITS_FOR_ROOM
             && let Some(harvest) = self.reap_next(now)

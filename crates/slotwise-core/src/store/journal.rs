@@ -12,7 +12,13 @@ use super::{SlotReader, SlotWriter, Store};
 use crate::{Cause, Slot, table::Entry, time::Timestamp};
 
 /// A change to a value that gives the same result on every copy of it.
-pub type Edit<V> = Arc<dyn Fn(&mut V) + Send + Sync>;
+pub trait Edit<V>: Send + Sync {
+    /// Makes the change.
+    fn apply(&self, value: &mut V);
+
+    /// The memory that this edit holds, with its own size.
+    fn heap_bytes(&self) -> usize;
+}
 
 /// One change to a slot. Evictions and expiries are removals; reads that extend an idle deadline
 /// are not recorded, so on a follower an entry idles from its last write.
@@ -22,7 +28,7 @@ pub enum Effect<V> {
     Put(Entry<V>),
     Remove { key: Box<[u8]> },
     Deadline { key: Box<[u8]>, deadline: Option<Timestamp> },
-    Edit { key: Box<[u8]>, edit: Edit<V>, heap_bytes: u64 },
+    Edit { key: Box<[u8]>, edit: Arc<dyn Edit<V>>, heap_bytes: u64 },
     Clear,
 }
 
@@ -137,23 +143,23 @@ impl<V> SlotWriter<'_, V> {
 
     /// Repeats another store's effect, whether or not the entry has expired by now.
     pub fn apply(&mut self, effect: Effect<V>) {
-        let family = self.family();
+        let config = self.config();
         match effect {
             Effect::Put(entry) => self.put_entry(entry),
             Effect::Remove { key } => {
-                if let Some(entry) = self.detach(family.key(&key), Cause::Removed) {
+                if let Some(entry) = self.detach(config.key(&key), Cause::Removed) {
                     self.depart(&key, entry.value, Cause::Removed);
                 }
             }
             Effect::Deadline { key, deadline } => {
-                self.overwrite_deadline(family.key(&key), deadline);
+                self.overwrite_deadline(config.key(&key), deadline);
             }
             Effect::Edit { key, edit, heap_bytes } => {
-                let hashed = family.key(&key);
+                let hashed = config.key(&key);
                 if let Some(entry) = self.find_mut(hashed) {
-                    edit(&mut entry.value);
-                    if let Some(idle) = family.options.time_to_idle {
-                        entry.extend_idle(family.time.after(idle));
+                    edit.apply(&mut entry.value);
+                    if let Some(idle) = config.options.time_to_idle {
+                        entry.extend_idle(config.time.after(idle));
                     }
                     self.reweigh(hashed, heap_bytes);
                     self.record(|| Effect::Edit { key, edit, heap_bytes });

@@ -8,7 +8,7 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::{Family, Store, backlog::Listening, budget::Credit};
+use super::{Store, StoreConfig, backlog::Listening, budget::Credit};
 use crate::{
     Cause, KeyBuf, Slot,
     key::Fingerprint,
@@ -113,38 +113,38 @@ impl<V> Ledger<V> {
 
     #[cold]
     fn deliver_rare(&mut self, store: &Store<V>) {
-        let (family, rare) = (&*store.family, self.rare());
+        let (config, rare) = (&*store.config, self.rare());
         let departures = (mem::take(&mut rare.departed), mem::take(&mut rare.cleared));
-        if family.options.listener.is_none() {
-            self.see_off(family, departures);
-        } else if let Some(_listening) = Listening::begin(family.id) {
-            self.see_off(family, departures);
-            self.see_off_backlog(family);
+        if config.options.listener.is_none() {
+            self.see_off(config, departures);
+        } else if let Some(_listening) = Listening::begin(config.id) {
+            self.see_off(config, departures);
+            self.see_off_backlog(config);
         } else {
-            family.backlog.push(departures);
+            config.backlog.push(departures);
         }
     }
 
     /// Calls the listener with a value that the caller removed and keeps. No lock may be held.
     #[inline(never)]
-    pub(super) fn tell_now(family: &Family<V>, key: &[u8], value: &V) {
-        let Some(listener) = &family.options.listener else { return };
-        let (mut ledger, listening) = (Self::new(), Listening::begin(family.id));
+    pub(super) fn tell_now(config: &StoreConfig<V>, key: &[u8], value: &V) {
+        let Some(listener) = &config.options.listener else { return };
+        let (mut ledger, listening) = (Self::new(), Listening::begin(config.id));
         ledger.guard(|_| listener(key, value, Cause::Removed));
         if listening.is_some() {
-            ledger.see_off_backlog(family);
+            ledger.see_off_backlog(config);
         }
         ledger.resume_panic();
     }
 
-    fn see_off_backlog(&mut self, family: &Family<V>) {
-        while let Some(backlog) = family.backlog.take() {
-            backlog.into_iter().for_each(|departures| self.see_off(family, departures));
+    fn see_off_backlog(&mut self, config: &StoreConfig<V>) {
+        while let Some(backlog) = config.backlog.take() {
+            backlog.into_iter().for_each(|departures| self.see_off(config, departures));
         }
     }
 
-    fn see_off(&mut self, family: &Family<V>, (departed, cleared): Departures<V>) {
-        let listener = family.options.listener.as_ref();
+    fn see_off(&mut self, config: &StoreConfig<V>, (departed, cleared): Departures<V>) {
+        let listener = config.options.listener.as_ref();
         for (key, value, cause) in departed {
             self.guard(|_| listener.map(|listener| listener(&key, &value, cause)));
             self.guard(|_| drop(value));
@@ -181,10 +181,10 @@ impl<V> Ledger<V> {
     }
 }
 
-impl<V> Family<V> {
+impl<V> StoreConfig<V> {
     /// Keeps this thread from calling the listener until the guard is dropped.
     pub fn defer_listener(&self) -> impl Drop {
-        struct Deferral<'a, V>(&'a Family<V>, Option<Listening>);
+        struct Deferral<'a, V>(&'a StoreConfig<V>, Option<Listening>);
         impl<V> Drop for Deferral<'_, V> {
             fn drop(&mut self) {
                 if let Some(_listening) = self.1.take() {

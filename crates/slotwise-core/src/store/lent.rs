@@ -20,7 +20,7 @@ impl<V> SlotWriter<'_, V> {
     /// Stamps the key's new tickets, and voids those that have another stamp.
     pub fn stamp_tickets(&mut self, key: HashedKey<'_>, stamp: u64) {
         if self.cell.flags().is_ticketed() {
-            self.store.desks.stamp(key, stamp);
+            self.store.tickets.stamp(key, stamp);
         }
     }
 

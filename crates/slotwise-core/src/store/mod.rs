@@ -9,9 +9,9 @@ mod backlog;
 mod budget;
 mod call;
 mod commit;
+mod config;
 mod evict;
 mod expiry;
-mod family;
 mod journal;
 mod ledger;
 mod lent;
@@ -39,13 +39,13 @@ use std::{
 use budget::Budget;
 pub use budget::Usage;
 use call::Call;
+pub use config::StoreConfig;
 use expiry::Calendar;
-pub use family::Family;
 pub use journal::{Edit, Effect, Effects, Journal};
 pub use options::{Bounds, Options};
 pub use put::Prepared;
 pub use reader::SlotReader;
-pub use room::{Room, Shortfall};
+pub use room::{NeedsSpace, Reservation};
 use stats::Locals;
 pub use stats::Stats;
 pub use transfer::Contents;
@@ -59,17 +59,17 @@ use crate::{
     ops::Target,
     sync::{AtomicBool, AtomicU64, Inside, Mutex, SlotLock, prefetch},
     table::{Entry, Hint, Table},
-    ticket::Desks,
+    ticket::TicketTable,
     time::Timestamp,
 };
 
 /// The entries of a cache, or of one node of a cluster.
 pub struct Store<V> {
     cells: Box<[Cell<V>; Slot::COUNT]>,
-    family: Arc<Family<V>>,
+    config: Arc<StoreConfig<V>>,
     this: Weak<Self>,
     budget: Budget,
-    /// The entries of the budget that a [`Room`] holds.
+    /// The entries of the budget that a [`Reservation`] holds.
     reserved: AtomicU64,
     /// Calls that must wait for room take turns, so that two cannot each hold half of it.
     room_turn: Mutex<()>,
@@ -78,7 +78,7 @@ pub struct Store<V> {
     is_queueing: AtomicBool,
     bounds_turn: Mutex<()>,
     calendar: Calendar,
-    desks: Desks,
+    tickets: TicketTable,
     pub(crate) migrations: Migrations,
     locals: Locals,
     journal: OnceLock<Box<dyn Journal<V>>>,
@@ -134,13 +134,13 @@ impl<V> Default for SlotData<V> {
 
 impl<V> Store<V> {
     /// An empty store with the bounds of the family's options.
-    pub fn new(family: Arc<Family<V>>) -> Arc<Self> {
+    pub fn new(config: Arc<StoreConfig<V>>) -> Arc<Self> {
         let cell = |_| Cell { data: SlotLock::default(), hint: Hint::default() };
         let cells: Box<[Cell<V>]> = (0..Slot::COUNT).map(cell).collect();
-        let bounds = family.options.bounds;
+        let bounds = config.options.bounds;
         let store = Arc::new_cyclic(|this| Self {
             cells: cells.try_into().unwrap_or_else(|_| unreachable!("one cell for each slot")),
-            family,
+            config,
             this: this.clone(),
             budget: Budget::unbounded(),
             reserved: AtomicU64::new(0),
@@ -149,7 +149,7 @@ impl<V> Store<V> {
             is_queueing: AtomicBool::new(bounds != Bounds::default()),
             bounds_turn: Mutex::default(),
             calendar: Calendar::new(),
-            desks: Desks::default(),
+            tickets: TicketTable::default(),
             migrations: Migrations::default(),
             locals: Locals::new(),
             journal: OnceLock::new(),
@@ -162,8 +162,8 @@ impl<V> Store<V> {
 
     /// What this store shares with its siblings.
     #[inline]
-    pub fn family(&self) -> &Arc<Family<V>> {
-        &self.family
+    pub fn config(&self) -> &Arc<StoreConfig<V>> {
+        &self.config
     }
 
     /// The entries held, with those that have expired and are not yet reclaimed.
@@ -188,13 +188,13 @@ impl<V> Store<V> {
 
     /// Panics if the caller is a closure under one of this family's locks.
     pub fn assert_not_reentered(&self) {
-        Inside::enter(self.family.id);
+        Inside::enter(self.config.id);
     }
 
     /// Runs `f` with the slot's lock shared.
     #[inline(always)]
     pub fn read_slot<R>(&self, slot: Slot, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
-        let _inside = Inside::enter(self.family.id);
+        let _inside = Inside::enter(self.config.id);
         let cell = self.cell(slot);
         cell.data.read(
             #[inline(always)]
@@ -218,7 +218,7 @@ impl<V> Store<V> {
     ) -> R {
         let cell = self.cell(target.slot);
         let wait_for_holds = |data| {
-            let Some(hold) = self.desks.hold_on(target) else { return data };
+            let Some(hold) = self.tickets.hold_on(target) else { return data };
             drop(data);
             hold.wait_for_release();
             cell.data.write()
@@ -293,7 +293,7 @@ impl<V> Store<V> {
         let result;
         {
             let mut call = Call::new(self, slot);
-            let _inside = Inside::enter(self.family.id);
+            let _inside = Inside::enter(self.config.id);
             result = call.run(&mut lock(), f);
         }
         result

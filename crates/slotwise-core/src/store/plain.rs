@@ -16,12 +16,12 @@ impl<V> Store<V> {
     /// Stores a value with the default lifetime. It comes back if it needs the general way.
     #[inline(always)]
     pub(crate) fn insert_plainly(&self, key: HashedKey<'_>, value: V) -> Result<(), V> {
-        if !self.family.is_plain || self.calendar.first().is_some() {
+        if !self.config.is_plain || self.calendar.first().is_some() {
             return Err(value);
         }
         self.prefetch_entry(key);
         let cell = self.cell(key.slot());
-        let inside = Inside::enter(self.family.id);
+        let inside = Inside::enter(self.config.id);
         let mut data = cell.data.write();
         if cell.flags().is_ticketed() | self.is_observed() {
             return Err(value);
@@ -62,6 +62,6 @@ impl<V> Store<V> {
 
     #[inline(always)]
     fn is_observed(&self) -> bool {
-        self.family.subscribers.are_any() | self.is_journaling() | self.is_follower()
+        self.config.subscribers.are_any() | self.is_journaling() | self.is_follower()
     }
 }

@@ -7,9 +7,10 @@ use std::{
     marker::PhantomData,
     mem,
     panic::{self, AssertUnwindSafe},
+    sync::Arc,
 };
 
-use super::{Edit, Effect, Shortfall, SlotWriter, Usage, commit::Change};
+use super::{Edit, Effect, NeedsSpace, SlotWriter, Usage, commit::Change};
 use crate::{
     Cause, Error, ErrorKind, Result,
     key::HashedKey,
@@ -50,13 +51,13 @@ impl<V> SlotWriter<'_, V> {
         value: &V,
         lifetime: Lifetime,
     ) -> Result<Prepared<V>> {
-        let family = &self.store.family;
+        let config = &self.store.config;
         let heap_bytes = self.weigh(key, value)?;
         let mut meta = Meta { heap_bytes, ..Meta::default() };
-        if family.has_lifetimes || lifetime != Lifetime::Default {
-            meta.deadline = family.deadline(key.bytes(), value, lifetime);
-            meta.idle_deadline = family.options.time_to_idle.map(|idle| family.time.after(idle));
-            meta.refresh_at = family.options.refresh_after.map(|age| family.time.after(age));
+        if config.has_lifetimes || lifetime != Lifetime::Default {
+            meta.deadline = config.deadline(key.bytes(), value, lifetime);
+            meta.idle_deadline = config.options.time_to_idle.map(|idle| config.time.after(idle));
+            meta.refresh_at = config.options.refresh_after.map(|age| config.time.after(age));
         }
         Ok(self.prepared(value, meta, None))
     }
@@ -79,7 +80,7 @@ impl<V> SlotWriter<'_, V> {
     /// Makes room and then stores a value, so that no bound is ever exceeded.
     ///
     /// # Errors
-    /// The value comes back if making room would mean waiting. Wait for the [`Shortfall`] with no
+    /// The value comes back if making room would mean waiting. Wait for the [`NeedsSpace`] with no
     /// lock held, and [`spend`](Self::spend) that room before the next try.
     #[inline(always)]
     pub fn try_put(
@@ -87,7 +88,7 @@ impl<V> SlotWriter<'_, V> {
         key: HashedKey<'_>,
         value: V,
         prepared: Prepared<V>,
-    ) -> Result<(), (V, Shortfall<V>)> {
+    ) -> Result<(), (V, NeedsSpace<V>)> {
         let need = prepared.usage(key);
         let within_bounds = !self.store.is_follower();
         self.place(key, value, prepared, within_bounds)
@@ -112,7 +113,7 @@ impl<V> SlotWriter<'_, V> {
     pub fn put_entry(&mut self, entry: Entry<V>) {
         let prepared = self.prepared(entry.value(), entry.meta(), Some(entry.hotness()));
         let key = crate::KeyBuf::of(entry.key());
-        let key = HashedKey::from_parts(&key, self.slot, self.store.family.hasher.hash(&key));
+        let key = HashedKey::from_parts(&key, self.slot, self.store.config.hasher.hash(&key));
         self.put(key, entry.value, prepared);
     }
 
@@ -128,7 +129,7 @@ impl<V> SlotWriter<'_, V> {
 
     #[inline]
     fn note_own(&mut self, key: HashedKey<'_>, weight: u64) {
-        self.ledger.own.push((self.store.family.hasher.fingerprint(key.bytes()), weight));
+        self.ledger.own.push((self.store.config.hasher.fingerprint(key.bytes()), weight));
     }
 
     /// Changes a live value in place, keeping its deadline. `None` if there is none.
@@ -147,16 +148,12 @@ impl<V> SlotWriter<'_, V> {
 
     /// [`modify`](Self::modify) by a deterministic edit, which the journal carries instead of the
     /// value. The weigher runs again, so it should be quick. False if there is no live value.
-    pub fn edit(
-        &mut self,
-        key: HashedKey<'_>,
-        edit: impl Fn(&mut V) + Send + Sync + 'static,
-    ) -> Result<bool> {
+    pub fn edit(&mut self, key: HashedKey<'_>, edit: impl Edit<V> + 'static) -> Result<bool> {
         let edited = if self.pending.is_some() {
-            let edit: Edit<V> = std::sync::Arc::new(edit);
-            self.change_in_place(key, |value| edit(value), Some(edit.clone()))
+            let edit: Arc<dyn Edit<V>> = Arc::new(edit);
+            self.change_in_place(key, |value| edit.apply(value), Some(edit.clone()))
         } else {
-            self.change_in_place(key, edit, None)
+            self.change_in_place(key, |value| edit.apply(value), None)
         };
         Ok(edited?.is_some())
     }
@@ -165,7 +162,7 @@ impl<V> SlotWriter<'_, V> {
         &mut self,
         key: HashedKey<'_>,
         change: impl FnOnce(&mut V) -> R,
-        edit: Option<Edit<V>>,
+        edit: Option<Arc<dyn Edit<V>>>,
     ) -> Result<Option<R>> {
         let is_live = self.reader().touch(key).is_some();
         let Some(entry) = self.find_mut(key).filter(|_| is_live) else { return Ok(None) };
@@ -180,7 +177,11 @@ impl<V> SlotWriter<'_, V> {
         accounted.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| Some(result))
     }
 
-    fn account_for_change(&mut self, key: HashedKey<'_>, edit: Option<Edit<V>>) -> Result<()> {
+    fn account_for_change(
+        &mut self,
+        key: HashedKey<'_>,
+        edit: Option<Arc<dyn Edit<V>>>,
+    ) -> Result<()> {
         let Some(entry) = self.reader().find(key) else { return Ok(()) };
         let heap_bytes = self.weigh(key, entry.value())?;
         let effect = match edit {
@@ -213,7 +214,7 @@ impl<V> SlotWriter<'_, V> {
         if key.bytes().len() > Entry::<V>::MAX_KEY_LEN {
             return Err(key_too_long(key.bytes().len()));
         }
-        let weigher = self.store.family.options.weigher.as_ref();
+        let weigher = self.store.config.options.weigher.as_ref();
         let heap_bytes = weigher.map_or(0, |weigh| weigh(key.bytes(), value) as u64);
         self.check_fits(Usage::entry(Entry::<V>::weight_of(key.bytes(), heap_bytes)))?;
         Ok(heap_bytes)
@@ -239,7 +240,7 @@ impl<V> SlotWriter<'_, V> {
         if within_bounds && meta.heap_bytes > 0 && !self.make_room_to_grow(key, weight) {
             return Err(value);
         }
-        let (time, now) = (&self.store.family.time, self.now);
+        let (time, now) = (&self.store.config.time, self.now);
         match self.data.table.get_mut(key.hash(), key.bytes()) {
             Some(entry) => {
                 let has_expired = entry.can_expire() && has_expired(entry, time, now);

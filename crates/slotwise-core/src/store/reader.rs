@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::atomic::Ordering::Relaxed};
 
-use super::{Cell, Family, SlotData, Store, Usage, stats::Count};
+use super::{Cell, SlotData, Store, StoreConfig, Usage, stats::Count};
 use crate::{
     Slot,
     key::{HashedKey, HashedTag},
@@ -34,13 +34,13 @@ impl<'a, V> SlotReader<'a, V> {
 
     /// The router's state of this slot on this node, 0 at first.
     #[inline]
-    pub fn gate(self) -> u8 {
+    pub fn state(self) -> u8 {
         self.cell.flags().gate.load(Relaxed)
     }
 
     /// The present.
     pub fn now(self) -> Timestamp {
-        self.now.unwrap_or_else(|| self.store.family.now())
+        self.now.unwrap_or_else(|| self.store.config.now())
     }
 
     /// This slot with the time stopped, so that no key expires between two looks.
@@ -63,7 +63,7 @@ impl<'a, V> SlotReader<'a, V> {
     #[inline(always)]
     pub fn touch(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         let entry = self.find(key)?;
-        if entry.can_expire() && !prolong(&self.store.family, self.now, entry) {
+        if entry.can_expire() && !prolong(&self.store.config, self.now, entry) {
             return None;
         }
         entry.warm();
@@ -90,7 +90,7 @@ impl<'a, V> SlotReader<'a, V> {
     /// About `limit` entries from the hash `from` on; start at 0. A page may be empty and still
     /// have a next. Pages give every key that stays throughout, once, in any sibling store.
     pub fn page(self, from: u32, limit: usize) -> Page<'a, V> {
-        let mut page = self.data.table.page(from, limit, &self.store.family.hasher);
+        let mut page = self.data.table.page(from, limit, &self.store.config.hasher);
         let this = self.frozen();
         page.entries.retain(|entry| this.is_live(entry));
         page
@@ -121,29 +121,29 @@ impl<'a, V> SlotReader<'a, V> {
     /// A ticket that any change to the key voids. Reclaiming an entry that has already expired is
     /// a change too: [`purge_if_expired`](super::SlotWriter::purge_if_expired) gets it over with.
     pub fn watch(self, key: HashedKey<'_>) -> Ticket {
-        self.ticketed().desks.issue(key, Purpose::Watch)
+        self.ticketed().tickets.issue(key, Purpose::Watch)
     }
 
     /// A [`watch`](Self::watch) that also makes the key's writers wait until it is dropped, for a
     /// second at most. [`Store::write_slot`] does not wait.
     pub fn hold(self, key: HashedKey<'_>) -> Ticket {
-        self.ticketed().desks.issue(key, Purpose::Hold)
+        self.ticketed().tickets.issue(key, Purpose::Hold)
     }
 
     /// Whether the ticket is from this store, and its key has not changed since.
     pub fn honours(self, ticket: &Ticket) -> bool {
-        self.store.desks.honours(ticket)
+        self.store.tickets.honours(ticket)
     }
 
     /// The one ticket to load or refresh a key, or the flight of whoever has it.
     pub(crate) fn claim(self, key: HashedKey<'_>, purpose: Purpose) -> Claim {
-        self.ticketed().desks.claim(key, purpose)
+        self.ticketed().tickets.claim(key, purpose)
     }
 
     /// Whether `time` has come.
     #[inline]
     pub fn has_passed(self, time: Timestamp) -> bool {
-        self.store.family.time.has_passed(time, self.now)
+        self.store.config.time.has_passed(time, self.now)
     }
 
     #[inline]
@@ -166,10 +166,10 @@ impl<'a, V> SlotReader<'a, V> {
 
 /// Restarts an entry's idle time. False if it has expired.
 #[inline(never)]
-fn prolong<V>(family: &Family<V>, now: Option<Timestamp>, entry: &Entry<V>) -> bool {
-    let is_live = entry.expires_at().is_none_or(|deadline| !family.time.has_passed(deadline, now));
-    if let (true, Some(idle)) = (is_live, family.options.time_to_idle) {
-        entry.extend_idle(family.time.after(idle));
+fn prolong<V>(config: &StoreConfig<V>, now: Option<Timestamp>, entry: &Entry<V>) -> bool {
+    let is_live = entry.expires_at().is_none_or(|deadline| !config.time.has_passed(deadline, now));
+    if let (true, Some(idle)) = (is_live, config.options.time_to_idle) {
+        entry.extend_idle(config.time.after(idle));
     }
     is_live
 }

@@ -44,9 +44,9 @@ impl<V> Store<V> {
     ///
     /// # Errors
     /// `TooLarge` if it is more than the bounds.
-    pub fn reserve(&self, need: Usage) -> Result<Room<V>> {
+    pub fn reserve(&self, need: Usage) -> Result<Reservation<V>> {
         self.assert_not_reentered();
-        let mut room = Room { store: self.share(), ledger: Ledger::new(), reserved: 0 };
+        let mut room = Reservation { store: self.share(), ledger: Ledger::new(), reserved: 0 };
         let turn = self.room_turn.lock();
         let mut slot = Slot::wrapping(0);
         while !self.is_follower() && !room.ledger.has_panicked() {
@@ -123,7 +123,7 @@ impl<V> Store<V> {
         enough: impl Fn(&mut super::budget::Credit) -> bool,
     ) -> bool {
         let outcome = ledger.guard(|ledger| {
-            let _inside = Inside::enter(self.family.id);
+            let _inside = Inside::enter(self.config.id);
             let mut data = self.cell(*slot).data.write();
             let mut writer = SlotWriter::open(self, *slot, &mut data, ledger);
             let mut visit = self.policy.enter(&self.locals.mine().turns);
@@ -154,7 +154,7 @@ impl<V> Store<V> {
             }
             let mut visit = self.policy.enter(&self.locals.mine().turns);
             let restamp = |entry: &mut Entry<V>| {
-                let hash = self.family.hasher.hash(entry.key());
+                let hash = self.config.hasher.hash(entry.key());
                 let handle = visit.new_handle(slot, hash, self.queue_weight(entry.weight()));
                 entry.set_stamp(handle.stamp());
                 (handle, entry.hotness() > 0)
@@ -184,7 +184,7 @@ impl<V> Store<V> {
 impl<V> SlotWriter<'_, V> {
     /// Spends `need` of this store's `room` and keeps the rest, topping it up from what is free.
     /// False, with nothing spent, if both together are too little.
-    pub fn spend_part(&mut self, room: &mut Room<V>, need: Usage) -> bool {
+    pub fn spend_part(&mut self, room: &mut Reservation<V>, need: Usage) -> bool {
         let is_covered = self.store.budget.cover(&mut room.ledger.credit, need);
         if is_covered {
             let reserved = room.reserved.min(need.entries);
@@ -197,7 +197,7 @@ impl<V> SlotWriter<'_, V> {
     }
 
     /// Lets this writer's next puts use room that was set aside, if it is this store's.
-    pub fn spend(&mut self, room: &mut Room<V>) {
+    pub fn spend(&mut self, room: &mut Reservation<V>) {
         if std::ptr::eq(&*room.store, self.store) {
             self.store.reserved.fetch_sub(mem::take(&mut room.reserved), SeqCst);
             self.ledger.credit.absorb(mem::take(&mut room.ledger.credit));
@@ -207,34 +207,34 @@ impl<V> SlotWriter<'_, V> {
     }
 
     #[cold]
-    pub(super) fn shortfall(&self, need: Usage) -> Shortfall<V> {
-        Shortfall { store: self.store.share(), need }
+    pub(super) fn shortfall(&self, need: Usage) -> NeedsSpace<V> {
+        NeedsSpace { store: self.store.share(), need }
     }
 }
 
 /// Room that a write needs and could not make without waiting.
 #[derive(Debug)]
-pub struct Shortfall<V> {
+pub struct NeedsSpace<V> {
     store: Arc<Store<V>>,
     need: Usage,
 }
 
-impl<V> Shortfall<V> {
-    /// Waits for the room. No lock, and no other [`Room`], may be held.
-    pub fn wait(self) -> Result<Room<V>> {
+impl<V> NeedsSpace<V> {
+    /// Waits for the room. No lock, and no other [`Reservation`], may be held.
+    pub fn wait(self) -> Result<Reservation<V>> {
         self.store.reserve(self.need)
     }
 }
 
 /// Room that is set aside. Drop it with no lock held: that gives back what was not spent, and
 /// only then does the listener, which may need room itself, hear of the evictions.
-pub struct Room<V> {
+pub struct Reservation<V> {
     store: Arc<Store<V>>,
     ledger: Ledger<V>,
     reserved: u64,
 }
 
-impl<V> Drop for Room<V> {
+impl<V> Drop for Reservation<V> {
     fn drop(&mut self) {
         self.store.budget.settle(mem::take(&mut self.ledger.credit));
         self.store.reserved.fetch_sub(self.reserved, SeqCst);
@@ -242,8 +242,8 @@ impl<V> Drop for Room<V> {
     }
 }
 
-impl<V> fmt::Debug for Room<V> {
+impl<V> fmt::Debug for Reservation<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Room").field("entries", &self.reserved).finish_non_exhaustive()
+        f.debug_struct("Reservation").field("entries", &self.reserved).finish_non_exhaustive()
     }
 }

@@ -40,7 +40,7 @@ impl<V> Store<V> {
         assert!(!std::ptr::eq(self, sibling), "a store is not its own sibling");
         let (mut our_call, mut their_call) = (Call::new(self, slot), Call::new(sibling, slot));
         let result = {
-            let _inside = Inside::enter(self.family.id);
+            let _inside = Inside::enter(self.config.id);
             let (ours, theirs) = (&self.cell(slot).data, &sibling.cell(slot).data);
             // Wait for either lock only while holding neither.
             let (mut ours, mut theirs) = loop {

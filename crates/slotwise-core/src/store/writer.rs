@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Cell, Effect, Family, SlotData, SlotReader, Store,
+    Cell, Effect, SlotData, SlotReader, Store, StoreConfig,
     commit::Change,
     journal::Pending,
     ledger::{Ledger, cause_at},
@@ -76,8 +76,8 @@ impl<'a, V> SlotWriter<'a, V> {
 
     /// What this store shares with its siblings.
     #[inline]
-    pub fn family(&self) -> &'a Family<V> {
-        &self.store.family
+    pub fn config(&self) -> &'a StoreConfig<V> {
+        &self.store.config
     }
 
     /// Stops the time, so that no key expires in the middle of several steps.
@@ -88,7 +88,7 @@ impl<'a, V> SlotWriter<'a, V> {
 
     /// Sets the router's state of this slot. A change voids the slot's tickets, since their keys
     /// may be written on another node from now on.
-    pub fn set_gate(&mut self, gate: u8) {
+    pub fn set_state(&mut self, gate: u8) {
         if self.cell.flags().gate.swap(gate, SeqCst) != gate {
             self.void_tickets(|_| true);
         }
@@ -121,7 +121,7 @@ impl<'a, V> SlotWriter<'a, V> {
         let value = self.unlink(key)?.value;
         let listener = self
             .is_listened_to()
-            .then(|| Box::new((self.store.family.clone(), KeyBuf::of(key.bytes()))));
+            .then(|| Box::new((self.store.config.clone(), KeyBuf::of(key.bytes()))));
         Some(Taken { value, listener })
     }
 
@@ -135,7 +135,7 @@ impl<'a, V> SlotWriter<'a, V> {
         let entry = self.detach(key, Cause::Removed);
         if entry.is_none() && self.cell.flags().is_ticketed() {
             // Whatever made the caller remove this key also outdates a load of it.
-            self.store.desks.void_loads(key);
+            self.store.tickets.void_loads(key);
         }
         entry
     }
@@ -173,7 +173,7 @@ impl<'a, V> SlotWriter<'a, V> {
     /// Keeps the loads that are under way in this slot from being cached.
     pub(crate) fn void_loads(&mut self) {
         if self.cell.flags().is_ticketed() {
-            self.store.desks.void_loads_in_slot(self.slot);
+            self.store.tickets.void_loads_in_slot(self.slot);
         }
     }
 
@@ -206,7 +206,7 @@ impl<'a, V> SlotWriter<'a, V> {
 
     /// Accounts for an entry that is out of the table, and sees its value off.
     pub(super) fn retire(&mut self, entry: Entry<V>, cause: Cause) {
-        let hash = self.store.family.hasher.hash(entry.key());
+        let hash = self.store.config.hasher.hash(entry.key());
         self.retire_hashed(hash, entry, cause);
     }
 
@@ -256,7 +256,7 @@ impl<'a, V> SlotWriter<'a, V> {
     /// Runs a change that may add or remove entries, and so move the others.
     #[inline(always)]
     pub(super) fn reshape<R>(&mut self, change: impl FnOnce(&mut Table<V>, &KeyHasher) -> R) -> R {
-        let hasher = &self.store.family.hasher;
+        let hasher = &self.store.config.hasher;
         self.data.table.reshape(
             &self.cell.hint,
             #[inline(always)]
@@ -266,13 +266,13 @@ impl<'a, V> SlotWriter<'a, V> {
 
     pub(super) fn void_tickets(&mut self, of_key: impl Fn(&[u8]) -> bool) {
         self.cell.flags().set_ticketed(
-            self.cell.flags().is_ticketed() && self.store.desks.void_in_slot(self.slot, of_key),
+            self.cell.flags().is_ticketed() && self.store.tickets.void_in_slot(self.slot, of_key),
         );
     }
 
     #[inline]
     pub(crate) fn is_listened_to(&self) -> bool {
-        !self.is_quiet && self.store.family.options.listener.is_some()
+        !self.is_quiet && self.store.config.options.listener.is_some()
     }
 }
 
@@ -299,15 +299,15 @@ impl<V> fmt::Debug for SlotWriter<'_, V> {
 #[must_use = "the listener is called when this is opened"]
 pub struct Taken<V> {
     value: V,
-    listener: Option<Box<(Arc<Family<V>>, KeyBuf)>>,
+    listener: Option<Box<(Arc<StoreConfig<V>>, KeyBuf)>>,
 }
 
 impl<V> Taken<V> {
     /// Calls the listener and returns the value. No lock may be held.
     #[inline]
     pub fn open(self) -> V {
-        if let Some((family, key)) = self.listener.as_deref() {
-            Ledger::tell_now(family, key, &self.value);
+        if let Some((config, key)) = self.listener.as_deref() {
+            Ledger::tell_now(config, key, &self.value);
         }
         self.value
     }

@@ -31,7 +31,7 @@ pub use {
 };
 
 pub(crate) use prefetch::prefetch;
-pub(crate) use reentry::{FamilyId, Inside};
+pub(crate) use reentry::{CacheId, Inside};
 #[cfg(shuttle)]
 pub(crate) use simulated::SlotLock;
 #[cfg(not(shuttle))]

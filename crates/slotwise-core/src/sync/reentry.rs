@@ -8,9 +8,9 @@ use std::{
 
 /// Names one cache, or all the stores of one cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct FamilyId(NonZeroU64);
+pub(crate) struct CacheId(NonZeroU64);
 
-impl FamilyId {
+impl CacheId {
     pub(crate) fn unique() -> Self {
         static ISSUED: AtomicU64 = AtomicU64::new(0);
         Self(NonZeroU64::MIN.saturating_add(ISSUED.fetch_add(1, Relaxed)))
@@ -19,9 +19,9 @@ impl FamilyId {
 
 super::thread_local! {
     /// The first family in which this thread holds a lock.
-    static OUTERMOST: Cell<Option<FamilyId>> = const { Cell::new(None) };
+    static OUTERMOST: Cell<Option<CacheId>> = const { Cell::new(None) };
     /// The others, when a closure of one cache calls another.
-    static NESTED: RefCell<Vec<FamilyId>> = const { RefCell::new(Vec::new()) };
+    static NESTED: RefCell<Vec<CacheId>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Marks the thread as holding a lock of a family, until dropped.
@@ -33,11 +33,11 @@ impl Inside {
     /// # Panics
     /// If the thread is inside that family already.
     #[inline]
-    pub(crate) fn enter(family: FamilyId) -> Self {
+    pub(crate) fn enter(config: CacheId) -> Self {
         let outermost = OUTERMOST.with(Cell::get);
         match outermost {
-            None => OUTERMOST.with(|cell| cell.set(Some(family))),
-            Some(outermost) => enter_nested(outermost, family),
+            None => OUTERMOST.with(|cell| cell.set(Some(config))),
+            Some(outermost) => enter_nested(outermost, config),
         }
         Self { nested: outermost.is_some() }
     }
@@ -52,14 +52,14 @@ impl Drop for Inside {
 
 // The list is gone while a thread's other locals are being dropped, and they may still use a cache.
 #[cold]
-fn enter_nested(outermost: FamilyId, family: FamilyId) {
-    let among_nested = NESTED.try_with(|nested| nested.borrow().contains(&family));
+fn enter_nested(outermost: CacheId, config: CacheId) {
+    let among_nested = NESTED.try_with(|nested| nested.borrow().contains(&config));
     assert!(
-        outermost != family && !among_nested.unwrap_or(false),
+        outermost != config && !among_nested.unwrap_or(false),
         "re-entrant call: a closure that runs under a slot's lock called back into the same \
          cache, which could deadlock. Return from the closure first, or use a transaction",
     );
-    let _ = NESTED.try_with(|nested| nested.borrow_mut().push(family));
+    let _ = NESTED.try_with(|nested| nested.borrow_mut().push(config));
 }
 
 #[cold]

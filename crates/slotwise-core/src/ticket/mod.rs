@@ -57,9 +57,9 @@ type Desk = Mutex<File>;
 
 /// A store's valid tickets.
 #[derive(Default)]
-pub(crate) struct Desks([Arc<Desk>; 32]);
+pub(crate) struct TicketTable([Arc<Desk>; 32]);
 
-impl Desks {
+impl TicketTable {
     pub(crate) fn issue(&self, key: HashedKey<'_>, purpose: Purpose) -> Ticket {
         let desk = self.desk(key.slot());
         desk.lock().issue(desk, key, purpose)

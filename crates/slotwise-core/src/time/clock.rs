@@ -3,17 +3,17 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
+        atomic::{AtomicI64, AtomicU64, Ordering::SeqCst},
     },
     time::{Duration, SystemTime},
 };
 
-use super::Timestamp;
+use super::{Timestamp, WallOffset};
 
 /// A source of time for deadlines.
 ///
-/// The default clock reads the wall time once and then follows the monotonic clock, so setting the
-/// system's date expires nothing. A clock is read under a slot's lock, and must not call the cache.
+/// The default clock counts the time that the machine sleeps, and setting the system's date changes
+/// no lifetime. A clock is read under a slot's lock, and must not call the cache.
 pub trait Clock: Send + Sync + 'static {
     /// The present. It should never go back.
     fn now(&self) -> SystemTime;
@@ -27,7 +27,13 @@ pub trait Clock: Send + Sync + 'static {
 
 /// A clock for tests, which moves only when told to. Clones show the same time.
 #[derive(Clone, Debug)]
-pub struct ManualClock(Arc<AtomicU64>);
+pub struct ManualClock(Arc<State>);
+
+#[derive(Debug)]
+struct State {
+    now: AtomicU64,
+    wall_offset: AtomicI64,
+}
 
 impl ManualClock {
     /// A clock that stands at the start of 2030, UTC.
@@ -37,12 +43,33 @@ impl ManualClock {
 
     /// A clock that stands at `start`.
     pub fn starting_at(start: SystemTime) -> Self {
-        Self(Arc::new(AtomicU64::new(Timestamp::from(start).to_bits())))
+        let now = WallOffset::NONE.timestamp(start).to_bits().into();
+        Self(Arc::new(State { now, wall_offset: AtomicI64::new(0) }))
     }
 
-    /// Moves the clock forward.
+    /// Lets time pass, as it does while a machine runs or sleeps.
     pub fn advance(&self, by: Duration) {
-        self.0.update(SeqCst, SeqCst, |now| Timestamp::from_bits(now).saturating_add(by).to_bits());
+        let later = |now| Some(Timestamp::from_bits(now).saturating_add(by).to_bits());
+        _ = self.0.now.fetch_update(SeqCst, SeqCst, later);
+    }
+
+    /// Sets the date, as an operator or NTP does. No time passes, so every entry keeps the lifetime
+    /// that it has left. Dates that enter or leave the cache from now on follow the new one.
+    pub fn set_wall_time(&self, time: SystemTime) {
+        self.0.wall_offset.store(WallOffset::between(self.timestamp(), time).millis(), SeqCst);
+    }
+
+    /// The date. It is [`now`](Clock::now) until [`set_wall_time`](Self::set_wall_time) is called.
+    pub fn wall_time(&self) -> SystemTime {
+        self.offset().system_time(self.timestamp())
+    }
+
+    pub(super) fn offset(&self) -> WallOffset {
+        WallOffset::from_millis(self.0.wall_offset.load(SeqCst))
+    }
+
+    fn timestamp(&self) -> Timestamp {
+        Timestamp::from_bits(self.0.now.load(SeqCst))
     }
 }
 
@@ -58,6 +85,6 @@ impl Clock for ManualClock {
     }
 
     fn now(&self) -> SystemTime {
-        Timestamp::from_bits(self.0.load(SeqCst)).into()
+        WallOffset::NONE.system_time(self.timestamp())
     }
 }

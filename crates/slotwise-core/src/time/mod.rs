@@ -3,12 +3,14 @@
 mod clock;
 mod system;
 mod timestamp;
+mod wall;
 
 use std::{sync::Arc, time::Duration};
 
 pub use clock::{Clock, ManualClock};
 use system::SystemClock;
 pub use timestamp::Timestamp;
+pub use wall::WallOffset;
 
 /// When an entry that is being written should expire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,14 +64,21 @@ impl Time {
     const LONG: Duration = Duration::from_secs(10);
 
     pub(crate) fn new(custom: Option<Arc<dyn Clock>>) -> Self {
-        custom.map_or_else(|| Self::System(SystemClock::get()), Self::Custom)
+        custom.map_or(Self::System(SystemClock), Self::Custom)
+    }
+
+    pub(crate) fn wall_offset(&self) -> WallOffset {
+        match self {
+            Self::System(clock) => clock.wall_offset(),
+            Self::Custom(clock) => clock.as_manual().map_or(WallOffset::NONE, ManualClock::offset),
+        }
     }
 
     #[inline]
     pub(crate) fn now(&self) -> Timestamp {
         match self {
             Self::System(clock) => clock.exact(),
-            Self::Custom(clock) => clock.now().into(),
+            Self::Custom(clock) => WallOffset::NONE.timestamp(clock.now()),
         }
     }
 
@@ -78,7 +87,7 @@ impl Time {
     pub(crate) fn recently(&self) -> Timestamp {
         match self {
             Self::System(clock) => clock.coarse(),
-            Self::Custom(clock) => clock.now().into(),
+            Self::Custom(clock) => WallOffset::NONE.timestamp(clock.now()),
         }
     }
 

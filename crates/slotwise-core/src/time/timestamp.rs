@@ -1,6 +1,7 @@
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-/// A point in time since the Unix epoch, in eight bytes. Arithmetic on it saturates.
+/// A point on the steady clock, in eight bytes. Arithmetic on it saturates. It equals Unix time until
+/// the wall clock is stepped: [`WallOffset`](super::WallOffset) converts between the two.
 ///
 /// It counts nanoseconds up to the year 2262 and milliseconds from there, so it is exact both for
 /// an app's lifetimes and for any deadline that Redis accepts.
@@ -13,18 +14,10 @@ const FAR_MILLIS: u64 = i64::MAX as u64 / NANOS_PER_MILLI;
 const FAR: u64 = FAR_MILLIS * NANOS_PER_MILLI;
 
 impl Timestamp {
+    /// The earliest time there is.
+    pub const MIN: Self = Self(0);
     /// The latest time there is.
     pub const MAX: Self = Self(FAR + (i64::MAX as u64 - FAR_MILLIS));
-
-    /// The time of this many Unix milliseconds.
-    pub fn from_unix_millis(millis: u64) -> Self {
-        Self::from_epoch(Duration::from_millis(millis))
-    }
-
-    /// Unix milliseconds, rounded down. They fit an `i64`.
-    pub fn unix_millis(self) -> u64 {
-        self.since_epoch().as_millis() as u64
-    }
 
     /// This time plus `duration`.
     #[inline]
@@ -51,32 +44,18 @@ impl Timestamp {
         self.0
     }
 
-    fn from_epoch(since: Duration) -> Self {
+    pub(super) fn from_epoch(since: Duration) -> Self {
         match u64::try_from(since.as_nanos()) {
             Ok(nanos @ ..FAR) => Self(nanos),
             _ => Self(FAR + (since.as_millis().min(i64::MAX as u128) as u64 - FAR_MILLIS)),
         }
     }
 
-    fn since_epoch(self) -> Duration {
+    pub(super) fn since_epoch(self) -> Duration {
         match self.0.checked_sub(FAR) {
             None => Duration::from_nanos(self.0),
             Some(millis) => Duration::from_millis(FAR_MILLIS + millis),
         }
-    }
-}
-
-impl From<SystemTime> for Timestamp {
-    fn from(time: SystemTime) -> Self {
-        Self::from_epoch(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
-    }
-}
-
-impl From<Timestamp> for SystemTime {
-    fn from(time: Timestamp) -> Self {
-        // Some platforms' calendars end sooner than ours.
-        let epoch = Self::UNIX_EPOCH;
-        epoch.checked_add(time.since_epoch()).unwrap_or(epoch + Duration::from_nanos(FAR))
     }
 }
 
@@ -85,16 +64,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_redis_deadline_comes_back_and_keeps_its_order() {
-        let millis = [0, 1, 1 << 41, FAR_MILLIS - 1, FAR_MILLIS, FAR_MILLIS + 1, i64::MAX as u64];
-        let times = millis.map(Timestamp::from_unix_millis);
-        assert_eq!(times.map(Timestamp::unix_millis), millis);
-        assert!(times.is_sorted_by(|a, b| a < b));
-    }
-
-    #[test]
     fn adding_is_exact_and_then_saturates() {
-        let start = Timestamp::from_unix_millis(1 << 41);
+        let start = Timestamp::from_epoch(Duration::from_millis(1 << 41));
         for step in [Duration::from_nanos(1), Duration::from_secs(1 << 40)] {
             assert_eq!(start.saturating_add(step).since(start), step);
         }

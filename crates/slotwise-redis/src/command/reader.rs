@@ -19,11 +19,11 @@ pub trait Reader {
 
 impl Reader for SlotReader<'_, Value> {
     fn value(&self, key: &[u8]) -> Option<&Value> {
-        self.get(self.store().family().key(key)).map(Entry::value)
+        self.get(self.store().config().key(key)).map(Entry::value)
     }
 
     fn contains(&self, key: &[u8]) -> bool {
-        self.peek(self.store().family().key(key)).is_some()
+        self.peek(self.store().config().key(key)).is_some()
     }
 
     fn deadline(&self, key: &[u8]) -> Option<i64> {
@@ -31,14 +31,14 @@ impl Reader for SlotReader<'_, Value> {
     }
 
     fn now(&self) -> i64 {
-        SlotReader::now(*self).unix_millis() as i64
+        self.store().config().wall_offset().unix_millis(SlotReader::now(*self)) as i64
     }
 }
 
 /// A key's own deadline. Redis has no notion of expiring for being idle.
 pub fn deadline_of<V>(slot: SlotReader<V>, key: &[u8]) -> Option<i64> {
-    let deadline = slot.peek(slot.store().family().key(key))?.meta().deadline?;
-    Some(deadline.unix_millis() as i64)
+    let deadline = slot.peek(slot.store().config().key(key))?.meta().deadline?;
+    Some(slot.store().config().wall_offset().unix_millis(deadline) as i64)
 }
 
 impl dyn Reader + '_ {

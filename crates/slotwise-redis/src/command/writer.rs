@@ -1,6 +1,6 @@
 //! A locked slot, as commands change it.
 
-use slotwise_core::raw::{Entry, HashedKey, Lifetime, SlotWriter, Timestamp, Usage};
+use slotwise_core::raw::{Edit, Entry, HashedKey, Lifetime, SlotWriter, Timestamp, Usage};
 
 use super::reader::{Collection, Variant};
 use super::{Reader, Refusal, Result};
@@ -44,7 +44,7 @@ impl<'a, 'b> Writer<'a, 'b> {
                 self.remove(key);
                 return Ok(());
             }
-            Some(deadline) => Lifetime::Until(Timestamp::from_unix_millis(deadline as u64)),
+            Some(deadline) => Lifetime::Until(self.timestamp(deadline)),
             None => Lifetime::Default,
         };
         Ok(self.0.set(self.key(key), value, lifetime)?)
@@ -52,7 +52,7 @@ impl<'a, 'b> Writer<'a, 'b> {
 
     /// Stores the copy of another key, with its deadline or its lack of one.
     pub fn insert_copy(&mut self, key: &[u8], value: Value, deadline: Option<i64>) -> Result {
-        let deadline = deadline.map(|millis| Timestamp::from_unix_millis(millis as u64));
+        let deadline = deadline.map(|millis| self.timestamp(millis));
         Ok(self.0.set(self.key(key), value, deadline.into())?)
     }
 
@@ -106,7 +106,7 @@ impl<'a, 'b> Writer<'a, 'b> {
         if deadline.is_some_and(|deadline| deadline <= self.now()) {
             return self.remove(key);
         }
-        let deadline = deadline.map(|millis| Timestamp::from_unix_millis(millis as u64));
+        let deadline = deadline.map(|millis| self.timestamp(millis));
         self.0.set_deadline(self.key(key), deadline)
     }
 
@@ -149,11 +149,30 @@ impl<'a, 'b> Writer<'a, 'b> {
         key: &[u8],
         edit: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> Result {
-        self.0.edit(self.key(key), move |value| T::of_mut(value).map_or((), &edit))?;
+        self.0.edit(
+            self.key(key),
+            Closure(move |value: &mut Value| T::of_mut(value).map_or((), &edit)),
+        )?;
         Ok(())
     }
 
+    fn timestamp(&self, unix_millis: i64) -> Timestamp {
+        self.0.config().wall_offset().timestamp_of_millis(unix_millis as u64)
+    }
+
     fn key<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {
-        self.0.family().key(key)
+        self.0.config().key(key)
+    }
+}
+
+struct Closure<F>(F);
+
+impl<F: Fn(&mut Value) + Send + Sync> Edit<Value> for Closure<F> {
+    fn apply(&self, value: &mut Value) {
+        self.0(value);
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of::<F>()
     }
 }

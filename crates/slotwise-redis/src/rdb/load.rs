@@ -4,7 +4,7 @@ use std::path::Path;
 
 use slotwise_core::{
     Error, LoadReport, Result, SnapshotOptions,
-    raw::{Keyspace, Target, Timestamp},
+    raw::{Keyspace, Target},
 };
 use slotwise_router::Client;
 
@@ -55,9 +55,9 @@ fn load_rdb(
 }
 
 fn add(client: &Client<Value, Rdb>, entry: Entry, report: &mut LoadReport) -> Result<()> {
-    let (key, deadline) =
-        (client.family().key(&entry.key), entry.deadline_unix_ms.map(Timestamp::from_unix_millis));
-    if deadline.is_some_and(|deadline| deadline <= client.family().now()) {
+    let (key, wall) = (client.config().key(&entry.key), client.config().wall_offset());
+    let deadline = entry.deadline_unix_ms.map(|millis| wall.timestamp_of_millis(millis));
+    if deadline.is_some_and(|deadline| deadline <= client.config().now()) {
         report.expired += 1;
         return Ok(());
     }

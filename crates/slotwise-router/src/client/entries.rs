@@ -116,12 +116,12 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// Makes a key expire after `ttl`. Returns whether it has a value.
     pub fn expire(&self, key: impl Key, ttl: Duration) -> Result<bool> {
-        self.set_deadline(key, Some(self.cluster.family.now().saturating_add(ttl)))
+        self.set_deadline(key, Some(self.cluster.config.now().saturating_add(ttl)))
     }
 
     /// Makes a key expire at `deadline`. Returns whether it has a value.
     pub fn expire_at(&self, key: impl Key, deadline: SystemTime) -> Result<bool> {
-        self.set_deadline(key, Some(deadline.into()))
+        self.set_deadline(key, Some(self.cluster.config.wall_offset().timestamp(deadline)))
     }
 
     /// Clears a key's deadline. Returns whether it has a value.

@@ -45,7 +45,7 @@ impl<V: Clone + Send + Sync + 'static, C> Iterator for ClientIter<'_, V, C> {
     type Item = Result<(Vec<u8>, V)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.pager.next(&self.client.cluster.family, |cursor, count, item| {
+        self.pager.next(&self.client.cluster.config, |cursor, count, item| {
             let remote = |outpost: &Outpost<V>, keys| outpost.entries(keys, item);
             self.client.scan_everywhere(cursor, count, item, remote)
         })

@@ -113,7 +113,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         C: Send + Sync + 'static,
     {
-        if self.cluster.family.options().refresh_after.is_some() {
+        if self.cluster.config.options().refresh_after.is_some() {
             let slots = || Slot::of(KeyBuf::of(&key)).into();
             self.expect_local(slots, "a value has no age to refresh it by: use a loader")?;
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use slotwise_core::{
     Error, Result, Slot,
-    raw::{Family, HashedKey, Keyspace, SlotReader, SlotWriter, Store, Target},
+    raw::{HashedKey, Keyspace, SlotReader, SlotWriter, Store, StoreConfig, Target},
 };
 
 use super::route::Route;
@@ -19,8 +19,8 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
     type Error = Error;
 
     #[inline(always)]
-    fn family(&self) -> &Family<V> {
-        &self.cluster.family
+    fn config(&self) -> &StoreConfig<V> {
+        &self.cluster.config
     }
 
     #[inline(always)]

@@ -109,7 +109,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     pub fn subscribe(&self, filter: Filter, capacity: usize) -> Result<Subscription> {
         let slots = || filter.slot().map_or_else(SlotSet::all, SlotSet::from);
         self.expect_local(slots, "changes make no events")?;
-        Ok(self.cluster.family.subscribe(filter, capacity))
+        Ok(self.cluster.config.subscribe(filter, capacity))
     }
 }
 

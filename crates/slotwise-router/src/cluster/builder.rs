@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use slotwise_core::{
     Bincode, ManualClock, Result,
-    raw::{Family, Options},
+    raw::{Options, StoreConfig},
 };
 
 use crate::{
@@ -161,7 +161,7 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
         let seed = self.options.seed.unwrap_or_else(|| fastrand::u64(..));
         let traffic =
             Traffic::new(self.shape.sample_one_in.unwrap_or(if is_manual { 1 } else { 1024 }));
-        let handle = Handle::new(Family::new(self.options), settings, traffic, seed);
+        let handle = Handle::new(StoreConfig::new(self.options), settings, traffic, seed);
         if let Some(copier) = self.copier {
             handle.copier.get_or_init(|| copier);
         }

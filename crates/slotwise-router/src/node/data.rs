@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Journal, Room, Usage},
+    raw::{Effect, Journal, Reservation, Usage},
 };
 
 use super::{Server, SlotState};
@@ -39,7 +39,7 @@ impl<V: Send + Sync + 'static> Server<V> {
 
     /// The commit point of a hand-over: under both locks, the entries and the right to serve them
     /// change nodes. Returns how many went, or `None` if they have outgrown `room`.
-    pub fn hand_over(&self, slot: Slot, heir: &Self, room: &mut Room<V>) -> Option<u64> {
+    pub fn hand_over(&self, slot: Slot, heir: &Self, room: &mut Reservation<V>) -> Option<u64> {
         self.heir.store(heir.id().to_bits(), SeqCst);
         self.store.write_both(&heir.store, slot, |ours, theirs| {
             let usage = ours.reader().usage();
@@ -50,8 +50,8 @@ impl<V: Send + Sync + 'static> Server<V> {
                 heir.record(slot, [Effect::Clear]);
             }
             theirs.install(ours.take_contents());
-            ours.set_gate(SlotState::HANDED_OVER.0);
-            theirs.set_gate(SlotState::OWNED.0);
+            ours.set_state(SlotState::HANDED_OVER.0);
+            theirs.set_state(SlotState::OWNED.0);
             if usage.entries > 0 {
                 self.record(slot, [Effect::Clear]);
             }
@@ -60,15 +60,15 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     pub fn has_handed_over(&self, slot: Slot) -> bool {
-        self.store.read_slot(slot, |slot| slot.gate() == SlotState::HANDED_OVER.0)
+        self.store.read_slot(slot, |slot| slot.state() == SlotState::HANDED_OVER.0)
     }
 
     /// Turns a key-by-key move around under both locks, so that neither side is ever unreachable.
     pub fn swap_ends(&self, slot: Slot, importer: &Self) {
         self.imports.fetch_add(1, SeqCst);
         self.store.write_both(&importer.store, slot, |ours, theirs| {
-            ours.set_gate(SlotState::IMPORTING.0);
-            theirs.set_gate(SlotState::MIGRATING.0);
+            ours.set_state(SlotState::IMPORTING.0);
+            theirs.set_state(SlotState::MIGRATING.0);
         });
     }
 
@@ -98,7 +98,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     pub(super) fn set_state(&self, slot: Slot, state: SlotState) {
-        self.store.write_slot(slot, |slot| slot.set_gate(state.0));
+        self.store.write_slot(slot, |slot| slot.set_state(state.0));
     }
 
     pub(super) fn set_states(&self, slots: &SlotSet, state: SlotState) {
@@ -114,9 +114,9 @@ impl<V: Send + Sync + 'static> Server<V> {
     pub(super) fn end_term(&self, slots: &SlotSet) {
         for slot in slots.iter() {
             self.store.write_slot(slot, |slot| {
-                let gate = slot.reader().gate();
-                slot.set_gate(!gate);
-                slot.set_gate(gate);
+                let gate = slot.reader().state();
+                slot.set_state(!gate);
+                slot.set_state(gate);
             });
         }
     }

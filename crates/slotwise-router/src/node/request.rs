@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotwise_core::{
     Key, Result,
-    raw::{Family, Keyspace, Lifetime, SlotReader, SlotWriter, Target, ops},
+    raw::{Keyspace, Lifetime, SlotReader, SlotWriter, StoreConfig, Target, ops},
 };
 
 use super::{Mode, Node, Refusal};
@@ -33,7 +33,7 @@ impl<V: Send + Sync + 'static> Request<'_, V> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        self.family().with_keys(keys, |keys| {
+        self.config().with_keys(keys, |keys| {
             self.read(Target::keys(keys).map_err(|_| Refusal::CrossSlot)?, |slot| {
                 keys.iter().map(|&key| slot.get(key).map(|entry| entry.value().clone())).collect()
             })
@@ -56,8 +56,8 @@ impl<V: Send + Sync + 'static> Keyspace<V> for Request<'_, V> {
     type Error = Refusal;
 
     #[inline(always)]
-    fn family(&self) -> &Family<V> {
-        &self.node.cluster.family
+    fn config(&self) -> &StoreConfig<V> {
+        &self.node.cluster.config
     }
 
     #[inline]

@@ -26,7 +26,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         let Ok(outcome) = self.store.read(
             target,
             #[inline(always)]
-            |slot| match reads_plainly(self.status(), SlotState(slot.gate()), mode) {
+            |slot| match reads_plainly(self.status(), SlotState(slot.state()), mode) {
                 true => Ok(f(slot)),
                 false => Err(f),
             },
@@ -44,7 +44,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         self.lock_to_write(
             target,
             #[inline(always)]
-            |slot| match writes_plainly(self.status(), SlotState(slot.reader().gate())) {
+            |slot| match writes_plainly(self.status(), SlotState(slot.reader().state())) {
                 true => Ok(f(slot)),
                 false => Err(f),
             },
@@ -61,7 +61,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     ) -> Result<R, (F, Refusal)> {
         self.answer(target, false, mode, f, |f| {
             let Ok(outcome) = self.store.read(target, |mut slot| {
-                if !reads_plainly(self.status(), SlotState(slot.gate()), mode) {
+                if !reads_plainly(self.status(), SlotState(slot.state()), mode) {
                     // A key that was found present must not expire before `f` looks.
                     slot = slot.frozen();
                     if let Err(denial) = self.admit(slot, target, false, mode) {
@@ -84,7 +84,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     ) -> Result<R, (F, Refusal)> {
         self.answer(target, true, mode, f, |f| {
             self.lock_to_write(target, |slot| {
-                if !writes_plainly(self.status(), SlotState(slot.reader().gate())) {
+                if !writes_plainly(self.status(), SlotState(slot.reader().state())) {
                     slot.freeze_time();
                     if let Err(denial) = self.admit(slot.reader(), target, true, mode) {
                         if denial == Denial::Ask {
@@ -168,7 +168,7 @@ impl<V: Send + Sync + 'static> Server<V> {
                 _ => Presence::Mixed,
             }
         };
-        let state = SlotState(slot.gate());
+        let state = SlotState(slot.state());
         admit(self.status(), state, is_write, self.honoured(mode), presence)?;
         let must_wait = is_write && state == SlotState::LEAVING && !self.departures.admit(target);
         if must_wait { Err(Denial::WritesPaused) } else { Ok(()) }
@@ -235,7 +235,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
     ) -> Result<R, Refusal> {
         let importer = self.importer(source, slot)?;
         let serves = |server: &Server<V>, half: SlotReader<'_, V>, state: SlotState| {
-            half.gate() == state.0
+            half.state() == state.0
                 && server.admit(half, Target::slot(slot), is_write, Mode::LOCAL).is_ok()
         };
         source.store.write_both(&importer.store, slot, |ours, theirs| {

@@ -136,7 +136,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         *view = next;
         self.siblings.write().clear();
         self.store.stop_journal();
-        self.store.set_bounds(|bounds| *bounds = self.store.family().options().bounds);
+        self.store.set_bounds(|bounds| *bounds = self.store.config().options().bounds);
     }
 
     #[inline]

@@ -33,7 +33,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             let (positions, theirs): (Vec<_>, Vec<_>) =
                 keys.iter().enumerate().filter(is_ours).map(|(at, key)| (at, key.clone())).unzip();
             for (at, stored) in positions.into_iter().zip(outpost.server.read(&theirs)?) {
-                let key = self.cluster.family.key(&keys[at]);
+                let key = self.cluster.config.key(&keys[at]);
                 let loan = Loan::new(key.slot(), &keys[at..=at], vec![stored]);
                 let get = outpost
                     .scratch
@@ -65,7 +65,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 for (key, value) in batch.extract_if(.., |(key, _)| slots.contains(Slot::of(&*key)))
                 {
                     let keys = [KeyBuf::of(key).to_vec()];
-                    let key = self.cluster.family.key(&keys[0]);
+                    let key = self.cluster.config.key(&keys[0]);
                     let loan = Loan::blind(key.slot(), &keys);
                     let set =
                         outpost.scratch.run(loan, |slot| slot.set(key, value, Lifetime::Default));
@@ -209,7 +209,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 impl<V: Send + Sync + 'static> Outpost<V> {
     /// Those of the keys that have not expired by a clock of the app's own.
     pub(crate) fn live_keys(&self, keys: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        if self.scratch.store.family().options().clock.is_none() {
+        if self.scratch.store.config().options().clock.is_none() {
             return Ok(keys);
         }
         Ok(self.live(keys)?.map(|(key, _)| key).collect())

@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{Family, HashedKey, HashedTag, Keyspace, SlotReader, SlotWriter, Target, quoted},
+    raw::{HashedKey, HashedTag, Keyspace, SlotReader, SlotWriter, StoreConfig, Target, quoted},
 };
 
 use super::{
@@ -96,8 +96,8 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
     type Error = Error;
 
     #[inline(always)]
-    fn family(&self) -> &Family<V> {
-        self.client.family()
+    fn config(&self) -> &StoreConfig<V> {
+        self.client.config()
     }
 
     #[inline(always)]

@@ -52,7 +52,7 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
         };
         let source = cluster.control().source(slots, from)?;
         let is_ours = |key: &&Vec<u8>| {
-            let key = cluster.family.key(key);
+            let key = cluster.config.key(key);
             source.store.read_slot(key.slot(), |slot| slot.peek(key).is_some())
         };
         match foreign.iter().filter(|_| existing == ExistingKeys::Refuse).find(is_ours) {
@@ -124,7 +124,7 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
             store.read_slot(slot, |slot| keys.extend(slot.entries().map(|it| it.key().to_vec())));
         }
         for key in keys {
-            let hashed = store.family().key(&key);
+            let hashed = store.config().key(&key);
             let encode = |entry: &Entry<V>| self.export.outpost.scratch.encode(entry);
             let stored = store.read_slot(hashed.slot(), |slot| slot.peek(hashed).map(encode));
             self.send(key, stored.transpose()?)?;
@@ -187,7 +187,7 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
     fn commit(&mut self, control: &mut Control<'_, V>) -> Result<usize> {
         let Self { export, source, slots, .. } = *self;
         let is_leaving =
-            |slot| source.store.read_slot(slot, |it| it.gate() == SlotState::LEAVING.0);
+            |slot| source.store.read_slot(slot, |it| it.state() == SlotState::LEAVING.0);
         if !std::ptr::eq(control.source(slots, export.from)?, source)
             || !slots.iter().all(is_leaving)
         {
@@ -230,8 +230,8 @@ impl<V: Send + Sync + 'static> Server<V> {
     pub(super) fn swap_states(&self, slots: &SlotSet, from: SlotState, to: SlotState) {
         for slot in slots.iter() {
             self.store.write_slot(slot, |slot| {
-                if slot.reader().gate() == from.0 {
-                    slot.set_gate(to.0);
+                if slot.reader().state() == from.0 {
+                    slot.set_state(to.0);
                 }
             });
         }

@@ -49,7 +49,7 @@ pub(super) fn import<V: Send + Sync + 'static>(
     drop(keys);
     changes.catch_up().try_for_each(|changed| arrival.copy_again(changed))?;
     // The listener may call the server, so it waits until calls go on.
-    let _deferred = cluster.family.defer_listener();
+    let _deferred = cluster.config.defer_listener();
     let stopped = outpost.stop_calls();
     arrival.copy_again(changes.seal())?;
     arrival.replace_evicted()?;
@@ -92,7 +92,7 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
     fn copy(&mut self, keys: &[Vec<u8>]) -> Result<()> {
         let (Outpost { scratch, server, .. }, store) = (self.outpost, &self.target.store);
         for (key, stored) in keys.iter().zip(server.read(keys)?) {
-            let hashed = store.family().key(key);
+            let hashed = store.config().key(key);
             self.unreadable.remove(key);
             if self.copied.remove(key).is_some() {
                 store.write_slot(hashed.slot(), |slot| slot.quietly(|slot| slot.remove(hashed)));
@@ -134,7 +134,7 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
         }
         let store = &self.target.store;
         let is_gone = |key: &&Vec<u8>| {
-            let key = store.family().key(key);
+            let key = store.config().key(key);
             store.read_slot(key.slot(), |slot| slot.peek(key).is_none())
         };
         let keys = self.copied.keys().filter(is_gone).cloned().collect();

@@ -33,8 +33,8 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     where
         C: Codec<V>,
     {
-        let (family, remotes) = (&self.handle.family, &self.handle.remotes);
-        if family.options().time_to_idle.is_some() {
+        let (config, remotes) = (&self.handle.config, &self.handle.remotes);
+        if config.options().time_to_idle.is_some() {
             let message = "a server cannot expire idle keys: use time_to_live, and expire on use";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
@@ -43,7 +43,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
             return Err(refused(format!("a cluster has {MOST_REMOTES} remote shards at most")));
         }
         let id = control.state.new_shard_id();
-        let outpost = Outpost::new(id, server, family, Arc::clone(&self.codec));
+        let outpost = Outpost::new(id, server, config, Arc::clone(&self.codec));
         remotes.outposts.write().push(Arc::new(outpost));
         remotes.ever_added.store(true, SeqCst);
         Ok(id)
@@ -91,7 +91,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     pub fn detach(&self, remote: ShardId) -> Result<()> {
         let outpost = self.handle.outpost(remote)?;
         let _moving = self.handle.remotes.begin_moving(&SlotSet::default())?;
-        let _deferred = self.handle.family.defer_listener();
+        let _deferred = self.handle.config.defer_listener();
         let stopped = outpost.stop_calls();
         self.handle.operate(|control| {
             for step in control.plan_drain(remote)?.moves() {

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use slotwise_core::{Codec, Result, Slot, raw::Family};
+use slotwise_core::{Codec, Result, Slot, raw::StoreConfig};
 
 use super::{
     Changes, ExistingKeys,
@@ -38,13 +38,13 @@ impl<V: Send + Sync + 'static> Outpost<V> {
     pub(super) fn new(
         id: ShardId,
         server: impl Remote,
-        family: &Arc<Family<V>>,
+        config: &Arc<StoreConfig<V>>,
         codec: Arc<impl Codec<V>>,
     ) -> Self {
         Self {
             id,
             server: Box::new(server),
-            scratch: Scratch::new(family, codec),
+            scratch: Scratch::new(config, codec),
             slots: Mutex::default(),
             calls: RwLock::default(),
             turns: Slot::all().map(|_| Mutex::default()).collect(),

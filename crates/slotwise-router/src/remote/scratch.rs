@@ -12,7 +12,7 @@ use std::{
 
 use slotwise_core::{
     Bounds, Codec, Error, Result, Slot,
-    raw::{Entry, Family, Lifetime, SlotWriter, Store, Timestamp, crc64, payload, quoted},
+    raw::{Entry, Lifetime, SlotWriter, Store, StoreConfig, crc64, payload, quoted},
 };
 
 use super::protocol::{Change, KeyChange, Stored};
@@ -47,8 +47,8 @@ impl<'a> Loan<'a> {
 }
 
 impl<V: Send + Sync + 'static> Scratch<V> {
-    pub(super) fn new(family: &Arc<Family<V>>, codec: Arc<impl Codec<V>>) -> Self {
-        let (store, encoder) = (Store::new(Arc::clone(family)), Arc::clone(&codec));
+    pub(super) fn new(config: &Arc<StoreConfig<V>>, codec: Arc<impl Codec<V>>) -> Self {
+        let (store, encoder) = (Store::new(Arc::clone(config)), Arc::clone(&codec));
         store.set_bounds(|bounds| *bounds = Bounds::default());
         Self {
             store,
@@ -60,17 +60,20 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     pub(super) fn encode(&self, entry: &Entry<V>) -> Result<Stored> {
         let mut payload = Vec::with_capacity(64);
         (self.encode)(entry.value(), &mut payload).map_err(|error| at_key(entry.key(), &error))?;
-        Ok(Stored { payload, deadline: entry.expires_at().map(Timestamp::unix_millis) })
+        let wall = self.store.config().wall_offset();
+        Ok(Stored { payload, deadline: entry.expires_at().map(|at| wall.unix_millis(at)) })
     }
 
     pub(super) fn decode(&self, key: &[u8], stored: &Stored) -> Result<(V, Lifetime)> {
         let value = (self.decode)(&stored.payload).map_err(|error| at_key(key, &error))?;
-        Ok((value, stored.deadline.map(Timestamp::from_unix_millis).into()))
+        let wall = self.store.config().wall_offset();
+        Ok((value, stored.deadline.map(|at| wall.timestamp_of_millis(at)).into()))
     }
 
     /// Whether its deadline is ahead by our clock too, which need not be the server's.
     pub(super) fn is_live(&self, stored: &Stored) -> bool {
-        stored.deadline.is_none_or(|at| Timestamp::from_unix_millis(at) > self.store.family().now())
+        let config = self.store.config();
+        stored.deadline.is_none_or(|at| config.wall_offset().timestamp_of_millis(at) > config.now())
     }
 
     /// Runs `f` on a slot that holds the loan. Gives its result and the changes that it made.
@@ -79,10 +82,10 @@ impl<V: Send + Sync + 'static> Scratch<V> {
         loan: Loan<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<(R, Vec<KeyChange>)> {
-        let family = self.store.family();
+        let config = self.store.config();
         let (mut values, mut stamps) = (Vec::new(), Vec::new());
         for (key, stored) in loan.keys.iter().zip(&loan.found) {
-            let (key, stored) = (family.key(key), stored.as_ref().filter(|it| self.is_live(it)));
+            let (key, stored) = (config.key(key), stored.as_ref().filter(|it| self.is_live(it)));
             if let Some(stored) = stored {
                 values.push((key, self.decode(key.bytes(), stored)?));
             }
@@ -113,13 +116,13 @@ impl<V: Send + Sync + 'static> Scratch<V> {
         keys: &[Vec<u8>],
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<(R, Vec<KeyChange>)> {
-        let family = slot.family();
-        let tickets: Vec<_> = keys.iter().map(|key| slot.reader().watch(family.key(key))).collect();
+        let config = slot.config();
+        let tickets: Vec<_> = keys.iter().map(|key| slot.reader().watch(config.key(key))).collect();
         // Nothing is announced, since the server may yet refuse it.
         let result = slot.quietly(f);
         let (slot, mut changes) = (slot.reader().frozen(), Vec::new());
         for (key, _) in keys.iter().zip(&tickets).filter(|(_, ticket)| !slot.honours(ticket)) {
-            let stored = slot.peek(family.key(key)).map(|entry| self.encode(entry)).transpose()?;
+            let stored = slot.peek(config.key(key)).map(|entry| self.encode(entry)).transpose()?;
             changes.push((key.clone(), Change::to(stored)));
         }
         let known: HashSet<&[u8]> = keys.iter().map(Vec::as_slice).collect();

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{Room, Usage},
+    raw::{Reservation, Usage},
 };
 
 use crate::{
@@ -91,7 +91,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
         from: ShardId,
         to: ShardId,
         reserved_on: &Server<V>,
-        room: &mut Room<V>,
+        room: &mut Reservation<V>,
     ) -> Result<Moved> {
         let (source, target) = self.ends(from, to)?;
         self.expect_movable(&slots.iter().copied().collect(), from)?;
@@ -166,7 +166,7 @@ impl Headroom {
         need: Usage,
         slot: Slot,
         to: ShardId,
-    ) -> Result<Room<V>> {
+    ) -> Result<Reservation<V>> {
         expect_fit(target, need, slot, to)?;
         let (bounds, spare) = (target.store.bounds(), (1 << self.0.min(40)) - 1);
         self.0 += 1;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{self, Room, SlotReader, Usage},
+    raw::{self, Reservation, SlotReader, Usage},
 };
 
 use super::hand_over::{Headroom, expect_fit};
@@ -147,10 +147,10 @@ pub(crate) enum OnConflict {
 
 impl Selection<'_> {
     fn keys<V>(self, slot: SlotReader<'_, V>) -> (Vec<Vec<u8>>, Usage) {
-        let family = slot.store().family();
+        let config = slot.store().config();
         let entries: Vec<_> = match self {
             Self::First(count) => slot.entries().take(count).collect(),
-            Self::Named(keys) => keys.iter().filter_map(|key| slot.peek(family.key(key))).collect(),
+            Self::Named(keys) => keys.iter().filter_map(|key| slot.peek(config.key(key))).collect(),
         };
         let usage =
             entries.iter().fold(Usage::default(), |sum, it| sum + Usage::entry(it.weight()));
@@ -210,7 +210,7 @@ fn transfer<V>(
     slot: Slot,
     selection: Selection<'_>,
     on_conflict: OnConflict,
-    room: &mut Room<V>,
+    room: &mut Reservation<V>,
 ) -> Option<Result<usize>> {
     source.store.write_both(&target.store, slot, |ours, theirs| {
         ours.freeze_time();
@@ -219,7 +219,7 @@ fn transfer<V>(
             return None;
         }
         let (mut moved, mut is_busy) = (0, false);
-        for key in keys.iter().map(|key| source.store.family().key(key)) {
+        for key in keys.iter().map(|key| source.store.config().key(key)) {
             let is_kept = on_conflict != OnConflict::Replace && theirs.reader().peek(key).is_some();
             if is_kept && on_conflict == OnConflict::Fail {
                 is_busy = true;

@@ -63,7 +63,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
     pub(crate) fn hottest_keys(&self, count: usize) -> Vec<KeyUsage> {
         let masters: Vec<_> = self.masters().collect();
         let describe = |(key, requests): (Vec<u8>, u64)| {
-            let (hashed, slot) = (self.family.key(&key), Slot::of(&key));
+            let (hashed, slot) = (self.config.key(&key), Slot::of(&key));
             let weight = masters.iter().find_map(|master| {
                 master.store.read_slot(slot, |slot| slot.peek(hashed).map(|entry| entry.weight()))
             });

@@ -84,9 +84,9 @@ fn a_replica_added_under_writes_gets_each_edit_once() {
     thread::scope(|scope| {
         scope.spawn(|| {
             for key in (0..500).cycle().take_while(|_| !is_done.load(SeqCst)) {
-                client.family().with_key(&key, |key| {
+                client.config().with_key(&key, |key| {
                     client
-                        .write(Target::key(&key), |slot| slot.edit(key, |n| *n += 1))
+                        .write(Target::key(&key), |slot| slot.edit(key, Increment))
                         .unwrap()
                         .unwrap()
                 });
@@ -167,4 +167,16 @@ fn a_clone_for_a_replica_that_goes_unused_is_dropped_with_no_lock_held() {
     let outcome =
         client.transaction(&keys, |tx| keys.iter().try_for_each(|key| tx.insert(key, CallsBack)));
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TooLarge);
+}
+
+struct Increment;
+
+impl slotwise_core::raw::Edit<u64> for Increment {
+    fn apply(&self, value: &mut u64) {
+        *value += 1;
+    }
+
+    fn heap_bytes(&self) -> usize {
+        0
+    }
 }

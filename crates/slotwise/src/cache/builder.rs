@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use slotwise_core::raw::{Family, Options, Store};
+use slotwise_core::raw::{Options, Store, StoreConfig};
 
 use crate::{Bincode, Cache};
 
@@ -31,7 +31,7 @@ impl<V: Send + Sync + 'static, C> CacheBuilder<V, C> {
     /// Builds the cache.
     #[must_use]
     pub fn build(self) -> Cache<V, C> {
-        Cache { store: Store::new(Family::new(self.options)), codec: Arc::new(self.codec) }
+        Cache { store: Store::new(StoreConfig::new(self.options)), codec: Arc::new(self.codec) }
     }
 }
 

@@ -17,13 +17,14 @@ impl<V, C> Cache<V, C> {
 
     /// Makes a key expire after `ttl`. Returns whether it has a value.
     pub fn expire(&self, key: impl Key, ttl: Duration) -> bool {
-        let deadline = self.store.family().now().saturating_add(ttl);
+        let deadline = self.store.config().now().saturating_add(ttl);
         reached(ops::set_deadline(&self.store, key, Some(deadline)))
     }
 
     /// Makes a key expire at `deadline`. Returns whether it has a value.
     pub fn expire_at(&self, key: impl Key, deadline: SystemTime) -> bool {
-        reached(ops::set_deadline(&self.store, key, Some(deadline.into())))
+        let deadline = self.store.config().wall_offset().timestamp(deadline);
+        reached(ops::set_deadline(&self.store, key, Some(deadline)))
     }
 
     /// Clears a key's deadline. Returns whether it has a value.

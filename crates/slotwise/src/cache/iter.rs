@@ -53,7 +53,7 @@ impl<V: Clone> Iterator for Iter<'_, V> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let scan = |cursor, count, item| ops::scan(self.store, cursor, count, item);
-        self.pager.next(self.store.family(), scan).map(reached)
+        self.pager.next(self.store.config(), scan).map(reached)
     }
 }
 

@@ -122,7 +122,7 @@ impl<V, C> Cache<V, C> {
     /// # Ok::<_, slotwise::Error>(())
     /// ```
     pub fn subscribe(&self, filter: Filter, capacity: usize) -> Subscription {
-        self.store.family().subscribe(filter, capacity)
+        self.store.config().subscribe(filter, capacity)
     }
 
     /// The store, for the other slotwise crates and their tests. It is not promised to apps.

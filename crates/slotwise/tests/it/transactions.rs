@@ -177,9 +177,9 @@ fn a_commit_spares_its_new_keys_even_when_all_others_are_hot() {
 #[test]
 fn a_commit_tells_its_keys_from_others_with_the_same_hash() {
     let cache = Cache::builder().max_entries(1).seed(1).build();
-    let (family, mut seen) = (cache.raw_store().family(), HashMap::new());
+    let (config, mut seen) = (cache.raw_store().config(), HashMap::new());
     let with_its_twin =
-        |key: String| Some((seen.insert(family.key(key.as_bytes()).hash(), key.clone())?, key));
+        |key: String| Some((seen.insert(config.key(key.as_bytes()).hash(), key.clone())?, key));
     let (old, new) = (0..).map(|n| format!("{{t}}{n}")).find_map(with_its_twin).unwrap();
 
     cache.insert(&old, 1).unwrap();

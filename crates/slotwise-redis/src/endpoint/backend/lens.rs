@@ -66,7 +66,7 @@ impl<V, C: Codec<V>> Lens<V> for Encoded<C> {
     fn read(&self, slot: SlotReader<V>, keys: &[&[u8]], run: &mut dyn FnMut(Result<&dyn Reader>)) {
         let (slot, mut values) = (slot.frozen(), HashMap::default());
         for &key in keys {
-            let entry = slot.peek(slot.store().family().key(key));
+            let entry = slot.peek(slot.store().config().key(key));
             let Some(entry) = entry.filter(|_| !values.contains_key(key)) else { continue };
             match self.show(entry.value()) {
                 Ok(value) => values.insert(key, value),
@@ -108,6 +108,6 @@ impl<V> Reader for Shown<'_, V> {
     }
 
     fn now(&self) -> i64 {
-        self.slot.now().unix_millis() as i64
+        self.slot.store().config().wall_offset().unix_millis(self.slot.now()) as i64
     }
 }

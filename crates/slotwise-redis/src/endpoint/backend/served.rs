@@ -27,7 +27,7 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Served<V, G, L> {
     // What has no keys runs on any node in any state, and so does not ask the gate.
     fn reading(&self, access: &Access, f: impl FnOnce(SlotReader<V>)) -> Routed<()> {
         let (store, slot) = (self.gate.store(), access.slot);
-        store.family().with_keys(access.keys, |keys| match keys {
+        store.config().with_keys(access.keys, |keys| match keys {
             [] => store.read_slot(slot, |slot| {
                 f(slot);
                 Ok(())
@@ -38,7 +38,7 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Served<V, G, L> {
 
     fn writing(&self, access: &Access, f: impl FnOnce(&mut SlotWriter<V>)) -> Routed<()> {
         let (store, slot) = (self.gate.store(), access.slot);
-        store.family().with_keys(access.keys, |keys| match keys {
+        store.config().with_keys(access.keys, |keys| match keys {
             [] => store.write_slot(slot, |slot| {
                 f(slot);
                 Ok(())
@@ -75,7 +75,7 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
 
     fn watch(&self, key: &[u8]) -> Watch {
         let store = self.gate.store();
-        let key = store.family().key(key);
+        let key = store.config().key(key);
         store.write_slot(key.slot(), |slot| {
             slot.freeze_time();
             slot.purge_if_expired(key);
@@ -88,7 +88,7 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
     }
 
     fn honours(&self, watch: &Watch) -> bool {
-        let now = || self.gate.store().family().now();
+        let now = || self.gate.store().config().now();
         watch.ticket.is_valid() && watch.expires_at.is_none_or(|deadline| now() < deadline)
     }
 

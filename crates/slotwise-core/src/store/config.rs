@@ -11,14 +11,14 @@ use crate::{
     Filter, Key, KeyBuf, Subscription,
     events::Subscribers,
     key::{HashedKey, KeyHasher},
-    sync::FamilyId,
-    time::{Lifetime, Time, Timestamp},
+    sync::CacheId,
+    time::{Lifetime, Time, Timestamp, WallOffset},
 };
 
 /// What sibling stores share, so that entries can move between them unchanged: the hash seed, the
 /// clock, the user's closures and the subscribers. A plain cache is a family of one.
-pub struct Family<V> {
-    pub(crate) id: FamilyId,
+pub struct StoreConfig<V> {
+    pub(crate) id: CacheId,
     pub(crate) hasher: KeyHasher,
     pub(crate) time: Time,
     pub(crate) options: Options<V>,
@@ -30,14 +30,14 @@ pub struct Family<V> {
     pub(super) backlog: Backlog<Departures<V>>,
 }
 
-impl<V> Family<V> {
+impl<V> StoreConfig<V> {
     /// A family with no store yet.
     pub fn new(options: Options<V>) -> Arc<Self> {
         let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         let has_lifetimes = options.expire_after.is_some()
             || options.time_to_live.or(options.time_to_idle).or(options.refresh_after).is_some();
         Arc::new(Self {
-            id: FamilyId::unique(),
+            id: CacheId::unique(),
             hasher: KeyHasher::new(seed),
             time: Time::new(options.clock.clone()),
             has_lifetimes,
@@ -56,6 +56,11 @@ impl<V> Family<V> {
     /// The present, by the family's clock.
     pub fn now(&self) -> Timestamp {
         self.time.now()
+    }
+
+    /// Converts between [`now`](Self::now)'s steady time and dates. Do not keep it: clocks step.
+    pub fn wall_offset(&self) -> WallOffset {
+        self.time.wall_offset()
     }
 
     /// The deadline of a value that is written now.
@@ -115,8 +120,8 @@ impl<V> Family<V> {
     }
 }
 
-impl<V> fmt::Debug for Family<V> {
+impl<V> fmt::Debug for StoreConfig<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Family").field(&self.options).finish()
+        f.debug_tuple("StoreConfig").field(&self.options).finish()
     }
 }
