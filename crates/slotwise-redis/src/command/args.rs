@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Refusal, Result, quote, refusal};
 use crate::resp::number::{parse_float, parse_integer};
+use crate::value::Bytes;
 
 /// A command's name and then its arguments, as many as its row of the table demands.
 pub type Args<'a> = &'a [&'a [u8]];
@@ -66,13 +67,13 @@ pub fn span(first: i64, last: i64, len: usize) -> Range<usize> {
     resolve(first).clamp(0, end) as usize..end as usize
 }
 
-/// A copy of arguments, for an edit to take to the replicas.
-pub fn owned(words: &[impl AsRef<[u8]>]) -> Vec<Box<[u8]>> {
+/// A copy of arguments, for an edit or a queued command.
+pub fn owned(words: &[impl AsRef<[u8]>]) -> Box<[Bytes]> {
     words.iter().map(|word| word.as_ref().into()).collect()
 }
 
 /// A copy of the `wanted` arguments, each once.
-pub fn distinct(words: Args, wanted: impl Fn(&[u8]) -> bool) -> Vec<Box<[u8]>> {
+pub fn distinct(words: Args, wanted: impl Fn(&[u8]) -> bool) -> Box<[Bytes]> {
     let mut words: Vec<_> = words.iter().filter(|word| wanted(word)).collect();
     words.sort_unstable();
     words.dedup();

@@ -5,7 +5,7 @@ use super::sample::{self, Sample};
 use super::{Reader, Refusal, Result, Writer, refusal, scan};
 use crate::resp::Reply;
 use crate::resp::number::{format_sum, parse_float, parse_integer};
-use crate::value::{Hash, weight_of_elements};
+use crate::value::{Edit, Hash, weight_of_elements};
 
 fn hash<'a>(db: &'a dyn Reader, args: Args) -> Result<&'a Hash> {
     db.collection(args[1])
@@ -121,7 +121,7 @@ pub fn hdel(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     let fields = args::distinct(&args[2..], |field| hash.get(field).is_some());
     out.integer(fields.len());
     if !fields.is_empty() {
-        db.shrink(args[1], move |hash: &mut Hash| fields.iter().for_each(|f| _ = hash.remove(f)));
+        db.shrink(args[1], Edit::HashRemove(fields));
     }
     Ok(())
 }
@@ -133,10 +133,7 @@ fn store(db: &mut Writer, key: &[u8], words: Args) -> Result {
         Some(old) => value.len().saturating_sub(old.len()),
         None => weight_of_elements(pair),
     };
-    let (bytes, words) = (words.as_chunks().0.iter().map(growth).sum(), args::owned(words));
-    db.grow(key, bytes, move |hash: &mut Hash| {
-        for [field, value] in words.as_chunks().0 {
-            hash.insert(field, value);
-        }
-    })
+    let pairs = words.as_chunks().0;
+    let bytes = pairs.iter().map(growth).sum();
+    db.grow(key, bytes, Edit::HashSet(pairs.iter().map(|pair| pair.map(Box::from)).collect()))
 }

@@ -3,13 +3,7 @@
 use super::args::{self, Args, Keyword, MultiPop, Options};
 use super::{Reader, Refusal, Result, Writer, refusal};
 use crate::resp::Reply;
-use crate::value::{List, weight_of_elements};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum End {
-    Left,
-    Right,
-}
+use crate::value::{Bytes, Edit, End, List, weight_of_elements};
 
 impl End {
     fn parse(word: &[u8]) -> Result<Self> {
@@ -139,7 +133,8 @@ pub fn transfer(db: &mut Writer, args: Args, out: &mut Reply, from: End, to: End
     let element = from.walk(list(db, args[1])?).next().map(|(_, element)| element);
     out.optional(element);
     if let Some(element) = element {
-        add(db, args[2], to, vec![element.into()])?;
+        list(db, args[2])?;
+        add(db, args[2], to, [element.into()].into())?;
         discard(db, args[1], from, 1);
     }
     Ok(())
@@ -151,10 +146,9 @@ pub fn lset(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
         return Err(Refusal::NO_SUCH_KEY);
     }
     let index = index(args[2], list)?.ok_or_else(|| refusal!("index out of range"))?;
-    let element = args[3].to_vec();
-    let growth = element.len().saturating_sub(list.get(index).unwrap_or_default().len());
+    let growth = args[3].len().saturating_sub(list.get(index).unwrap_or_default().len());
     out.ok();
-    db.grow(args[1], growth, move |list: &mut List| _ = list.set(index, &element))
+    db.grow(args[1], growth, Edit::ListSet { index, element: args[3].into() })
 }
 
 pub fn linsert(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
@@ -169,10 +163,8 @@ pub fn linsert(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
         return Ok(());
     };
     out.integer(list.len() + 1);
-    let element = args[4].to_vec();
-    db.grow(args[1], weight_of_elements([&element]), move |list: &mut List| {
-        list.insert(pivot + offset, &element);
-    })
+    let edit = Edit::ListInsert { index: pivot + offset, element: args[4].into() };
+    db.grow(args[1], weight_of_elements([args[4]]), edit)
 }
 
 pub fn lrem(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
@@ -183,7 +175,7 @@ pub fn lrem(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     indexes.sort_unstable();
     out.integer(indexes.len());
     if !indexes.is_empty() {
-        db.shrink(args[1], move |list: &mut List| list.remove_all(&indexes));
+        db.shrink(args[1], Edit::ListRemove(indexes.into()));
     }
     Ok(())
 }
@@ -191,23 +183,17 @@ pub fn lrem(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
 pub fn ltrim(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     let (first, last) = (args::integer(args[2])?, args::integer(args[3])?);
     let keep = args::span(first, last, list(db, args[1])?.len());
-    db.shrink(args[1], move |list: &mut List| list.trim(keep.clone()));
+    db.shrink(args[1], Edit::ListTrim(keep));
     out.ok();
     Ok(())
 }
 
-fn add(db: &mut Writer, key: &[u8], end: End, elements: Vec<Box<[u8]>>) -> Result {
-    db.grow(key, weight_of_elements(&elements), move |list: &mut List| match end {
-        End::Left => elements.iter().for_each(|element| list.push_front(element)),
-        End::Right => elements.iter().for_each(|element| list.push_back(element)),
-    })
+fn add(db: &mut Writer, key: &[u8], end: End, elements: Box<[Bytes]>) -> Result {
+    db.grow(key, weight_of_elements(&elements), Edit::ListPush { end, elements })
 }
 
 fn discard(db: &mut Writer, key: &[u8], end: End, count: usize) {
     if count > 0 {
-        db.shrink(key, move |list: &mut List| {
-            let (len, count) = (list.len(), count.min(list.len()));
-            list.trim(if end == End::Left { count..len } else { 0..len - count });
-        });
+        db.shrink(key, Edit::ListPop { end, count });
     }
 }

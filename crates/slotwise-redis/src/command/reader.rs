@@ -57,9 +57,8 @@ impl dyn Reader + '_ {
 }
 
 /// What one variant of [`Value`] holds.
-pub trait Variant: Default + Into<Value> + 'static {
+pub trait Variant: Into<Value> + 'static {
     fn of(value: &Value) -> Option<&Self>;
-    fn of_mut(value: &mut Value) -> Option<&mut Self>;
 }
 
 pub trait Collection: Variant {
@@ -71,10 +70,6 @@ macro_rules! variant {
     ($variant:ident($type:ty)) => {
         impl Variant for $type {
             fn of(value: &Value) -> Option<&Self> {
-                if let Value::$variant(inner) = value { Some(inner) } else { None }
-            }
-
-            fn of_mut(value: &mut Value) -> Option<&mut Self> {
                 if let Value::$variant(inner) = value { Some(inner) } else { None }
             }
         }

@@ -4,7 +4,7 @@ use super::args::{self, Args, Options};
 use super::sample::{self, Sample};
 use super::{Reader, Refusal, Result, Writer, refusal, scan};
 use crate::resp::Reply;
-use crate::value::{Set, weight_of_elements};
+use crate::value::{Bytes, Edit, Set, weight_of_elements};
 
 /// A way to combine sets, sorted or not.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub fn spop(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     let count = args.get(2).map(|word| args::count(word)).transpose()?;
     let set = set(db, args[1])?;
     let positions = sample::distinct(set.len(), count.unwrap_or(1));
-    let members: Vec<_> =
+    let members: Box<[Bytes]> =
         positions.filter_map(|position| set.at(position).map(Box::from)).collect();
     match count {
         Some(_) => write_set(out, members.iter()),
@@ -158,15 +158,13 @@ fn add(db: &mut Writer, key: &[u8], members: Args) -> Result<usize> {
     let new = args::distinct(members, |member| !set.contains(member));
     let count = new.len();
     if count > 0 {
-        db.grow(key, weight_of_elements(&new), move |set: &mut Set| {
-            new.iter().for_each(|member| _ = set.insert(member));
-        })?;
+        db.grow(key, weight_of_elements(&new), Edit::SetAdd(new))?;
     }
     Ok(count)
 }
 
-fn discard(db: &mut Writer, key: &[u8], members: Vec<Box<[u8]>>) {
+fn discard(db: &mut Writer, key: &[u8], members: Box<[Bytes]>) {
     if !members.is_empty() {
-        db.shrink(key, move |set: &mut Set| members.iter().for_each(|m| _ = set.remove(m)));
+        db.shrink(key, Edit::SetRemove(members));
     }
 }

@@ -6,6 +6,7 @@ use super::{Reader, Refusal, Result, Writer, refusal};
 use crate::limits;
 use crate::resp::Reply;
 use crate::resp::number::format_sum;
+use crate::value::Edit;
 
 pub fn get(db: &dyn Reader, args: Args, out: &mut Reply) -> Result {
     out.optional(db.string(args[1])?);
@@ -184,10 +185,7 @@ fn overwrite(db: &mut Writer, key: &[u8], out: &mut Reply, start: usize, patch: 
     if end > limits::STRING_BYTES {
         return Err(refusal!("string exceeds maximum allowed size (proto-max-bulk-len)"));
     }
-    let (patch, len) = (patch.to_vec(), old.max(end));
+    let len = old.max(end);
     out.integer(len);
-    db.grow(key, len - old, move |string: &mut Vec<u8>| {
-        string.resize(len, 0);
-        string[start..end].copy_from_slice(&patch);
-    })
+    db.grow(key, len - old, Edit::StringWrite { offset: start, bytes: patch.into() })
 }

@@ -14,11 +14,12 @@ use super::{Reader, Refusal, Result, Writer, refusal};
 use crate::endpoint::{Access, Context, Detour, Flow, Routed, Watch};
 use crate::limits;
 use crate::resp::Reply;
+use crate::value::Bytes;
 
 /// The commands queued since `MULTI`.
 #[derive(Default)]
 pub struct Transaction {
-    queue: Vec<(&'static Command, Vec<Box<[u8]>>)>,
+    queue: Vec<(&'static Command, Box<[Bytes]>)>,
     bytes: usize,
     /// A command was refused, so `EXEC` will run none.
     spoiled: bool,

@@ -1,10 +1,10 @@
 //! A locked slot, as commands change it.
 
-use slotwise_core::raw::{Edit, Entry, HashedKey, Lifetime, SlotWriter, Timestamp, Usage};
+use slotwise_core::raw::{Edit as _, Entry, HashedKey, Lifetime, SlotWriter, Timestamp, Usage};
 
-use super::reader::{Collection, Variant};
+use super::reader::Collection;
 use super::{Reader, Refusal, Result};
-use crate::Value;
+use crate::value::{Edit, Value};
 
 /// A slot that is locked for writing. A method that fails has changed nothing.
 pub struct Writer<'a, 'b>(&'a mut SlotWriter<'b, Value>);
@@ -111,49 +111,27 @@ impl<'a, 'b> Writer<'a, 'b> {
     }
 
     /// Applies an edit that adds at most `bytes` to a value, which starts empty if there is none.
-    pub fn grow<T: Variant>(
-        &mut self,
-        key: &[u8],
-        bytes: usize,
-        edit: impl Fn(&mut T) + Send + Sync + 'static,
-    ) -> Result {
-        let entry = self.0.reader().peek(self.key(key));
-        if entry.is_some_and(|entry| T::of(entry.value()).is_none()) {
-            return Err(Refusal::WRONG_TYPE);
-        }
+    /// The caller has checked the value's type.
+    pub fn grow(&mut self, key: &[u8], bytes: usize, edit: Edit) -> Result {
+        let weight = self.0.reader().peek(self.key(key)).map(Entry::weight);
         // The store drops a value that has outgrown it. Refusing the command loses nothing.
-        self.0.check_fits(Usage::entry(entry.map_or(0, Entry::weight) + bytes as u64))?;
-        if entry.is_some() {
-            return self.edit(key, edit);
+        self.0.check_fits(Usage::entry(weight.unwrap_or(0) + bytes as u64))?;
+        if weight.is_some() {
+            self.0.edit(self.key(key), edit)?;
+            return Ok(());
         }
-        let mut new = T::default();
-        edit(&mut new);
-        self.insert(key, new.into(), None)
+        let mut value = edit.empty_value();
+        edit.apply(&mut value);
+        self.insert(key, value, None)
     }
 
     /// Applies an edit that removes elements, and removes the key with the last of them.
-    pub fn shrink<C: Collection>(
-        &mut self,
-        key: &[u8],
-        edit: impl Fn(&mut C) + Send + Sync + 'static,
-    ) {
-        // Only an app's own weigher could find the smaller value too large, and then it is gone.
-        _ = self.edit(key, edit);
-        if self.value(key).and_then(C::of).is_some_and(|collection| collection.len() == 0) {
+    pub fn shrink(&mut self, key: &[u8], edit: Edit) {
+        // This fails only if an app's weigher finds the smaller value too large. The key is gone then.
+        _ = self.0.edit(self.key(key), edit);
+        if self.value(key).is_some_and(Value::is_empty_collection) {
             self.remove(key);
         }
-    }
-
-    fn edit<T: Variant>(
-        &mut self,
-        key: &[u8],
-        edit: impl Fn(&mut T) + Send + Sync + 'static,
-    ) -> Result {
-        self.0.edit(
-            self.key(key),
-            Closure(move |value: &mut Value| T::of_mut(value).map_or((), &edit)),
-        )?;
-        Ok(())
     }
 
     fn timestamp(&self, unix_millis: i64) -> Timestamp {
@@ -162,17 +140,5 @@ impl<'a, 'b> Writer<'a, 'b> {
 
     fn key<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {
         self.0.config().key(key)
-    }
-}
-
-struct Closure<F>(F);
-
-impl<F: Fn(&mut Value) + Send + Sync> Edit<Value> for Closure<F> {
-    fn apply(&self, value: &mut Value) {
-        self.0(value);
-    }
-
-    fn heap_bytes(&self) -> usize {
-        size_of::<F>()
     }
 }

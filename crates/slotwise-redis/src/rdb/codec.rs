@@ -34,7 +34,7 @@ impl Codec<Value> for Rdb {
     }
 
     fn write_rdb(&self, value: &Value, out: &mut Vec<u8>) -> Result<()> {
-        if is_hollow(value) {
+        if value.is_empty_collection() {
             let name = value.type_name();
             let message = format!("Redis has no empty {name}: remove the key instead");
             return Err(Error::new(ErrorKind::Codec, message));
@@ -77,20 +77,9 @@ impl Codec<Value> for Rdb {
 
     fn read_rdb(&self, rdb_type: u8, reader: &mut Reader<'_>) -> Result<Value> {
         let value = decode::value(rdb_type, reader)?;
-        if is_hollow(&value) {
+        if value.is_empty_collection() {
             return Err(reader.corrupt(format_args!("a {} is empty", value.type_name())));
         }
         Ok(value)
-    }
-}
-
-/// Whether this is a collection with nothing in it, which no Redis key can hold.
-pub(super) fn is_hollow(value: &Value) -> bool {
-    match value {
-        Value::String(_) => false,
-        Value::Hash(hash) => hash.is_empty(),
-        Value::List(list) => list.is_empty(),
-        Value::Set(set) => set.is_empty(),
-        Value::SortedSet(sorted) => sorted.is_empty(),
     }
 }

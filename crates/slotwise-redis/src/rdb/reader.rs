@@ -14,7 +14,7 @@ use slotwise_core::{
     },
 };
 
-use super::{codec::is_hollow, decode, extent, opcodes::*, types, window::Window};
+use super::{decode, extent, opcodes::*, types, window::Window};
 use crate::Value;
 
 /// The first version whose files end in a checksum.
@@ -226,7 +226,7 @@ impl<R: Read> Reader<R> {
         let value = decode::value(rdb_type, &mut self.input.since(value_start))?;
         let stored_bytes = (self.input.offset() - start + 1) as u64;
         // Old servers could save an empty collection. Like the new ones, read it as no key.
-        Ok((!is_hollow(&value)).then_some(Entry {
+        Ok((!value.is_empty_collection()).then_some(Entry {
             key,
             value,
             deadline_unix_ms: deadline,

@@ -82,11 +82,12 @@ impl List {
 
     /// Removes the elements at these indexes, which ascend, moving only the shorter side.
     pub(crate) fn remove_all(&mut self, indexes: &[usize]) {
+        let indexes = &indexes[..indexes.partition_point(|&index| index < self.len())];
         let (Some(&first), Some(&last)) = (indexes.first(), indexes.last()) else { return };
         let Elements { deque, bytes } = &mut *self.0;
-        let (mut doomed, mut kept) = (indexes.iter().peekable(), first);
+        let (mut removed, mut kept) = (indexes.iter().peekable(), first);
         for index in first..=last {
-            if doomed.next_if_eq(&&index).is_none() {
+            if removed.next_if_eq(&&index).is_none() {
                 deque.swap(kept, index);
                 kept += 1;
             }
@@ -100,7 +101,7 @@ impl List {
         for _ in keep.end..self.len() {
             self.pop_back();
         }
-        for _ in 0..keep.start {
+        for _ in 0..keep.start.min(self.len()) {
             self.pop_front();
         }
     }

@@ -1,5 +1,6 @@
 //! Redis's five value types.
 
+mod edit;
 mod hash;
 mod list;
 mod members;
@@ -7,6 +8,7 @@ mod ranked;
 mod set;
 mod sorted_set;
 
+pub(crate) use edit::{Bytes, Edit, End};
 pub use hash::Hash;
 pub use list::List;
 pub(crate) use members::scan_page;
@@ -65,6 +67,17 @@ impl Value {
             Self::List(list) => list.weight(),
             Self::Set(set) => set.weight(),
             Self::SortedSet(sorted) => sorted.weight(),
+        }
+    }
+
+    /// Whether this is a collection with nothing in it, which no Redis key can hold.
+    pub(crate) fn is_empty_collection(&self) -> bool {
+        match self {
+            Self::String(_) => false,
+            Self::Hash(hash) => hash.is_empty(),
+            Self::List(list) => list.is_empty(),
+            Self::Set(set) => set.is_empty(),
+            Self::SortedSet(sorted) => sorted.is_empty(),
         }
     }
 }

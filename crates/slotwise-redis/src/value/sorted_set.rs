@@ -135,7 +135,7 @@ impl SortedSet {
     }
 
     pub(crate) fn remove_ranks(&mut self, ranks: Range<usize>) {
-        for rank in ranks.rev() {
+        for rank in (ranks.start..ranks.end.min(self.len())).rev() {
             if let Some((_, member)) = self.0.order.get(rank).cloned() {
                 self.remove(member);
             }

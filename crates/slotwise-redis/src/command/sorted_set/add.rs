@@ -6,7 +6,7 @@ use super::{sorted, write_score};
 use crate::command::args::{self, Args, Keyword};
 use crate::command::{Refusal, Result, Writer, refusal};
 use crate::resp::Reply;
-use crate::value::{Score, SortedSet, weight_of_elements};
+use crate::value::{Edit, Score, weight_of_elements};
 
 #[derive(Default)]
 struct Flags {
@@ -79,7 +79,6 @@ pub fn zadd(db: &mut Writer, args: Args, out: &mut Reply, incr: bool) -> Result 
     if changes.is_empty() {
         return Ok(());
     }
-    db.grow(args[1], weight_of_elements(changes.keys()), move |set: &mut SortedSet| {
-        changes.iter().for_each(|(member, score)| _ = set.insert(member, *score));
-    })
+    let bytes = weight_of_elements(changes.keys());
+    db.grow(args[1], bytes, Edit::SortedSetAdd(changes.into_iter().collect()))
 }

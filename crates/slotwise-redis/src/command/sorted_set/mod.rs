@@ -11,7 +11,7 @@ use super::sample::{self, Sample};
 use super::{Reader, Refusal, Result, Writer, scan};
 use crate::resp::Reply;
 use crate::resp::number::format_float;
-use crate::value::{Score, SortedSet};
+use crate::value::{Edit, Score, SortedSet};
 
 /// The end of a sorted set that a command starts from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,9 +123,7 @@ pub fn zrem(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     let members = args::distinct(&args[2..], |member| set.score(member).is_some());
     out.integer(members.len());
     if !members.is_empty() {
-        db.shrink(args[1], move |set: &mut SortedSet| {
-            members.iter().for_each(|m| _ = set.remove(m))
-        });
+        db.shrink(args[1], Edit::SortedSetRemove(members));
     }
     Ok(())
 }
@@ -170,6 +168,6 @@ pub fn zmpop(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
 
 fn discard(db: &mut Writer, key: &[u8], ranks: Range<usize>) {
     if !ranks.is_empty() {
-        db.shrink(key, move |set: &mut SortedSet| set.remove_ranks(ranks.clone()));
+        db.shrink(key, Edit::SortedSetRemoveRanks(ranks));
     }
 }

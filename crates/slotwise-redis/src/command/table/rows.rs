@@ -6,7 +6,6 @@ use super::{
     WriteFn,
 };
 use crate::command::expiry::Time::{Ex, ExAt, Px, PxAt};
-use crate::command::list::End::{Left, Right};
 use crate::command::set::Operation::{Difference, Intersection, Union};
 use crate::command::sorted_set::End::{Max, Min};
 use crate::command::sorted_set::range::{self, By};
@@ -15,6 +14,7 @@ use crate::command::{
     cluster, connection, describe, expiry, hash, info, keys, keyspace, lcs, list, migrate,
     replication, set, string, topology, transaction,
 };
+use crate::value::End::{Left, Right};
 
 const SLOW: Flags = 0;
 
