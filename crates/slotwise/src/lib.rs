@@ -21,6 +21,8 @@
 //! | `msgpack` | `MessagePack`, a self-describing [`Codec`] |
 //! | `metrics` | `Cache::record_metrics`, for version 0.25 of the `metrics` crate |
 #![forbid(unsafe_code)]
+// Badges for features need a nightly rustdoc, so the docs of each such item also name its feature.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod cache;
 pub mod cluster;

@@ -1,4 +1,5 @@
 //! Redis's five value types, and an [`Endpoint`] that serves a cache or a cluster to Redis clients.
+//! It needs the feature `redis`.
 //!
 //! ```
 //! use slotwise::{Cluster, redis::{Endpoint, Value}};

@@ -1,4 +1,4 @@
-//! Slots on a real Valkey or Redis, cluster or standalone.
+//! Slots on a real Valkey or Redis, cluster or standalone. It needs the feature `remote`.
 //!
 //! ```no_run
 //! use slotwise::{Cluster, cluster::SlotSet, remote::RemoteShard};

@@ -67,6 +67,7 @@ impl<V> fmt::Debug for Options<V> {
 macro_rules! builder_options {
     ($value:ty) => {
         /// Holds at most this many entries. In a cluster, bounds are per shard.
+        #[doc(alias = "max_capacity")]
         #[must_use]
         pub fn max_entries(mut self, entries: usize) -> Self {
             self.options.bounds.entries = Some(entries);
@@ -78,6 +79,7 @@ macro_rules! builder_options {
         /// `heap_bytes` gives what a value owns beyond its `size_of`, such as `value.len()` for a
         /// `Vec<u8>`. Each entry is charged that, its key, the value's `size_of` and 32 bytes.
         /// The closure runs once for each write, under the slot's lock.
+        #[doc(alias("max_capacity", "weigher", "with_weighter"))]
         #[must_use]
         pub fn max_bytes(
             mut self,
@@ -105,6 +107,7 @@ macro_rules! builder_options {
 
         /// Computes an entry's lifetime from its key and value, when the write gives none.
         /// `None` leaves it to [`time_to_live`](Self::time_to_live).
+        #[doc(alias = "Expiry")]
         #[must_use]
         pub fn expire_after(
             mut self,
@@ -126,6 +129,7 @@ macro_rules! builder_options {
         /// It runs on the thread whose call removed the value, before that call returns and with no
         /// lock held, so it may use the cache. What its own calls replace, evict or reclaim is
         /// reported once it has returned. Dropping the cache itself calls it for nothing.
+        #[doc(alias("eviction_listener", "on_evict", "Lifecycle"))]
         #[must_use]
         pub fn on_removal(
             mut self,

@@ -53,6 +53,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
+    #[doc(alias = "or_insert")]
     pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
         match ops::insert_if_absent(&self.with(Intent::Add), key, value, Lifetime::Default) {
             Err(error) if error.kind() == ErrorKind::KeyExists => Ok(false),
@@ -70,6 +71,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// Decides a key's next value from its present one, atomically and under its slot's lock.
+    #[doc(alias("entry", "and_compute_with", "and_upsert_with", "remove_if"))]
     #[inline]
     pub fn update(
         &self,
@@ -80,6 +82,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// Changes a key's value in place and keeps its deadline. `None` if it has no value.
+    #[doc(alias = "replace")]
     pub fn modify<R>(
         &self,
         key: impl Key,
@@ -89,6 +92,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// Removes a key and returns its value.
+    #[doc(alias = "invalidate")]
     #[inline]
     pub fn remove(&self, key: impl Key) -> Result<Option<V>> {
         self.retrying(Intent::Any, |call| ops::remove(call, &key))
@@ -96,11 +100,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// Removes the entries that `keep` refuses, a slot at a time. In a large slot that is half
     /// moved, it may be asked about an entry twice.
+    #[doc(alias = "invalidate_entries_if")]
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) -> Result<()> {
         self.sweeping(|call| ops::retain(call, keep))
     }
 
     /// Removes every entry, a slot at a time.
+    #[doc(alias = "invalidate_all")]
     pub fn clear(&self) -> Result<()> {
         self.clear_everywhere()?;
         self.maintain()
@@ -130,6 +136,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// Makes every master that is serving reclaim its expired entries now.
+    #[doc(alias = "run_pending_tasks")]
     pub fn maintain(&self) -> Result<()> {
         self.cluster.masters().filter(|it| it.is_serving()).for_each(|it| it.store.maintain());
         Ok(())

@@ -74,6 +74,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     ///
     /// It asks remote shards too, and may have to list their keys. A key that is on its way to or
     /// from one may be missed or repeated.
+    #[doc(alias = "entry_count")]
     pub fn len(&self) -> Result<usize> {
         Ok(self.cluster.total(Store::len) + self.len_remote()?)
     }
@@ -84,11 +85,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// The bytes that the masters' entries are charged.
+    #[doc(alias("weighted_size", "weight"))]
     pub fn bytes(&self) -> Result<usize> {
         Ok(self.cluster.total(Store::bytes))
     }
 
     /// The hits, misses, inserts, evictions and expirations of the whole cluster so far.
+    #[doc(alias("hits", "misses"))]
     pub fn stats(&self) -> Result<Stats> {
         let remote = self.cluster.remotes.all().into_iter().map(|it| it.scratch.store.stats());
         Ok(self.cluster.servers().map(|server| server.store.stats()).chain(remote).sum())
@@ -96,6 +99,8 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// Gives [`stats`](Self::stats), [`len`](Self::len) and [`bytes`](Self::bytes) to the `metrics`
     /// crate's recorder, under the names that `Cache::record_metrics` uses.
+    ///
+    /// It needs the feature `metrics`.
     #[cfg(feature = "metrics")]
     pub fn record_metrics(&self, name: &str) -> Result<()> {
         slotwise_core::raw::record_metrics(name, self.stats()?, self.len()?, self.bytes()?);

@@ -27,6 +27,8 @@ pub struct AsyncClient<V, C = Bincode>(Arc<Client<V, C>>);
 
 impl<V: Send + Sync + 'static, C: Send + Sync + 'static> Client<V, C> {
     /// This client for async code, with the same slot map and settings.
+    ///
+    /// It needs the feature `remote` of `slotwise`.
     pub fn into_async(self) -> AsyncClient<V, C> {
         AsyncClient(Arc::new(self))
     }

@@ -53,6 +53,7 @@ impl<V, C> Cache<V, C> {
     }
 
     /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
+    #[doc(alias = "or_insert")]
     pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
         reached(ops::insert_if_absent(&self.store, key, value, Lifetime::Default))
     }
@@ -85,6 +86,7 @@ impl<V, C> Cache<V, C> {
     ///
     /// # Errors
     /// As for [`insert`](Self::insert). Here the room is made after the write, before this returns.
+    #[doc(alias("entry", "and_compute_with", "and_upsert_with", "remove_if"))]
     #[inline]
     pub fn update(
         &self,
@@ -99,11 +101,13 @@ impl<V, C> Cache<V, C> {
     ///
     /// # Errors
     /// [`TooLarge`](crate::ErrorKind::TooLarge) if the value has outgrown the bounds. It is removed.
+    #[doc(alias = "replace")]
     pub fn modify<R>(&self, key: impl Key, change: impl FnOnce(&mut V) -> R) -> Result<Option<R>> {
         reached(ops::modify(&self.store, key, change))
     }
 
     /// Removes a key and returns its value. A load of it that is under way will not be cached.
+    #[doc(alias = "invalidate")]
     #[inline]
     pub fn remove(&self, key: impl Key) -> Option<V> {
         reached(ops::remove(&self.store, key))
@@ -111,11 +115,13 @@ impl<V, C> Cache<V, C> {
 
     /// Removes the entries that `keep` refuses, a slot at a time and
     /// [under its lock](Cache#closures-and-locks). No load that is under way will be cached.
+    #[doc(alias = "invalidate_entries_if")]
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) {
         reached(ops::retain(&self.store, keep));
     }
 
     /// Removes every entry, a slot at a time. No load that is under way will be cached.
+    #[doc(alias = "invalidate_all")]
     pub fn clear(&self) {
         reached(ops::clear(&self.store));
         self.store.maintain();

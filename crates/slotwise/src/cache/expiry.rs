@@ -36,6 +36,7 @@ impl<V, C> Cache<V, C> {
     ///
     /// Each write reclaims a few, and they go before any live entry is evicted. So this is needed
     /// only to free memory, or call the listener, in a cache that is not being written.
+    #[doc(alias = "run_pending_tasks")]
     pub fn maintain(&self) {
         self.store.maintain();
     }

@@ -69,6 +69,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
 
 impl<V, C> Cache<V, C> {
     /// How many entries it holds. Expired ones count until they are reclaimed.
+    #[doc(alias = "entry_count")]
     pub fn len(&self) -> usize {
         self.store.len()
     }
@@ -79,16 +80,19 @@ impl<V, C> Cache<V, C> {
     }
 
     /// The bytes that its entries are charged, as [`CacheBuilder::max_bytes`] counts them.
+    #[doc(alias("weighted_size", "weight"))]
     pub fn bytes(&self) -> usize {
         self.store.bytes()
     }
 
     /// The most that it may hold.
+    #[doc(alias("capacity", "policy"))]
     pub fn bounds(&self) -> Bounds {
         self.store.bounds()
     }
 
     /// Sets or lifts the bound on entries, and evicts until it holds.
+    #[doc(alias = "set_capacity")]
     pub fn set_max_entries(&self, entries: impl Into<Option<usize>>) {
         let entries = entries.into();
         self.store.set_bounds(|bounds| bounds.entries = entries);
@@ -97,12 +101,14 @@ impl<V, C> Cache<V, C> {
     /// Sets or lifts the bound on bytes, and evicts until it holds.
     ///
     /// What values own on the heap counts only if [`CacheBuilder::max_bytes`] gave a weigher.
+    #[doc(alias = "set_capacity")]
     pub fn set_max_bytes(&self, bytes: impl Into<Option<usize>>) {
         let bytes = bytes.into();
         self.store.set_bounds(|bounds| bounds.bytes = bytes);
     }
 
     /// Its hits, misses, inserts, evictions and expirations so far.
+    #[doc(alias("hits", "misses"))]
     pub fn stats(&self) -> Stats {
         self.store.stats()
     }
