@@ -27,7 +27,7 @@ pub use codec::MessagePack;
 pub use codec::{Bincode, Codec, CodecId, RawBytes, Text};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cause, Event, Filter, Subscription};
-pub use key::{Key, KeyBuf, Tag};
+pub use key::{FromKey, Key, KeyBuf, Tag};
 pub use migration::{Batch, BatchItem, SlotExport};
 pub use ops::{Cursor, Refresh, RestoreOptions, ScanPage, Update};
 pub use persist::{LoadReport, SaveReport, SnapshotOptions, SnapshotProgress};

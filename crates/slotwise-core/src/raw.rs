@@ -16,6 +16,11 @@ pub use crate::table::{Entry, Meta, Page};
 pub use crate::ticket::Ticket;
 pub use crate::time::{Lifetime, Timestamp, WallOffset};
 
+/// What the code of `#[derive(Key, FromKey)]` calls.
+pub mod derive {
+    pub use crate::key::{FieldReader, push_field, push_tag};
+}
+
 /// Locks and atomics that shuttle can stand in for.
 pub mod sync {
     pub use crate::sync::{AtomicU64, Mutex, MutexGuard, thread_local, yield_now};

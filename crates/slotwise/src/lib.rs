@@ -16,6 +16,8 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `derive` | `#[derive(Key, FromKey)]`, for structs and enums as keys |
+//! | `uuid`, `url`, `bytes` | those crates' `Uuid`, `Url` and `Bytes` as keys |
 //! | `redis` | the module `redis`: Redis's value types, RDB files, and an endpoint for its clients |
 //! | `remote` | the module `remote`: slots on a real Valkey or Redis, and an async client |
 //! | `msgpack` | `MessagePack`, a self-describing [`Codec`] |
@@ -36,11 +38,19 @@ pub mod remote;
 pub use cache::{Cache, CacheBuilder, Iter};
 #[cfg(feature = "msgpack")]
 pub use slotwise_core::MessagePack;
+#[cfg(feature = "derive")]
+#[doc(hidden)]
+pub use slotwise_core::raw::derive as __derive;
 pub use slotwise_core::{
     Batch, BatchItem, Bincode, Bounds, Cause, Clock, Codec, CodecId, Cursor, Error, ErrorKind,
-    Event, Filter, Key, KeyBuf, LoadReport, ManualClock, RawBytes, Refresh, RestoreOptions, Result,
-    SaveReport, ScanPage, Slot, SlotExport, SnapshotOptions, SnapshotProgress, Stats, Subscription,
-    Tag, Text, Ttl, Update,
+    Event, Filter, FromKey, Key, KeyBuf, LoadReport, ManualClock, RawBytes, Refresh,
+    RestoreOptions, Result, SaveReport, ScanPage, Slot, SlotExport, SnapshotOptions,
+    SnapshotProgress, Stats, Subscription, Tag, Text, Ttl, Update,
 };
+#[cfg(feature = "derive")]
+pub use slotwise_derive::FromKey;
+#[cfg(feature = "derive")]
+#[doc = include_str!("derive_key.md")]
+pub use slotwise_derive::Key;
 pub use slotwise_router::{Client, Cluster, ClusterBuilder};
 pub use slotwise_txn::{Transaction, Watch};

@@ -6,6 +6,7 @@ mod cluster {}
 #[doc = include_str!("../../../docs/formats.md")]
 mod formats {}
 
+#[cfg(feature = "derive")]
 #[doc = include_str!("../../../docs/guide.md")]
 mod guide {}
 

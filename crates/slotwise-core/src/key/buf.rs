@@ -1,18 +1,30 @@
-use std::{borrow::Borrow, fmt, ops::Deref};
+use std::{
+    borrow::Borrow,
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    ops::Deref,
+};
 
-use smallvec::SmallVec;
+use super::{Key, escape::Escapes};
 
-use super::Key;
+const INLINE: usize = 64;
 
 /// An owned key. Up to 64 bytes, it allocates nothing.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct KeyBuf(SmallVec<[u8; 64]>);
+// Not a `SmallVec`, whose every append branches three times and calls `memmove`.
+#[derive(Clone)]
+pub struct KeyBuf {
+    len: usize,
+    inline: [u8; INLINE],
+    /// The whole key if it is longer than `inline`, and otherwise empty.
+    spilled: Vec<u8>,
+}
 
 impl KeyBuf {
     /// The empty key.
     #[inline]
     pub fn new() -> Self {
-        Self(SmallVec::new())
+        Self { len: 0, inline: [0; INLINE], spilled: Vec::new() }
     }
 
     /// A copy of the bytes of any key.
@@ -26,25 +38,53 @@ impl KeyBuf {
     /// Appends bytes as they are.
     #[inline]
     pub fn extend_from_slice(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        match self.inline.get_mut(self.len..).and_then(|room| room.get_mut(..bytes.len())) {
+            Some(room) => {
+                room.copy_from_slice(bytes);
+                self.len += bytes.len();
+            }
+            None => self.spill(bytes),
+        }
     }
 
-    /// Appends a key, with each byte that `escape` knows replaced.
+    #[cold]
+    fn spill(&mut self, bytes: &[u8]) {
+        if let Some(inline) = self.inline.get(..self.len) {
+            self.spilled.reserve((inline.len() + bytes.len()).max(2 * INLINE));
+            self.spilled.extend_from_slice(inline);
+        }
+        self.spilled.extend_from_slice(bytes);
+        self.len = self.spilled.len();
+    }
+
+    /// Appends a key, escaped.
     #[inline]
-    pub(super) fn push_escaped(
-        &mut self,
-        key: &(impl Key + ?Sized),
-        escape: impl Fn(u8) -> Option<&'static [u8]>,
-    ) {
-        let start = self.len();
+    pub(super) fn push_escaped(&mut self, key: &(impl Key + ?Sized), escapes: &Escapes) {
+        let start = self.len;
         key.write_key(self);
-        if self[start..].iter().any(|&byte| escape(byte).is_some()) {
-            let plain = Self::of(&self[start..]);
-            self.0.truncate(start);
-            for &byte in plain.iter() {
-                self.extend_from_slice(escape(byte).unwrap_or(&[byte]));
+        if self[start..].iter().any(|&byte| escapes.of(byte).is_some()) {
+            self.escape_from(start, escapes);
+        }
+    }
+
+    fn escape_from(&mut self, start: usize, escapes: &Escapes) {
+        let plain = Self::of(&self[start..]);
+        // Spilling leaves `inline` as it was, so a key that becomes short again is still there.
+        self.spilled.truncate(if start > INLINE { start } else { 0 });
+        self.len = start;
+        for &byte in plain.iter() {
+            match escapes.of(byte) {
+                Some(escaped) => self.extend_from_slice(escaped),
+                None => self.extend_from_slice(&[byte]),
             }
         }
+    }
+}
+
+impl Default for KeyBuf {
+    #[inline]
+    fn default() -> Self {
+        Self::new()
     }
 }
 
@@ -53,7 +93,7 @@ impl Deref for KeyBuf {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        self.inline.get(..self.len).unwrap_or(&self.spilled)
     }
 }
 
@@ -67,6 +107,33 @@ impl AsRef<[u8]> for KeyBuf {
 impl Borrow<[u8]> for KeyBuf {
     fn borrow(&self) -> &[u8] {
         self
+    }
+}
+
+impl PartialEq for KeyBuf {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for KeyBuf {}
+
+impl PartialOrd for KeyBuf {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for KeyBuf {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl Hash for KeyBuf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
     }
 }
 

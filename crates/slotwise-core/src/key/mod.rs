@@ -1,13 +1,24 @@
 //! Keys are bytes. This module turns an app's types into them.
 
 mod buf;
+mod escape;
+mod field_reader;
+mod field_writer;
+mod foreign;
+mod from_key;
 mod hashed;
+mod net;
+mod path;
+mod simple;
 mod tag;
 mod tuple;
 
 use std::{borrow::Cow, rc::Rc, sync::Arc};
 
 pub use buf::KeyBuf;
+pub use field_reader::FieldReader;
+pub use field_writer::{push_field, push_tag};
+pub use from_key::FromKey;
 pub(crate) use hashed::Fingerprint;
 pub use hashed::{HashedKey, KeyHasher};
 pub use tag::{HashedTag, Tag};
@@ -26,6 +37,9 @@ pub(crate) const LONG_KEY: usize = 48;
 /// name one entry. Text and bytes stand for themselves, integers are decimal text, and the parts of
 /// a tuple are escaped and joined with `:`. Use [`Tag`](crate::Tag) to put keys in one slot.
 ///
+/// For your own types, the feature `derive` adds `#[derive(Key)]`. If you implement it yourself,
+/// equal values must write equal bytes, and different values must not. Writing a tuple does that:
+///
 /// ```
 /// # use slotwise_core::{Key, KeyBuf, Slot};
 /// struct UserId(u64);
@@ -38,6 +52,12 @@ pub(crate) const LONG_KEY: usize = 48;
 ///
 /// assert_eq!(Slot::of(UserId(7)), Slot::of("user:7"));
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a key",
+    note = "for a type of your own, write `#[derive(Key)]` (the feature `derive`) or `impl Key`",
+    note = "for `Uuid`, `Url` or `Bytes`, turn on slotwise's feature `uuid`, `url` or `bytes`",
+    note = "for a float or another crate's type, write a wrapper with `impl Key`"
+)]
 pub trait Key {
     /// Appends this key's bytes to `out`.
     fn write_key(&self, out: &mut KeyBuf);

@@ -1,6 +1,6 @@
 //! Hash tags: groups of keys that share a slot.
 
-use super::{Key, KeyBuf};
+use super::{Key, KeyBuf, push_tag};
 use crate::slot::{Slot, hash_tag};
 
 /// A group of keys that share a slot, and so can share a transaction or be invalidated together.
@@ -31,20 +31,6 @@ impl<T: Key> Tag<T> {
     /// The slot of this group's keys.
     pub fn slot(&self) -> Slot {
         HashedTag::new(&self.0).slot()
-    }
-}
-
-/// Escapes with `{`, which a hash tag may hold, so that text without braces stays as it is.
-#[inline]
-fn push_tag(out: &mut KeyBuf, tag: &impl Key) {
-    let start = out.len();
-    out.push_escaped(tag, |byte| match byte {
-        b'{' => Some(b"{("),
-        b'}' => Some(b"{)"),
-        _ => None,
-    });
-    if out.len() == start {
-        out.extend_from_slice(b"{");
     }
 }
 

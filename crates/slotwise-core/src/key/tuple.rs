@@ -1,28 +1,26 @@
 //! Tuples as keys: the parts, percent-escaped and joined with `:`.
 
-use super::{Key, KeyBuf};
-
-/// Braces are escaped too, so that a part from a user cannot choose the key's slot or tag.
-fn escape(byte: u8) -> Option<&'static [u8]> {
-    match byte {
-        b'%' => Some(b"%25"),
-        b':' => Some(b"%3A"),
-        b'{' => Some(b"%7B"),
-        b'}' => Some(b"%7D"),
-        _ => None,
-    }
-}
+use super::{FieldReader, FromKey, Key, KeyBuf, push_field};
+use crate::Result;
 
 macro_rules! tuples_are_keys {
     ($(($($part:ident $index:tt),*))*) => {$(
         impl<A: Key, $($part: Key),*> Key for (A, $($part),*) {
             #[inline]
             fn write_key(&self, out: &mut KeyBuf) {
-                out.push_escaped(&self.0, escape);
+                push_field(out, &self.0);
                 $(
                     out.extend_from_slice(b":");
-                    out.push_escaped(&self.$index, escape);
+                    push_field(out, &self.$index);
                 )*
+            }
+        }
+
+        impl<A: FromKey, $($part: FromKey),*> FromKey for (A, $($part),*) {
+            fn from_key(key: &[u8]) -> Result<Self> {
+                FieldReader::read(key, std::any::type_name::<Self>(), |fields| {
+                    Ok((fields.field("0")?, $(fields.field(stringify!($index))?),*))
+                })
             }
         }
     )*};

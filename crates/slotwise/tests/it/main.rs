@@ -9,6 +9,8 @@ mod expiry;
 mod front_door;
 #[cfg(shuttle)]
 mod interleavings;
+#[cfg(feature = "derive")]
+mod keys;
 mod loaders;
 #[cfg(feature = "metrics")]
 mod metrics;
