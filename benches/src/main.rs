@@ -35,6 +35,8 @@ enum Measure {
     Throughput,
     /// Deadlines, 1 KiB values, integer keys, one hot key, one hot tag, and 32 threads.
     Special,
+    /// Reads with a derived key of two integers, against reads with a text key.
+    TypedKeys,
     /// Batches of 64 lookups, against each peer's loop.
     GetMany,
     /// Get, and insert on a miss, with ten times more keys than fit.
@@ -80,6 +82,7 @@ impl Measure {
     const SELF_CONTAINED: &[Self] = &[
         Self::Throughput,
         Self::Special,
+        Self::TypedKeys,
         Self::GetMany,
         Self::Churn,
         Self::Router,
@@ -98,6 +101,7 @@ impl Measure {
         match self {
             Self::Throughput => measure::throughput::run(options),
             Self::Special => measure::special::run(options),
+            Self::TypedKeys => measure::typed_keys::run(options),
             Self::GetMany => measure::get_many::run(options),
             Self::Churn => measure::churn::run(options),
             Self::Router => measure::router::run(options),

@@ -15,3 +15,4 @@ pub mod router;
 pub mod snapshot;
 pub mod special;
 pub mod throughput;
+pub mod typed_keys;
