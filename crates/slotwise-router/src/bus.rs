@@ -120,7 +120,7 @@ mod tests {
     use super::*;
 
     fn nodes() -> [NodeId; 3] {
-        [0, 1, 2].map(|seat| NodeId::new(0, seat))
+        [0, 1, 2].map(|index| NodeId::new(0, index))
     }
 
     fn arrived(bus: &mut Bus<u32>, now: Millis) -> Vec<u32> {

@@ -30,12 +30,12 @@ pub(crate) const MAX_NODES: usize = 1024;
 
 impl NodeId {
     /// Random bits lead, so that ids sort in no particular order, as Redis's do.
-    pub(crate) fn new(random: u64, seat: usize) -> Self {
-        Self(random - random % MAX_NODES as u64 + seat as u64)
+    pub(crate) fn new(random: u64, index: usize) -> Self {
+        Self(random - random % MAX_NODES as u64 + index as u64)
     }
 
     /// Where in the cluster's table of servers the node runs.
-    pub(crate) const fn seat(self) -> usize {
+    pub(crate) const fn index(self) -> usize {
         (self.0 % MAX_NODES as u64) as usize
     }
 
@@ -81,7 +81,7 @@ mod tests {
     fn a_node_id_survives_its_text_and_nothing_else_parses() {
         let id = NodeId::new(0xdead_beef_ffff_ffff, 7);
         let text = id.to_string();
-        assert_eq!((text.len(), format!("{id:.8}").as_str(), id.seat()), (40, "deadbeef", 7));
+        assert_eq!((text.len(), format!("{id:.8}").as_str(), id.index()), (40, "deadbeef", 7));
         assert_eq!(text.parse::<NodeId>().unwrap(), id);
         for bad in ["", &text[..39], &"f".repeat(40), &"€".repeat(14)] {
             assert!(bad.parse::<NodeId>().is_err(), "{bad}");

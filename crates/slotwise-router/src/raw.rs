@@ -24,7 +24,7 @@ pub fn request<V>(node: &Node<V>, mode: Mode) -> Request<'_, V> {
 
 /// A node's store. Writing to it directly skips the node's checks, but not its log.
 pub fn store<V: Send + Sync + 'static>(node: &Node<V>) -> &Arc<Store<V>> {
-    &node.server().store
+    &node.local().store
 }
 
 /// A cluster's codec.
@@ -34,28 +34,34 @@ pub fn codec<V, C>(cluster: &Cluster<V, C>) -> &Arc<C> {
 
 /// The config epoch of a shard's master, as far as a node knows.
 pub fn config_epoch<V: Send + Sync + 'static>(node: &Node<V>, shard: ShardId) -> u64 {
-    node.server().view.lock().gossip.layout().reign(shard).map_or(0, |reign| reign.epoch)
+    node.local()
+        .view
+        .lock()
+        .gossip
+        .layout()
+        .master_epoch(shard)
+        .map_or(0, |master_epoch| master_epoch.epoch)
 }
 
 /// Whether a node is a master that is up and not handing over.
 pub fn is_serving<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
-    node.server().is_serving()
+    node.local().is_serving()
 }
 
 /// Whether a node has left its cluster for good.
 pub fn is_removed<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
-    node.server().view.lock().is_removed || node.server().id() != node.id()
+    node.local().view.lock().is_removed || node.local().id() != node.id()
 }
 
 /// Whether a node has had its shard's data since it last started.
 pub fn has_data<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
-    node.server().view.lock().gossip.has_data()
+    node.local().view.lock().gossip.has_data()
 }
 
 /// Stands for every write that a node has taken so far. It takes no lock.
 #[inline]
 pub fn last_write<V: Send + Sync + 'static>(node: &Node<V>) -> Write {
-    node.server().last_write()
+    node.local().last_write()
 }
 
 /// How many replicas have acknowledged a write, after letting them catch up. It does not wait.

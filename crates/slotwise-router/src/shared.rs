@@ -16,8 +16,7 @@ use crate::{
     NodeId, Topology,
     control::{Control, Driver, Inside, State},
     gossip::{Millis, Rules},
-    ids::MAX_NODES,
-    node::{Litter, Server, View},
+    node::{DeferredDrops, LocalNode, NodeTable, View},
     remote::Remotes,
     replication::{Copier, Log, Record, Recorder},
     traffic::Traffic,
@@ -44,10 +43,9 @@ pub(crate) struct Shared<V> {
     /// Set when the first replica is added.
     pub copier: OnceLock<Copier<V>>,
     pub driver: Arc<OnceLock<Thread>>,
-    /// Filled from the front and never emptied, so that a request finds its node with no lock.
-    seats: Box<[OnceLock<Server<V>>; MAX_NODES]>,
+    pub nodes: NodeTable<V>,
     /// Held while a batch of keys changes shards, and while keys are counted.
-    census: ReentrantMutex<()>,
+    move_count_lock: ReentrantMutex<()>,
     control: Mutex<State>,
 }
 
@@ -64,17 +62,16 @@ impl<V: Send + Sync + 'static> Handle<V> {
         traffic: Traffic,
         seed: u64,
     ) -> Self {
-        let seats: Box<[_]> = (0..MAX_NODES).map(|_| OnceLock::new()).collect();
         let shared = Shared {
             control: Mutex::new(State::new(seed, WallOffset::NONE.system_time(config.now()))),
-            census: ReentrantMutex::new(()),
+            move_count_lock: ReentrantMutex::new(()),
             config,
             settings,
             traffic,
             remotes: Remotes::new(),
             copier: OnceLock::new(),
             driver: Arc::default(),
-            seats: seats.try_into().unwrap_or_else(|_| unreachable!("one seat for each node")),
+            nodes: NodeTable::new(),
         };
         Self { driver: Arc::default(), shared: Arc::new(shared) }
     }
@@ -125,7 +122,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
         let inside = Inside::enter(std::ptr::from_ref(self).addr());
         let state = self.control.lock();
         let mut control =
-            Control { shared: self, state, _inside: inside, litter: Litter::default() };
+            Control { shared: self, state, _inside: inside, deferred: DeferredDrops::default() };
         if !self.settings.is_manual {
             control.catch_up();
         }
@@ -153,54 +150,35 @@ impl<V: Send + Sync + 'static> Shared<V> {
         self.driver.get().into_iter().for_each(Thread::unpark);
     }
 
-    #[inline(always)]
-    pub fn server(&self, seat: usize) -> &Server<V> {
-        self.seats[seat % MAX_NODES].get().expect("no id names a seat before it is taken")
-    }
-
-    /// Every server, those of removed nodes included.
-    pub fn servers(&self) -> impl Iterator<Item = &Server<V>> {
-        self.seats.iter().map_while(OnceLock::get)
-    }
-
     /// Gives a new node its server.
     pub fn seat(&self, node: NodeId, view: View) {
-        match self.seats[node.seat()].get() {
+        match self.nodes.entry(node).get() {
             Some(server) => server.reassign(view),
             None => {
                 let Settings { backlog, reads_when_down, .. } = self.settings;
                 let store = Store::new(Arc::clone(&self.config));
-                let server = Server::new(store, view, backlog, reads_when_down);
-                self.seats[node.seat()].get_or_init(|| server);
+                let server = LocalNode::new(store, view, backlog, reads_when_down);
+                self.nodes.entry(node).get_or_init(|| server);
             }
         }
     }
 
-    /// The node whose view is the best to be had.
-    pub fn best_informed(&self) -> Option<&Server<V>> {
-        let insight = |server: &&Server<V>| {
-            let view = server.view.lock();
-            std::cmp::Reverse((!view.is_removed, view.gossip.insight()))
-        };
-        self.servers().min_by_key(insight)
-    }
-
     /// The best view of shards and roles, got without the control plane's lock.
-    pub fn outline(&self) -> Topology {
+    pub fn best_topology(&self) -> Topology {
         self.assert_not_reentered();
-        self.best_informed().expect("a cluster has a node").view.lock().gossip.topology(0)
+        self.nodes.best_informed().expect("a cluster has a node").view.lock().gossip.topology(0)
     }
 
     /// Each shard's master, by the best view.
-    pub fn masters(&self) -> impl Iterator<Item = &Server<V>> {
-        let masters = self.outline().shards.into_iter().filter_map(|shard| shard.master);
-        masters.map(|master| self.server(master.seat()))
+    pub fn masters(&self) -> impl Iterator<Item = &LocalNode<V>> {
+        let masters = self.best_topology().shards.into_iter().filter_map(|shard| shard.master);
+        masters.map(|master| self.nodes.get(master))
     }
 
     /// Until the guard is dropped, nobody counts keys and this thread calls no listener.
     pub fn begin_batch(&self) -> (impl Drop, impl Drop) {
         self.assert_not_reentered();
-        (self.census.lock(), self.config.defer_listener())
+        (self.move_count_lock.lock(), self.config.defer_listener())
     }
 
     /// The sum of a figure over the masters, between two batches of any move.
@@ -208,7 +186,7 @@ impl<V: Send + Sync + 'static> Shared<V> {
         self.assert_not_reentered();
         // A value's `Drop` may be asking, under the lock that a batch is waiting for.
         let is_inside = Inside::is_in(std::ptr::from_ref(self).addr());
-        let _census = (!is_inside).then(|| self.census.lock());
+        let _census = (!is_inside).then(|| self.move_count_lock.lock());
         self.masters().map(|master| figure(&master.store)).sum()
     }
 
@@ -234,8 +212,37 @@ impl<V: Send + Sync + 'static> Shared<V> {
     }
 
     fn assert_not_reentered(&self) {
-        if let Some(server) = self.servers().next() {
+        if let Some(server) = self.nodes.iter().next() {
             server.store.assert_not_reentered();
         }
+    }
+}
+
+/// Measures a wait against its limit. A manual cluster counts the time that it is stepped.
+/// Any other counts real time, including the time between sleeps.
+pub(crate) struct Timeout<'a, V> {
+    cluster: &'a Shared<V>,
+    limit: Duration,
+    start: Option<Instant>,
+    slept: Duration,
+}
+
+impl<'a, V: Send + Sync + 'static> Timeout<'a, V> {
+    pub fn start(cluster: &'a Shared<V>, limit: Duration) -> Self {
+        let start = (!cluster.settings.is_manual && !cfg!(shuttle)).then(Instant::now);
+        Self { cluster, limit, start, slept: Duration::ZERO }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.start.map_or(self.slept, |start| start.elapsed())
+    }
+
+    /// Sleeps for `pause`, or until the limit. Returns false, at once, if the limit has passed.
+    pub fn sleep(&mut self, pause: Duration) -> bool {
+        let left = self.limit.saturating_sub(self.elapsed());
+        if !left.is_zero() {
+            self.slept += self.cluster.wait(pause.min(left));
+        }
+        !left.is_zero()
     }
 }

@@ -1,7 +1,5 @@
 //! How a client finds and locks a slot, which is all that the operations in core need of it.
 
-use std::time::Duration;
-
 use slotwise_core::{
     Error, Result, Slot,
     raw::{HashedKey, Keyspace, SlotReader, SlotWriter, Store, StoreConfig, Target},
@@ -10,8 +8,9 @@ use slotwise_core::{
 use super::route::Route;
 use crate::{
     Client, Refusal,
-    node::{Mode, Server},
+    node::{LocalNode, Mode},
     remote::{Intent, Outpost},
+    shared::Timeout,
 };
 
 #[doc(hidden)]
@@ -52,7 +51,7 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
     #[inline]
     fn prefetch(&self, keys: &[HashedKey<'_>]) {
         Store::prefetch_batch(keys, |slot| {
-            &self.cluster.server(self.routes.seat(slot, false)).store
+            &self.cluster.nodes.at(self.routes.node_index(slot, false)).store
         });
     }
 }
@@ -66,8 +65,8 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         f: F,
         remote: impl Fn(&Outpost<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
-        let server = self.first_stop(target, false);
-        let f = match server.read_plainly(target, self.routes.mode(false), f) {
+        let node = self.first_node(target, false);
+        let f = match node.try_read_fast(target, self.routes.mode(false), f) {
             Ok(result) => return Ok(result),
             Err(f) => f,
         };
@@ -84,18 +83,18 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         f: F,
         remote: impl Fn(&Outpost<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
-        let server = self.first_stop(target, true);
-        let f = match self.noting(
-            server,
+        let node = self.first_node(target, true);
+        let f = match self.tracking_write(
+            node,
             #[inline(always)]
-            || server.write_plainly(target, f),
+            || node.try_write_fast(target, f),
         ) {
             Ok(result) => return Ok(result),
             Err(f) => f,
         };
         let remote = move |outpost: &_, f| remote(outpost, target, f);
-        self.route(target.slot, true, f, remote, move |server, mode, f| {
-            self.noting(server, || server.write(target, mode, f))
+        self.route(target.slot, true, f, remote, move |node, mode, f| {
+            self.tracking_write(node, || node.write(target, mode, f))
         })
     }
 
@@ -105,13 +104,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         f: F,
         remote: impl Fn(&Outpost<V>, F) -> Result<R>,
     ) -> Result<R> {
-        self.route(slot, true, f, remote, |server, mode, f| {
+        self.route(slot, true, f, remote, |node, mode, f| {
             let mut f = Some(f);
             let mut run = |parts: &[SlotReader<'_, V>]| f.take().map(|f| f(parts));
             let outcome =
-                match server.read(Target::slot(slot), mode, |it| run(&[it])).map_err(|it| it.1) {
+                match node.read(Target::slot(slot), mode, |it| run(&[it])).map_err(|it| it.1) {
                     Err(Refusal::TryAgain) => {
-                        self.cluster.lock_both_halves(server, slot, false, |ours, theirs| {
+                        self.cluster.nodes.lock_both_halves(node, slot, false, |ours, theirs| {
                             run(&[ours.reader(), theirs.reader()])
                         })
                     }
@@ -130,13 +129,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         f: F,
         remote: impl Fn(&Outpost<V>, F) -> Result<()>,
     ) -> Result<()> {
-        self.route(slot, true, f, remote, |server, mode, mut f| {
-            let outcome = self.noting(server, || {
-                match server.write(Target::slot(slot), mode, &mut f).map_err(|it| it.1) {
+        self.route(slot, true, f, remote, |node, mode, mut f| {
+            let outcome = self.tracking_write(node, || {
+                match node.write(Target::slot(slot), mode, &mut f).map_err(|it| it.1) {
                     Err(Refusal::TryAgain) => {
-                        let importer = self.cluster.importer(server, slot)?;
-                        self.noting(importer, || {
-                            self.cluster.lock_both_halves(server, slot, true, |ours, theirs| {
+                        let importer = self.cluster.nodes.importer(node, slot)?;
+                        self.tracking_write(importer, || {
+                            self.cluster.nodes.lock_both_halves(node, slot, true, |ours, theirs| {
                                 f(ours);
                                 f(theirs);
                             })
@@ -152,18 +151,17 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// Whether the node that the map names would serve this slot now, with no redirect or wait.
     #[cfg(feature = "async")]
     pub(crate) fn is_served_plainly(&self, slot: Slot) -> bool {
-        let server = self.cluster.server(self.routes.seat(slot, true));
-        server.read_plainly(Target::slot(slot), <_>::default(), |_| ()).is_ok()
-            && server.is_serving()
+        let node = self.cluster.nodes.at(self.routes.node_index(slot, true));
+        node.try_read_fast(Target::slot(slot), <_>::default(), |_| ()).is_ok() && node.is_serving()
     }
 
     /// Counts a call, and finds the node that the map names while the slot is loaded from memory.
     #[inline(always)]
-    fn first_stop(&self, target: Target<'_>, at_master: bool) -> &Server<V> {
+    fn first_node(&self, target: Target<'_>, at_master: bool) -> &LocalNode<V> {
         let map = self.routes.map(at_master);
         Store::<V>::prefetch_slot_at(map.address(target.slot), target.slot);
         self.cluster.traffic.count(target);
-        self.cluster.server(map.seat(target.slot))
+        self.cluster.nodes.at(map.node_index(target.slot))
     }
 
     /// Takes `f` from node to node until one runs it.
@@ -175,13 +173,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         at_master: bool,
         mut f: F,
         remote: impl Fn(&Outpost<V>, F) -> Result<R>,
-        attempt: impl Fn(&Server<V>, Mode, F) -> Result<R, (F, Refusal)>,
+        attempt: impl Fn(&LocalNode<V>, Mode, F) -> Result<R, (F, Refusal)>,
     ) -> Result<R> {
         let mut route = Route::new(&self.cluster, &self.routes, slot, at_master);
-        let mut waited = Duration::ZERO;
+        let mut timeout = None;
         loop {
             let refusal;
-            (f, refusal) = match attempt(self.cluster.server(route.seat), route.mode, f) {
+            (f, refusal) = match attempt(self.cluster.nodes.at(route.node_index), route.mode, f) {
                 Ok(result) => return Ok(result),
                 Err(refused) => refused,
             };
@@ -190,17 +188,19 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 Err(f) => f,
             };
             if let Some(backoff) = route.refused(refusal)? {
-                if waited >= self.max_wait {
+                let timeout =
+                    timeout.get_or_insert_with(|| Timeout::start(&self.cluster, self.max_wait));
+                if !timeout.sleep(backoff) {
                     return Err(route.give_up(self.max_wait));
                 }
-                waited += self.cluster.wait(backoff.min(self.max_wait - waited));
+
                 route.resume();
             }
         }
     }
 }
 
-/// The target with a copy of its one key. Lending out only that lets the key stay in registers.
+/// Copies a target's one key, so that the original is never borrowed and can stay in registers.
 #[inline(always)]
 fn copied<'a>(target: Target<'a>, copy: &'a mut Option<HashedKey<'a>>) -> Target<'a> {
     match target.keys {

@@ -9,17 +9,17 @@ use slotwise_core::Slot;
 
 use crate::{Health, NodeId, shared::Shared};
 
-const SLOTS_A_BLOCK: usize = 64;
-const BLOCKS: usize = Slot::COUNT / SLOTS_A_BLOCK;
+const SLOTS_PER_BLOCK: usize = 64;
+const BLOCKS: usize = Slot::COUNT / SLOTS_PER_BLOCK;
 /// Stands for a block whose slots are not all on one node.
 const MIXED: u16 = u16::MAX;
 
-/// The seat of the node to try first, for each slot. It is a hint, so readers take no lock.
+/// The index of the node to try first, for each slot. It is a hint, so readers take no lock.
 #[derive(Clone)]
-pub(super) struct RouteMap(Arc<Seats>);
+pub(super) struct RouteMap(Arc<NodeIndexes>);
 
 /// Shards own long ranges, so most calls read only `blocks`, which stays in the processor's cache.
-struct Seats {
+struct NodeIndexes {
     blocks: [AtomicU16; BLOCKS],
     /// The address of the store that has each block's first slot.
     addresses: [AtomicUsize; BLOCKS],
@@ -28,7 +28,7 @@ struct Seats {
 
 impl RouteMap {
     pub fn new() -> Self {
-        Self(Arc::new(Seats {
+        Self(Arc::new(NodeIndexes {
             blocks: [const { AtomicU16::new(0) }; BLOCKS],
             addresses: [const { AtomicUsize::new(0) }; BLOCKS],
             slots: [const { AtomicU16::new(0) }; Slot::COUNT],
@@ -36,10 +36,10 @@ impl RouteMap {
     }
 
     #[inline(always)]
-    pub fn seat(&self, slot: Slot) -> usize {
+    pub fn node_index(&self, slot: Slot) -> usize {
         match self.0.blocks[block_of(slot)].load(Relaxed) {
             MIXED => self.0.slots[usize::from(slot.index()) % Slot::COUNT].load(Relaxed).into(),
-            seat => seat.into(),
+            node_index => node_index.into(),
         }
     }
 
@@ -50,26 +50,26 @@ impl RouteMap {
     }
 
     pub fn set(&self, slot: Slot, node: NodeId) {
-        let (index, seat) = (usize::from(slot.index()), node.seat() as u16);
-        self.0.slots[index].store(seat, Relaxed);
+        let (index, node_index) = (usize::from(slot.index()), node.index() as u16);
+        self.0.slots[index].store(node_index, Relaxed);
         let block = &self.0.blocks[block_of(slot)];
-        if ![seat, MIXED].contains(&block.load(Relaxed)) {
+        if ![node_index, MIXED].contains(&block.load(Relaxed)) {
             block.store(MIXED, Relaxed);
         }
     }
 
     fn summarize<V: Send + Sync + 'static>(&self, cluster: &Shared<V>) {
-        for (block, slots) in self.0.slots.chunks(SLOTS_A_BLOCK).enumerate() {
+        for (block, slots) in self.0.slots.chunks(SLOTS_PER_BLOCK).enumerate() {
             let first = slots[0].load(Relaxed);
             let is_uniform = slots.iter().all(|slot| slot.load(Relaxed) == first);
             self.0.blocks[block].store(if is_uniform { first } else { MIXED }, Relaxed);
-            self.0.addresses[block].store(cluster.server(first.into()).store.address(), Relaxed);
+            self.0.addresses[block].store(cluster.nodes.at(first.into()).store.address(), Relaxed);
         }
     }
 
     /// Sends each slot to its master.
     pub fn point_at_masters<V: Send + Sync + 'static>(&self, cluster: &Shared<V>) {
-        for shard in cluster.outline().shards {
+        for shard in cluster.best_topology().shards {
             if let Some(master) = shard.master {
                 shard.slots.iter().for_each(|slot| self.set(slot, master));
             }
@@ -79,7 +79,7 @@ impl RouteMap {
 
     /// Spreads each shard's slots over its healthy replicas, if it has any.
     pub fn point_at_replicas<V: Send + Sync + 'static>(&self, cluster: &Shared<V>) {
-        let topology = cluster.outline();
+        let topology = cluster.best_topology();
         for shard in &topology.shards {
             let replicas = shard.replicas.iter().filter_map(|&replica| topology.node(replica));
             let healthy = replicas.filter(|it| it.health == Health::Online && it.is_connected);
@@ -97,5 +97,5 @@ impl RouteMap {
 
 #[inline(always)]
 fn block_of(slot: Slot) -> usize {
-    usize::from(slot.index()) % Slot::COUNT / SLOTS_A_BLOCK
+    usize::from(slot.index()) % Slot::COUNT / SLOTS_PER_BLOCK
 }

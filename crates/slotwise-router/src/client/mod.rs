@@ -62,7 +62,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 
     /// The node to which it would first send a write to this slot.
     pub fn route_of(&self, slot: Slot) -> NodeId {
-        self.cluster.server(self.routes.seat(slot, true)).id()
+        self.cluster.nodes.at(self.routes.node_index(slot, true)).id()
     }
 
     /// How often it and its clones have been turned away, by kind.
@@ -94,7 +94,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     #[doc(alias("hits", "misses"))]
     pub fn stats(&self) -> Result<Stats> {
         let remote = self.cluster.remotes.all().into_iter().map(|it| it.scratch.store.stats());
-        Ok(self.cluster.servers().map(|server| server.store.stats()).chain(remote).sum())
+        Ok(self.cluster.nodes.iter().map(|node| node.store.stats()).chain(remote).sum())
     }
 
     /// Gives [`stats`](Self::stats), [`len`](Self::len) and [`bytes`](Self::bytes) to the `metrics`

@@ -89,8 +89,8 @@ impl Routes {
     }
 
     #[inline(always)]
-    pub fn seat(&self, slot: Slot, at_master: bool) -> usize {
-        self.map(at_master).seat(slot)
+    pub fn node_index(&self, slot: Slot, at_master: bool) -> usize {
+        self.map(at_master).node_index(slot)
     }
 
     #[inline(always)]
@@ -126,7 +126,7 @@ pub(super) struct Route<'a, V> {
     slot: Slot,
     at_master: bool,
     /// Where to try next, and how.
-    pub seat: usize,
+    pub node_index: usize,
     pub mode: Mode,
     /// The target of the last ASK, and how many imports it had begun by then.
     asked: Option<(NodeId, u64)>,
@@ -137,14 +137,14 @@ pub(super) struct Route<'a, V> {
 
 impl<'a, V: Send + Sync + 'static> Route<'a, V> {
     pub fn new(cluster: &'a Shared<V>, routes: &'a Routes, slot: Slot, at_master: bool) -> Self {
-        let (seat, mode) = (routes.seat(slot, at_master), routes.mode(at_master));
+        let (node_index, mode) = (routes.node_index(slot, at_master), routes.mode(at_master));
         let (asked, trail) = (None, Vec::new());
         Self {
             cluster,
             routes,
             slot,
             at_master,
-            seat,
+            node_index,
             mode,
             asked,
             redirects: 0,
@@ -155,7 +155,7 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
 
     /// Chooses the next node. If it returns a time, wait that long and [`resume`](Self::resume).
     pub fn refused(&mut self, refusal: Refusal) -> Result<Option<Duration>> {
-        let (counters, from) = (&self.routes.counters, self.cluster.server(self.seat).id());
+        let (counters, from) = (&self.routes.counters, self.cluster.nodes.at(self.node_index).id());
         self.trail.drain(..self.trail.len().saturating_sub(TRAIL - 1));
         self.trail.push((from, refusal));
         self.mode = self.routes.mode(self.at_master);
@@ -166,20 +166,18 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
                     self.routes.refresh(self.cluster);
                 }
                 self.routes.map(self.at_master).set(self.slot, owner);
-                self.seat = owner.seat();
+                self.node_index = owner.index();
                 true
             }
             Refusal::Ask { target, .. } => {
                 // By the time it is followed, an ASK may belong to an earlier move of the slot. So
                 // the source is asked twice, and the target refuses if it has begun one since.
                 match asked.filter(|asked| asked.0 == target) {
-                    None => {
-                        self.asked = Some((target, self.cluster.server(target.seat()).imports()))
-                    }
+                    None => self.asked = Some((target, self.cluster.nodes.get(target).imports())),
                     Some((_, imports)) => {
                         counters.ask.fetch_add(1, Relaxed);
                         (self.mode.asking, self.mode.imports) = (true, Some(imports));
-                        self.seat = target.seat();
+                        self.node_index = target.index();
                     }
                 }
                 true
@@ -190,14 +188,14 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
             }
             Refusal::ClusterDown | Refusal::SlotNotServed => {
                 counters.cluster_down.fetch_add(1, Relaxed);
-                self.look_elsewhere()
+                self.find_master()
             }
             Refusal::Unreachable => {
                 counters.unreachable.fetch_add(1, Relaxed);
-                self.look_elsewhere()
+                self.find_master()
             }
             // A server has the slot, but was not serving it just now: it is changing sides.
-            Refusal::Elsewhere { .. } => self.look_elsewhere(),
+            Refusal::Elsewhere { .. } => self.find_master(),
             Refusal::NoReplicas | Refusal::CrossSlot => {
                 return Err(refusal.into());
             }
@@ -213,9 +211,9 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
     /// Starts over after a wait.
     pub fn resume(&mut self) {
         (self.redirects, self.asked) = (0, None);
-        self.seat = self.routes.seat(self.slot, self.at_master);
+        self.node_index = self.routes.node_index(self.slot, self.at_master);
         self.mode = self.routes.mode(self.at_master);
-        self.look_elsewhere();
+        self.find_master();
     }
 
     /// The error of a call that has waited as long as it may.
@@ -234,16 +232,18 @@ impl<'a, V: Send + Sync + 'static> Route<'a, V> {
     }
 
     /// Asks the best informed node for the slot's master, and says whether that is news.
-    fn look_elsewhere(&mut self) -> bool {
-        let master = self.cluster.best_informed().and_then(|server| {
-            let view = server.view.lock();
+    fn find_master(&mut self) -> bool {
+        let master = self.cluster.nodes.best_informed().and_then(|node| {
+            let view = node.view.lock();
             view.gossip.layout().master(view.gossip.layout().owner(self.slot)?)
         });
-        let Some(master) = master.filter(|master| master.seat() != self.seat) else { return false };
-        if self.routes.seat(self.slot, true) != master.seat() {
+        let Some(master) = master.filter(|master| master.index() != self.node_index) else {
+            return false;
+        };
+        if self.routes.node_index(self.slot, true) != master.index() {
             self.routes.refresh(self.cluster);
         }
-        self.seat = master.seat();
+        self.node_index = master.index();
         true
     }
 }

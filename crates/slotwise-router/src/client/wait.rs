@@ -6,7 +6,7 @@ use slotwise_core::Result;
 
 use crate::{
     Client,
-    node::Server,
+    node::LocalNode,
     replication::{Fate, Write},
 };
 
@@ -37,7 +37,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             (writes.last.clone(), std::mem::take(&mut writes.has_lost_one))
         };
         if writes.is_empty() {
-            writes.extend(self.cluster.masters().map(Server::last_write));
+            writes.extend(self.cluster.masters().map(LocalNode::last_write));
         }
         let mut waited = Duration::ZERO;
         loop {
@@ -59,27 +59,27 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             match fates.iter().filter_map(held).min() {
                 Some(count) if count >= replicas || waited >= timeout => return Ok(count),
                 Some(_) => waited += self.cluster.wait(POLL.max(waited / 16).min(timeout - waited)),
-                None => writes = self.cluster.masters().map(Server::last_write).collect(),
+                None => writes = self.cluster.masters().map(LocalNode::last_write).collect(),
             }
         }
     }
 
     /// Runs a write on a node and, if that succeeds and may have replicas, notes how far it came.
     #[inline(always)]
-    pub(super) fn noting<R, E>(
+    pub(super) fn tracking_write<R, E>(
         &self,
-        server: &Server<V>,
+        node: &LocalNode<V>,
         write: impl FnOnce() -> Result<R, E>,
     ) -> Result<R, E> {
-        let term = self.cluster.copier.get().map(|_| server.log.end().history);
+        let term = self.cluster.copier.get().map(|_| node.log.end().history);
         let result = write();
         if let (Some(term), Ok(_)) = (term, &result) {
-            self.note(server, server.last_write_in(term));
+            self.track(node, node.last_write_in(term));
         }
         result
     }
 
-    fn note(&self, server: &Server<V>, write: Write) {
+    fn track(&self, node: &LocalNode<V>, write: Write) {
         let Writes { last, has_lost_one } = &mut *self.writes.lock();
         match last.iter_mut().find(|known| known.shard == write.shard) {
             Some(known) if known.position.history == write.position.history => {
@@ -87,12 +87,11 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             }
             Some(known) => {
                 // Another thread's may be the later write, so only the log's end follows both.
-                *has_lost_one |=
-                    [*known, write].iter().any(|it| !server.log.has_passed(it.position));
-                *known = server.last_write();
+                *has_lost_one |= [*known, write].iter().any(|it| !node.log.has_passed(it.position));
+                *known = node.last_write();
             }
             None => {
-                last.retain(|known| self.cluster.servers().any(|it| it.shard() == known.shard));
+                last.retain(|known| self.cluster.nodes.iter().any(|it| it.shard() == known.shard));
                 last.push(write);
             }
         }
@@ -109,12 +108,12 @@ mod tests {
         let (client, shard) = (cluster.client(), cluster.shards()[0]);
         let (old, heir) = (cluster.master_of(shard).unwrap(), cluster.replicas_of(shard).unwrap());
         client.insert("k", 1).unwrap();
-        let late = old.server().last_write();
+        let late = old.local().last_write();
         cluster.failover(heir[0].id(), Failover::Graceful).unwrap();
         client.insert("k", 2).unwrap();
         cluster.step();
-        client.note(old.server(), late);
-        assert_eq!(client.writes.lock().last, [heir[0].server().last_write()]);
+        client.track(old.local(), late);
+        assert_eq!(client.writes.lock().last, [heir[0].local().last_write()]);
     }
 
     #[test]

@@ -79,7 +79,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// The cluster as its best informed node sees it, with each node's true offset.
     pub fn topology(&self) -> Topology {
         let control = self.handle.control();
-        let viewer = self.handle.best_informed().expect("a cluster has a node");
+        let viewer = self.handle.nodes.best_informed().expect("a cluster has a node");
         control.topology_of(viewer.id())
     }
 }
@@ -88,7 +88,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// The most that a shard may hold.
     pub fn bounds(&self, shard: ShardId) -> Result<Bounds> {
-        Ok(self.master_of(shard)?.server().store.bounds())
+        Ok(self.master_of(shard)?.local().store.bounds())
     }
 
     /// Sets or lifts one shard's bound on entries, and evicts until it holds.
@@ -137,7 +137,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         // Evicting calls the listener, so the control plane is not held meanwhile.
         let mut nodes = self.replicas_of(shard)?;
         nodes.push(self.master_of(shard)?);
-        nodes.iter().for_each(|node| node.server().store.set_bounds(&change));
+        nodes.iter().for_each(|node| node.local().store.set_bounds(&change));
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     pub fn add_shard(&self) -> Result<ShardId> {
         let replicas = self.handle.settings.replicas;
         self.handle.operate(|control| {
-            control.expect_seats(1 + replicas)?;
+            control.expect_room(1 + replicas)?;
             let shard = control.add_shard()?;
             (0..replicas).try_for_each(|_| control.add_replica(shard).map(drop))?;
             Ok(shard)

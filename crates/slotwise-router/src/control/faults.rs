@@ -8,7 +8,7 @@ use crate::{ClusterEventKind, NodeId, node::Life};
 impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn kill(&mut self, node: NodeId) -> Result<()> {
         self.state.shard_of(node)?;
-        if self.server(node).life() != Life::Killed {
+        if self.node(node).life() != Life::Killed {
             self.state.record(node, ClusterEventKind::Killed);
             self.shut_down(node);
             for peer in self.state.nodes().into_iter().filter(|&peer| peer != node) {
@@ -38,13 +38,13 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub(super) fn shut_down(&mut self, node: NodeId) {
         self.set_life(node, Life::Killed);
         self.tell(node, |gossip, _| gossip.stop());
-        self.server(node).wipe(&mut self.state.rng, &mut self.litter);
+        self.node(node).wipe(&mut self.state.rng, &mut self.deferred);
         self.state.bus.disconnect(node);
         self.reset_feeds(node);
     }
 
     pub(super) fn set_life(&mut self, node: NodeId, life: Life) {
-        let mut view = self.server(node).view.lock();
+        let mut view = self.node(node).view.lock();
         view.life = life;
         view.gossip.set_running(life == Life::Running);
         self.follow_up(node, &mut view);
@@ -52,7 +52,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     fn change_life(&mut self, node: NodeId, life: Life, event: ClusterEventKind) -> Result<()> {
         self.state.shard_of(node)?;
-        match self.server(node).life() {
+        match self.node(node).life() {
             Life::Killed => return Err(refused(format!("node {node:.8} is dead: restart it"))),
             unchanged if unchanged == life => return Ok(()),
             _ => self.state.record(node, event),

@@ -5,23 +5,24 @@ use slotwise_core::Result;
 use super::{Control, Member, invalid, refused, unavailable};
 use crate::{
     Failover, Health, NodeId, ShardId,
-    gossip::{Gossip, Reign},
+    gossip::{Gossip, MasterEpoch},
     ids::MAX_NODES,
-    node::{Life, Server, View},
+    node::{Life, LocalNode, View},
 };
 
 impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn add_shard(&mut self) -> Result<ShardId> {
-        let (id, mentor) = (self.new_node_id()?, self.shared.best_informed().map(Server::id));
-        let reign = Reign { master: id, epoch: self.fresh_epoch() };
+        let (id, mentor) =
+            (self.new_node_id()?, self.shared.nodes.best_informed().map(LocalNode::id));
+        let master_epoch = MasterEpoch { master: id, epoch: self.fresh_epoch() };
         let shard = self.state.new_shard_id();
-        self.add_node(id, shard, reign, mentor);
+        self.add_node(id, shard, master_epoch, mentor);
         Ok(shard)
     }
 
     pub fn add_replica(&mut self, shard: ShardId) -> Result<NodeId> {
         let (id, master) = (self.new_node_id()?, self.master_of(shard)?);
-        self.add_node(id, shard, self.ask(master, Gossip::reign), Some(master));
+        self.add_node(id, shard, self.ask(master, Gossip::master_epoch), Some(master));
         self.join_shard(id, master);
         Ok(id)
     }
@@ -34,7 +35,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             return Err(refused(format!("node {node:.8} is the master of {shard}: {advice}")));
         }
         // A node that has missed a failover must not be left following a master that is gone.
-        let Reign { epoch, .. } = self.ask(master, Gossip::reign);
+        let MasterEpoch { epoch, .. } = self.ask(master, Gossip::master_epoch);
         for other in self.state.nodes().into_iter().filter(|&other| other != master) {
             self.tell(other, |it, now| it.assign(now, &<_>::default(), shard, Some(master), epoch));
         }
@@ -75,7 +76,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         if node == other {
             return Err(refused("I tried hard but I can't forget myself..."));
         }
-        if self.ask(node, Gossip::reign).master == other {
+        if self.ask(node, Gossip::master_epoch).master == other {
             return Err(refused("Can't forget my master!"));
         }
         self.tell(node, |gossip, now| gossip.forget(now, other));
@@ -97,7 +98,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         if self.master_of(former)? == node {
             let is_busy = self.open_slots().iter().any(|open| open.involves(former));
             let owns_slots = self.ask(node, |gossip| !gossip.slots().is_empty());
-            if is_busy || owns_slots || !self.server(node).store.is_empty() {
+            if is_busy || owns_slots || !self.node(node).store.is_empty() {
                 let rule = "To set a master the node must be empty and without assigned slots.";
                 return Err(refused(rule));
             }
@@ -110,10 +111,10 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
                 .filter(|it| it.id == mover)
                 .for_each(|it| it.shard = shard);
             self.reset_feeds(mover);
-            let mentor = self.server(master).view.lock();
+            let mentor = self.node(master).view.lock();
             self.tell(mover, |gossip, now| gossip.replicate(now, &mentor.gossip));
             drop(mentor);
-            self.server(mover).wipe(&mut self.state.rng, &mut self.litter);
+            self.node(mover).wipe(&mut self.state.rng, &mut self.deferred);
             self.join_shard(mover, master);
         }
         Ok(())
@@ -122,11 +123,11 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Redis's FAILOVER. It starts the failover, which then takes its course on the bus.
     pub fn start_failover(&mut self, replica: NodeId, mode: Failover) -> Result<()> {
         self.expect_running(replica)?;
-        let master = self.ask(replica, Gossip::reign).master;
+        let master = self.ask(replica, Gossip::master_epoch).master;
         if master == replica {
             return Err(refused("You should send CLUSTER FAILOVER to a replica"));
         }
-        let is_gone = self.server(master).life() == Life::Killed
+        let is_gone = self.node(master).life() == Life::Killed
             || self.ask(replica, |gossip| gossip.health_of(master) == Health::Failed);
         if mode == Failover::Graceful && is_gone {
             return Err(unavailable("Master is down or failed, please use CLUSTER FAILOVER FORCE"));
@@ -141,22 +142,28 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         if is_known { Ok(()) } else { Err(invalid(format!("Unknown node {other}"))) }
     }
 
-    pub fn expect_seats(&self, nodes: usize) -> Result<()> {
+    pub fn expect_room(&self, nodes: usize) -> Result<()> {
         let fits = self.state.members.len() + nodes <= MAX_NODES;
         if fits { Ok(()) } else { Err(refused(format!("a cluster has {MAX_NODES} nodes at most"))) }
     }
 
     fn new_node_id(&mut self) -> Result<NodeId> {
-        self.expect_seats(1)?;
+        self.expect_room(1)?;
         let mut is_taken = [false; MAX_NODES];
-        self.state.members.iter().for_each(|member| is_taken[member.id.seat()] = true);
+        self.state.members.iter().for_each(|member| is_taken[member.id.index()] = true);
         let seat = is_taken.iter().take_while(|&&is_taken| is_taken).count();
         Ok(NodeId::new(self.state.rng.u64(..), seat))
     }
 
-    fn add_node(&mut self, id: NodeId, shard: ShardId, reign: Reign, mentor: Option<NodeId>) {
+    fn add_node(
+        &mut self,
+        id: NodeId,
+        shard: ShardId,
+        master_epoch: MasterEpoch,
+        mentor: Option<NodeId>,
+    ) {
         let seed = self.state.rng.u64(..);
-        let mut gossip = Gossip::new(id, shard, reign, self.shared.settings.rules, seed);
+        let mut gossip = Gossip::new(id, shard, master_epoch, self.shared.settings.rules, seed);
         if let Some(mentor) = mentor {
             self.ask(mentor, |mentor| gossip.learn_from(self.state.now, mentor));
         }
@@ -172,12 +179,12 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Makes a replica known to the rest of its shard, and gives it the shard's open moves.
     fn join_shard(&mut self, replica: NodeId, master: NodeId) {
         let (shard, marks) = {
-            let view = self.server(master).view.lock();
+            let view = self.node(master).view.lock();
             (view.gossip.shard(), view.marks.clone())
         };
-        self.server(replica).replace_marks(&marks);
-        let bounds = self.server(master).store.bounds();
-        self.server(replica).store.set_bounds(|own| *own = bounds);
+        self.node(replica).replace_marks(&marks);
+        let bounds = self.node(master).store.bounds();
+        self.node(replica).store.set_bounds(|own| *own = bounds);
         for sibling in self.state.nodes_of(shard) {
             self.tell(sibling, |gossip, now| gossip.introduce(now, replica, shard));
         }
@@ -186,7 +193,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     fn remove_node(&mut self, node: NodeId) {
         self.shut_down(node);
-        self.server(node).view.lock().is_removed = true;
+        self.node(node).view.lock().is_removed = true;
         self.state.members.retain(|member| member.id != node);
         for other in self.state.nodes() {
             self.tell(other, |gossip, now| gossip.forget(now, node));

@@ -7,8 +7,8 @@ mod driver;
 mod faults;
 mod membership;
 mod ownership;
-mod pump;
 mod reentry;
+mod tick;
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -23,7 +23,7 @@ use crate::{
     ClusterEvent, ClusterEventKind, NodeId, ShardId, Topology,
     bus::Bus,
     gossip::{Gossip, Message, Millis, Output},
-    node::{Life, Litter, Server, View},
+    node::{DeferredDrops, Life, LocalNode, View},
     replication::{Feed, Position},
     shared::Shared,
 };
@@ -127,29 +127,29 @@ pub(crate) struct Control<'a, V> {
     pub state: MutexGuard<'a, State>,
     pub _inside: Inside,
     /// Declared last, so that it is dealt with once the lock is released.
-    pub litter: Litter,
+    pub deferred: DeferredDrops,
 }
 
 impl<'a, V: Send + Sync + 'static> Control<'a, V> {
-    pub fn server(&self, node: NodeId) -> &'a Server<V> {
-        self.shared.server(node.seat())
+    pub fn node(&self, node: NodeId) -> &'a LocalNode<V> {
+        self.shared.nodes.get(node)
     }
 
     /// Lets a node's gossip act, makes the node serve accordingly, and sends what it has to say.
     pub fn tell<R>(&mut self, node: NodeId, act: impl FnOnce(&mut Gossip, Millis) -> R) -> R {
-        let mut view = self.server(node).view.lock();
+        let mut view = self.node(node).view.lock();
         let result = act(&mut view.gossip, self.state.now);
         self.follow_up(node, &mut view);
         result
     }
 
     fn follow_up(&mut self, node: NodeId, view: &mut View) {
-        self.server(node).obey(view, &mut self.state.rng, &mut self.litter);
+        self.node(node).apply_view(view, &mut self.state.rng, &mut self.deferred);
         for output in view.gossip.take_output() {
             match output {
                 Output::Send(to, message) => self.state.send(node, to, Packet::Gossip(message)),
                 Output::Event(kind) => {
-                    self.note_reign(node, kind);
+                    self.note_new_master(node, kind);
                     self.state.record(node, kind);
                 }
             }
@@ -157,13 +157,16 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
     }
 
     pub fn ask<R>(&self, node: NodeId, question: impl FnOnce(&Gossip) -> R) -> R {
-        question(&self.server(node).view.lock().gossip)
+        question(&self.node(node).view.lock().gossip)
     }
 
     /// The node with the newest claim to be a shard's master, running or not.
     pub fn master_of(&self, shard: ShardId) -> Result<NodeId> {
-        let reigns = self.state.nodes_of(shard).into_iter().map(|it| self.ask(it, Gossip::reign));
-        let newest = reigns.max_by_key(|reign| reign.epoch).map(|reign| reign.master);
+        let masters =
+            self.state.nodes_of(shard).into_iter().map(|it| self.ask(it, Gossip::master_epoch));
+        let newest = masters
+            .max_by_key(|master_epoch| master_epoch.epoch)
+            .map(|master_epoch| master_epoch.master);
         newest.ok_or_else(|| invalid(format!("the cluster has no {shard}")))
     }
 
@@ -175,16 +178,16 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
 
     /// A node's view, with the offsets that gossip would bring it only later.
     pub fn topology_of(&self, node: NodeId) -> Topology {
-        let view = self.server(node).view.lock();
+        let view = self.node(node).view.lock();
         let mut topology = view.gossip.topology(self.state.now);
         topology.open_slots.extend(view.marks.iter().map(|(&slot, &mark)| (slot, mark)));
-        topology.update_offsets(|node| self.server(node).log.end().offset);
+        topology.update_offsets(|node| self.node(node).log.end().offset);
         topology
     }
 
     pub fn expect_running(&self, node: NodeId) -> Result<()> {
         self.state.shard_of(node)?;
-        match self.server(node).life() {
+        match self.node(node).life() {
             Life::Running => Ok(()),
             Life::Paused => Err(unavailable(format!("node {node:.8} is paused: resume it first"))),
             Life::Killed => Err(unavailable(format!("node {node:.8} is dead: restart it first"))),

@@ -16,14 +16,14 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn fresh_epoch(&mut self) -> Epoch {
         let epoch = self.highest_epoch() + 1;
         for member in &self.state.members {
-            self.server(member.id).view.lock().gossip.raise_epoch(epoch);
+            self.node(member.id).view.lock().gossip.raise_epoch(epoch);
         }
         epoch
     }
 
     /// An epoch in which a master's claim beats every other: its own, if that is the highest.
     pub fn winning_epoch(&mut self, master: NodeId) -> Epoch {
-        let own = self.ask(master, Gossip::reign).epoch;
+        let own = self.ask(master, Gossip::master_epoch).epoch;
         if own == self.highest_epoch() { own } else { self.fresh_epoch() }
     }
 
@@ -68,7 +68,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Sets or clears a slot's mark on every node of a shard, so that it survives a failover.
     pub fn mark(&mut self, shard: ShardId, slot: Slot, mark: Option<SlotMark>) {
         for node in self.state.nodes_of(shard) {
-            let server = self.server(node);
+            let server = self.node(node);
             server.set_mark(&mut server.view.lock(), slot, mark);
         }
         // From here on, the shard's log holds no key of the slot that a replica has yet to get.
@@ -81,7 +81,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn open_slots(&self) -> Vec<OpenSlot> {
         let mut open = Vec::new();
         for (shard, master) in self.masters() {
-            open.extend(self.server(master).view.lock().marks.iter().map(
+            open.extend(self.node(master).view.lock().marks.iter().map(
                 |(&slot, mark)| match *mark {
                     SlotMark::Migrating(to) => OpenSlot { slot, from: shard, to },
                     SlotMark::Importing(from) => OpenSlot { slot, from, to: shard },
@@ -116,7 +116,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             SetSlot::Node(owner) => {
                 self.expect_known(node, owner)?;
                 let to = self.shard_led_by(node, owner)?;
-                let holds_keys = self.server(node).usage_of(slot).entries > 0;
+                let holds_keys = self.node(node).usage_of(slot).entries > 0;
                 if is_owner && to != shard && holds_keys {
                     return Err(refused(format!(
                         "Can't assign hashslot {slot} to a different node while I still hold keys \
@@ -146,7 +146,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         }
         let mut left = Vec::new();
         for (from, held) in self.holdings() {
-            let holder = self.server(self.master_of(from)?);
+            let holder = self.node(self.master_of(from)?);
             let occupied: SlotSet = holder.occupied(held.intersection(slots).iter()).collect();
             if !occupied.is_empty() {
                 // The node has forgotten this owner, and serves nothing until it is reminded.

@@ -61,7 +61,7 @@ impl Gossip {
     }
 
     fn may_replace_master(&self, now: Millis) -> bool {
-        let Some(master) = self.peers.get(self.reign.master) else { return false };
+        let Some(master) = self.peers.get(self.master_epoch.master) else { return false };
         let (timeout, factor) = (self.rules.node_timeout, self.rules.replica_validity_factor);
         let max_age = timeout + REPLICA_PING_PERIOD + timeout * Millis::from(factor);
         // Data of any age is better than that of a master that came back empty.
@@ -109,23 +109,24 @@ impl Gossip {
     /// Gives no more votes as this master. It has been replaced, though it goes on serving until
     /// it hears of that. With two voters for one shard, two majorities need not meet.
     pub fn abstain(&mut self) {
-        self.abstains_in = Some(self.reign);
+        self.abstains_in = Some(self.master_epoch);
     }
 
     /// Grants a vote or stays silent.
     pub(super) fn consider_vote(&mut self, now: Millis, from: &Header, epoch: Epoch, manual: bool) {
-        let (candidate, master) = (from.sender, from.reign.master);
+        let (candidate, master) = (from.sender, from.master_epoch.master);
         if self.last_vote == Some((epoch, candidate)) {
             return self.send(candidate, Body::Vote { epoch });
         }
         let has_voted_in_epoch = self.last_vote.is_some_and(|(voted, _)| voted >= epoch);
-        let is_outdated = self.layout.has_outgrown(from.shard, &from.slots, from.reign.epoch);
+        let is_outdated =
+            self.layout.has_outgrown(from.shard, &from.slots, from.master_epoch.epoch);
         let voted_against = self.peers.get(master).and_then(|peer| peer.voted_against_at);
         let has_backed_rival =
             voted_against.is_some_and(|at| now - at < 2 * self.rules.node_timeout);
         let is_wanted = manual || (self.health_of(master) == Health::Failed && !has_backed_rival);
-        let is_voter =
-            self.layout.is_voter(self.me, self.shard) && self.abstains_in != Some(self.reign);
+        let is_voter = self.layout.is_voter(self.me, self.shard)
+            && self.abstains_in != Some(self.master_epoch);
         if !is_voter
             || epoch < self.current_epoch
             || has_voted_in_epoch
@@ -162,7 +163,7 @@ impl Gossip {
         self.has_data = true;
         // Its shard's vote in this epoch may have been cast by the master it replaces.
         self.last_vote = Some((epoch, self.me));
-        self.reign_from(now, epoch);
+        self.take_epoch(now, epoch);
         self.report(ClusterEventKind::Promoted { epoch });
         self.announce();
     }

@@ -1,7 +1,7 @@
 //! Pings and pongs, and what a node learns from them.
 
 use super::{
-    Gossip, Millis, Reign,
+    Gossip, MasterEpoch, Millis,
     message::{Body, Header, Rumour},
     peers::Peer,
 };
@@ -67,22 +67,22 @@ impl Gossip {
         (peer.heard_at, peer.awaited_since) = (now, None);
         (peer.is_dead, peer.is_stranger) = (false, false);
         if former_shard != header.shard {
-            self.layout.depose(former_shard, header.sender);
+            self.layout.clear_master(former_shard, header.sender);
             self.layout_changed(now);
         }
 
         self.current_epoch = self.current_epoch.max(header.current_epoch);
-        self.crown(now, header.shard, header.reign);
+        self.set_master(now, header.shard, header.master_epoch);
         if header.is_from_master() {
-            if self.layout.claim(header.shard, &header.slots, header.reign.epoch) {
+            if self.layout.claim(header.shard, &header.slots, header.master_epoch.epoch) {
                 self.layout_changed(now);
             }
             self.resolve_collision(now, header);
         }
-        if let Some(reign) = self.layout.reign(header.shard)
-            && reign.epoch > header.reign.epoch
+        if let Some(master_epoch) = self.layout.master_epoch(header.shard)
+            && master_epoch.epoch > header.master_epoch.epoch
         {
-            self.send(header.sender, Body::Update(header.shard, reign));
+            self.send(header.sender, Body::Update(header.shard, master_epoch));
         }
         self.reassess(now, header.sender);
         true
@@ -104,17 +104,17 @@ impl Gossip {
     }
 
     /// Accepts a shard's master, if it is a known member of that shard and the newest.
-    pub(super) fn crown(&mut self, now: Millis, shard: ShardId, reign: Reign) {
-        let is_member = self.peers.get(reign.master).is_some_and(|peer| peer.shard == shard);
-        if is_member && self.layout.crown(shard, reign) {
+    pub(super) fn set_master(&mut self, now: Millis, shard: ShardId, master_epoch: MasterEpoch) {
+        let is_member = self.peers.get(master_epoch.master).is_some_and(|peer| peer.shard == shard);
+        if is_member && self.layout.set_master(shard, master_epoch) {
             self.layout_changed(now);
         }
     }
 
     /// Takes a new config epoch as the master of this node's shard.
-    pub(super) fn reign_from(&mut self, now: Millis, epoch: super::Epoch) {
+    pub(super) fn take_epoch(&mut self, now: Millis, epoch: super::Epoch) {
         self.current_epoch = self.current_epoch.max(epoch);
-        self.layout.crown(self.shard, Reign { master: self.me, epoch });
+        self.layout.set_master(self.shard, MasterEpoch { master: self.me, epoch });
         self.layout.claim(self.shard, &self.slots, epoch);
         self.layout_changed(now);
     }
@@ -122,18 +122,18 @@ impl Gossip {
     pub(super) fn layout_changed(&mut self, now: Millis) {
         self.needs_review = true;
         self.slots = self.layout.slots_of(self.shard);
-        let Some(reign) = self.layout.reign(self.shard) else { return };
-        let former = std::mem::replace(&mut self.reign, reign);
-        if former != reign {
+        let Some(master_epoch) = self.layout.master_epoch(self.shard) else { return };
+        let former = std::mem::replace(&mut self.master_epoch, master_epoch);
+        if former != master_epoch {
             // Votes that were asked for under an older reign must not end a newer one.
             self.election = None;
         }
-        if former.master != reign.master {
+        if former.master != master_epoch.master {
             (self.manual, self.pause, self.is_synced) = (None, None, false);
             if !self.is_master() {
                 // Its offset means nothing in the new master's history until it has synced.
                 (self.offset, self.fed_at, self.down_until) = (0, now, 0);
-                self.report(ClusterEventKind::Follows(reign.master));
+                self.report(ClusterEventKind::Follows(master_epoch.master));
                 self.announce();
             }
         }
@@ -143,9 +143,12 @@ impl Gossip {
     fn resolve_collision(&mut self, now: Millis, header: &Header) {
         // A master that is down may have been replaced, and must not outbid its successor.
         let may_bump = self.is_master() && (self.is_up || self.slots.is_empty());
-        if may_bump && header.reign.epoch == self.reign.epoch && self.me < header.sender {
+        if may_bump
+            && header.master_epoch.epoch == self.master_epoch.epoch
+            && self.me < header.sender
+        {
             let epoch = self.current_epoch + 1;
-            self.reign_from(now, epoch);
+            self.take_epoch(now, epoch);
             self.report(ClusterEventKind::EpochCollision { epoch });
             self.announce();
         }

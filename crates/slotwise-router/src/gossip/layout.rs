@@ -12,7 +12,7 @@ use crate::{NodeId, ShardId, SlotSet, slots::SlotMap};
 
 /// A shard's master, and that master's config epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Reign {
+pub(crate) struct MasterEpoch {
     pub master: NodeId,
     pub epoch: Epoch,
 }
@@ -27,14 +27,14 @@ struct Owner {
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
     owners: SlotMap<Option<Owner>>,
-    reigns: BTreeMap<ShardId, Reign>,
+    masters: BTreeMap<ShardId, MasterEpoch>,
     /// The shards that own a slot, in order.
     serving: Vec<ShardId>,
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { owners: SlotMap::new(None), reigns: BTreeMap::new(), serving: Vec::new() }
+        Self { owners: SlotMap::new(None), masters: BTreeMap::new(), serving: Vec::new() }
     }
 }
 
@@ -51,17 +51,17 @@ impl Layout {
         self.owners.values().all(|owner| owner.is_some())
     }
 
-    pub fn reign(&self, shard: ShardId) -> Option<Reign> {
-        self.reigns.get(&shard).copied()
+    pub fn master_epoch(&self, shard: ShardId) -> Option<MasterEpoch> {
+        self.masters.get(&shard).copied()
     }
 
     pub fn master(&self, shard: ShardId) -> Option<NodeId> {
-        self.reign(shard).map(|reign| reign.master)
+        self.master_epoch(shard).map(|master_epoch| master_epoch.master)
     }
 
     /// Every shard that has a master or a slot, in order.
     pub fn shards(&self) -> Vec<ShardId> {
-        let mut shards: Vec<_> = self.reigns.keys().chain(&self.serving).copied().collect();
+        let mut shards: Vec<_> = self.masters.keys().chain(&self.serving).copied().collect();
         shards.sort_unstable();
         shards.dedup();
         shards
@@ -69,7 +69,7 @@ impl Layout {
 
     /// A number that grows with every failover and move that this view hears of.
     pub(super) fn recency(&self) -> Epoch {
-        self.reigns.values().map(|reign| reign.epoch).sum()
+        self.masters.values().map(|master_epoch| master_epoch.epoch).sum()
     }
 
     /// The masters that own a slot, failed or not.
@@ -87,15 +87,16 @@ impl Layout {
 
     /// Whether the shard, or any of these slots, has been claimed in a later epoch.
     pub(super) fn has_outgrown(&self, shard: ShardId, slots: &SlotSet, epoch: Epoch) -> bool {
-        self.reign(shard).is_some_and(|reign| reign.epoch > epoch)
+        self.master_epoch(shard).is_some_and(|master_epoch| master_epoch.epoch > epoch)
             || self.owners.values_in(slots).flatten().any(|owner| owner.epoch > epoch)
     }
 
     /// Accepts a master if its epoch is the shard's highest, and says whether it did.
-    pub(super) fn crown(&mut self, shard: ShardId, reign: Reign) -> bool {
-        let is_newer = self.reign(shard).is_none_or(|known| known.epoch < reign.epoch);
+    pub(super) fn set_master(&mut self, shard: ShardId, master_epoch: MasterEpoch) -> bool {
+        let is_newer =
+            self.master_epoch(shard).is_none_or(|known| known.epoch < master_epoch.epoch);
         if is_newer {
-            self.reigns.insert(shard, reign);
+            self.masters.insert(shard, master_epoch);
         }
         is_newer
     }
@@ -115,9 +116,9 @@ impl Layout {
     }
 
     /// Forgets a shard, if this node is its master.
-    pub(super) fn depose(&mut self, shard: ShardId, node: NodeId) {
+    pub(super) fn clear_master(&mut self, shard: ShardId, node: NodeId) {
         if self.master(shard) == Some(node) {
-            self.reigns.remove(&shard);
+            self.masters.remove(&shard);
             self.release(&self.slots_of(shard));
         }
     }

@@ -79,7 +79,7 @@ impl Gossip {
             self.election.take_if(|it| matches!(it, Election::Running { manual: true, .. }));
         }
         if let Some(ManualFailover { deadline, target: None, is_forced: false }) = self.manual {
-            self.send(self.reign.master, Body::PauseWrites { attempt: deadline });
+            self.send(self.master_epoch.master, Body::PauseWrites { attempt: deadline });
         }
     }
 
@@ -89,7 +89,7 @@ impl Gossip {
     }
 
     pub(super) fn pause_writes(&mut self, now: Millis, from: &Header, attempt: Millis) {
-        if self.is_master() && self.has_data && from.reign.master == self.me {
+        if self.is_master() && self.has_data && from.master_epoch.master == self.me {
             let offset = self.pause.as_ref().and_then(|pause| pause.offset);
             let until = now + 2 * MANUAL_FAILOVER_TIMEOUT;
             self.pause = Some(WritePause { replica: from.sender, attempt, until, offset });

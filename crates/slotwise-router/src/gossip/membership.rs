@@ -1,6 +1,6 @@
 //! What an operator tells a node: whom to meet or forget, whom to follow, and who owns what.
 
-use super::{Epoch, Gossip, Millis, Reign, peers::Peer};
+use super::{Epoch, Gossip, MasterEpoch, Millis, peers::Peer};
 use crate::{NodeId, ShardId, SlotSet};
 
 const BAN: Millis = 60_000;
@@ -29,7 +29,7 @@ impl Gossip {
     pub fn forget(&mut self, now: Millis, node: NodeId) {
         self.bans.push((node, now + BAN));
         if let Some(peer) = self.peers.remove(node) {
-            self.layout.depose(peer.shard, node);
+            self.layout.clear_master(peer.shard, node);
             self.layout_changed(now);
             self.review(now);
         }
@@ -47,7 +47,7 @@ impl Gossip {
         }
         self.current_epoch = self.current_epoch.max(other.current_epoch);
         self.layout = other.layout.clone();
-        self.layout.crown(self.shard, self.reign);
+        self.layout.set_master(self.shard, self.master_epoch);
         self.fed_at = now;
         self.layout_changed(now);
         self.review(now);
@@ -56,10 +56,10 @@ impl Gossip {
     /// Redis's REPLICATE: leaves this node's shard for that of `master`.
     pub fn replicate(&mut self, now: Millis, master: &Self) {
         let former = std::mem::replace(&mut self.shard, master.shard);
-        (self.reign, self.has_data, self.offset) = (master.reign, false, 0);
+        (self.master_epoch, self.has_data, self.offset) = (master.master_epoch, false, 0);
         (self.election, self.manual, self.pause, self.is_synced) = (None, None, None, false);
         self.learn_from(now, master);
-        self.layout.depose(former, self.me);
+        self.layout.clear_master(former, self.me);
         self.report(crate::ClusterEventKind::Follows(master.me));
         self.announce();
     }
@@ -76,10 +76,10 @@ impl Gossip {
         self.raise_epoch(epoch);
         self.layout.claim(shard, slots, epoch);
         match master {
-            Some(master) if master == self.me => self.reign_from(now, epoch),
+            Some(master) if master == self.me => self.take_epoch(now, epoch),
             Some(master) => {
                 self.introduce(now, master, shard);
-                self.layout.crown(shard, Reign { master, epoch });
+                self.layout.set_master(shard, MasterEpoch { master, epoch });
             }
             None => {}
         }

@@ -1,6 +1,6 @@
 //! What nodes say to each other.
 
-use super::{Epoch, Millis, Reign};
+use super::{Epoch, MasterEpoch, Millis};
 use crate::{Health, NodeId, ShardId, SlotSet};
 
 #[derive(Clone, Debug)]
@@ -15,7 +15,7 @@ pub(super) struct Header {
     pub sender: NodeId,
     pub shard: ShardId,
     /// The master of the sender's shard, which may be the sender.
-    pub reign: Reign,
+    pub master_epoch: MasterEpoch,
     /// The slots of the sender's shard. From its master, they are a claim.
     pub slots: SlotSet,
     pub current_epoch: Epoch,
@@ -25,7 +25,7 @@ pub(super) struct Header {
 
 impl Header {
     pub fn is_from_master(&self) -> bool {
-        self.reign.master == self.sender
+        self.master_epoch.master == self.sender
     }
 }
 
@@ -38,7 +38,7 @@ pub(super) enum Body {
     /// A quorum of masters agrees that this node has failed.
     Fail(NodeId),
     /// The receiver's shard has a newer master than the receiver knows.
-    Update(ShardId, Reign),
+    Update(ShardId, MasterEpoch),
     RequestVote {
         epoch: Epoch,
         manual: bool,

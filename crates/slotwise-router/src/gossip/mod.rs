@@ -17,7 +17,7 @@ mod tests;
 mod view;
 
 use election::Election;
-pub(crate) use layout::{Layout, Reign};
+pub(crate) use layout::{Layout, MasterEpoch};
 pub use manual::Failover;
 use manual::{ManualFailover, WritePause};
 pub(crate) use message::Message;
@@ -71,12 +71,12 @@ pub(crate) struct Gossip {
     current_epoch: Epoch,
     last_vote: Option<(Epoch, NodeId)>,
     /// A reign in which this node must not vote, since its successor votes for the shard.
-    abstains_in: Option<Reign>,
+    abstains_in: Option<MasterEpoch>,
     layout: Layout,
     peers: Peers,
 
     /// The layout's master and slots for this node's shard.
-    reign: Reign,
+    master_epoch: MasterEpoch,
     slots: SlotSet,
     /// Forgotten nodes, and until when rumours of them are ignored.
     bans: Vec<(NodeId, Millis)>,
@@ -102,23 +102,29 @@ pub(crate) struct Gossip {
 
 impl Gossip {
     /// A node that knows no other. It is a master if `reign` names it.
-    pub fn new(me: NodeId, shard: ShardId, reign: Reign, rules: Rules, seed: u64) -> Self {
+    pub fn new(
+        me: NodeId,
+        shard: ShardId,
+        master_epoch: MasterEpoch,
+        rules: Rules,
+        seed: u64,
+    ) -> Self {
         let mut layout = Layout::default();
-        layout.crown(shard, reign);
+        layout.set_master(shard, master_epoch);
         Self {
             me,
             shard,
             rules,
-            current_epoch: reign.epoch,
+            current_epoch: master_epoch.epoch,
             last_vote: None,
             abstains_in: None,
             layout,
             peers: Peers::default(),
-            reign,
+            master_epoch,
             slots: SlotSet::default(),
             bans: Vec::new(),
             is_running: true,
-            has_data: reign.master == me,
+            has_data: master_epoch.master == me,
             is_synced: false,
             offset: 0,
             fed_at: 0,
@@ -160,7 +166,7 @@ impl Gossip {
                 self.hear_rumours(now, &header, &rumours);
             }
             Body::Fail(node) => self.mark_failed(now, node),
-            Body::Update(shard, reign) => self.crown(now, shard, reign),
+            Body::Update(shard, master_epoch) => self.set_master(now, shard, master_epoch),
             Body::RequestVote { epoch, manual } => self.consider_vote(now, &header, epoch, manual),
             Body::Vote { epoch } => self.count_vote(now, &header, epoch),
             Body::PauseWrites { attempt } => self.pause_writes(now, &header, attempt),
@@ -188,7 +194,7 @@ impl Gossip {
 
     pub fn standing(&self) -> Standing {
         let writes_paused = self.pause.is_some();
-        Standing { master: self.reign.master, is_up: self.is_up, writes_paused }
+        Standing { master: self.master_epoch.master, is_up: self.is_up, writes_paused }
     }
 
     pub fn set_running(&mut self, is_running: bool) {
@@ -207,8 +213,8 @@ impl Gossip {
         self.shard
     }
 
-    pub fn reign(&self) -> Reign {
-        self.reign
+    pub fn master_epoch(&self) -> MasterEpoch {
+        self.master_epoch
     }
 
     /// The slots of this node's shard.
@@ -221,7 +227,7 @@ impl Gossip {
     }
 
     pub fn is_master(&self) -> bool {
-        self.reign.master == self.me
+        self.master_epoch.master == self.me
     }
 
     pub fn has_data(&self) -> bool {
@@ -246,7 +252,7 @@ impl Gossip {
         let header = Header {
             sender: self.me,
             shard: self.shard,
-            reign: self.reign,
+            master_epoch: self.master_epoch,
             slots: self.slots.clone(),
             current_epoch: self.current_epoch,
             offset: self.offset,

@@ -24,10 +24,16 @@ impl Net {
     fn strangers(shards: usize, nodes: usize, epoch: impl Fn(usize) -> Epoch) -> Self {
         let node = |n: usize| {
             let (at, shard) = (n % shards, ShardId((n % shards) as u32));
-            let reign = Reign { master: id(at), epoch: epoch(at) };
-            let mut node = Gossip::new(id(n), shard, reign, RULES, n as u64);
+            let master_epoch = MasterEpoch { master: id(at), epoch: epoch(at) };
+            let mut node = Gossip::new(id(n), shard, master_epoch, RULES, n as u64);
             let slots = (at * 16384 / shards) as u16..=((at + 1) * 16384 / shards - 1) as u16;
-            node.assign(0, &SlotSet::range(slots).unwrap(), shard, Some(id(at)), reign.epoch);
+            node.assign(
+                0,
+                &SlotSet::range(slots).unwrap(),
+                shard,
+                Some(id(at)),
+                master_epoch.epoch,
+            );
             node.replicated(0, 0);
             node
         };
@@ -63,14 +69,14 @@ impl Net {
             self.now += 100;
             for n in 0..self.nodes.len() {
                 let node = &mut self.nodes[n];
-                if self.bus.connects(node.me, node.reign.master) && node.has_data {
+                if self.bus.connects(node.me, node.master_epoch.master) && node.has_data {
                     node.replicated(self.now, node.offset);
                 }
                 node.tick(self.now);
                 self.flush(n);
             }
             while let Some(envelope) = self.bus.receive(self.now) {
-                let to = envelope.to.seat();
+                let to = envelope.to.index();
                 self.nodes[to].receive(self.now, envelope.message);
                 self.flush(to);
             }
@@ -111,7 +117,7 @@ fn a_chain_of_meets_becomes_a_full_mesh() {
 #[test]
 fn masters_that_share_an_epoch_end_with_one_each() {
     let net = Net::strangers(5, 5, |_| 1).chained();
-    let mut epochs: Vec<_> = net.nodes.iter().map(|node| node.reign.epoch).collect();
+    let mut epochs: Vec<_> = net.nodes.iter().map(|node| node.master_epoch.epoch).collect();
     assert_eq!(epochs[4], 1, "the largest id keeps its epoch");
     epochs.sort_unstable();
     epochs.dedup();
@@ -182,7 +188,7 @@ fn each_condition_of_a_vote_is_enforced() {
     assert!(!net.ask(7, 11), "a rival has just had the vote");
     net.now += 2 * T;
     assert!(net.ask(7, 12));
-    net.nodes[5].reign.epoch -= 1;
+    net.nodes[5].master_epoch.epoch -= 1;
     assert!(!net.ask(5, 13), "its claim is outdated");
 }
 

@@ -7,7 +7,7 @@ use crate::{Health, NodeInfo, Role, ShardInfo, Topology};
 
 impl Gossip {
     /// Orders views by how much they can be trusted: the newest, then the least cut off.
-    pub fn insight(&self) -> impl Ord + use<> {
+    pub fn view_rank(&self) -> impl Ord + use<> {
         let online = self.peers.iter().filter(|peer| peer.health == Health::Online).count();
         (self.is_running, self.layout.recency(), online, self.is_up)
     }
@@ -20,8 +20,8 @@ impl Gossip {
         };
         let age = |at: Millis| Duration::from_millis(now.saturating_sub(at));
         let describe = |peer: &Peer| {
-            let reign = self.layout.reign(peer.shard);
-            let master = reign.map(|reign| reign.master);
+            let master_epoch = self.layout.master_epoch(peer.shard);
+            let master = master_epoch.map(|master_epoch| master_epoch.master);
             NodeInfo {
                 id: peer.id,
                 shard: peer.shard,
@@ -29,7 +29,7 @@ impl Gossip {
                 master: master.filter(|&master| master != peer.id),
                 health: peer.health,
                 is_connected: !peer.is_dead,
-                config_epoch: reign.map_or(0, |reign| reign.epoch),
+                config_epoch: master_epoch.map_or(0, |master_epoch| master_epoch.epoch),
                 offset: peer.offset,
                 lag: 0,
                 silent_for: age(peer.heard_at),
@@ -37,7 +37,7 @@ impl Gossip {
             }
         };
         let mut nodes: Vec<_> = self.peers.iter().chain([&me]).map(describe).collect();
-        nodes.sort_by_key(|node| (node.shard, node.role != Role::Master, node.id.seat()));
+        nodes.sort_by_key(|node| (node.shard, node.role != Role::Master, node.id.index()));
         let shards = self.layout.shards().into_iter().map(|id| ShardInfo {
             id,
             slots: self.layout.slots_of(id),

@@ -82,14 +82,14 @@ pub(crate) enum Denial {
 
 /// Whether this is the common case: a node that is up reads a slot that its shard owns outright.
 #[inline(always)]
-pub(super) fn reads_plainly(status: Status, state: SlotState, mode: Mode) -> bool {
+pub(super) fn can_read_fast(status: Status, state: SlotState, mode: Mode) -> bool {
     let needed = if mode.read_only { Status::SERVING & !Status::MASTER } else { Status::SERVING };
     status.has(needed) && state == SlotState::OWNED
 }
 
 /// The same for a write, which takes a master that nothing holds back.
 #[inline(always)]
-pub(super) fn writes_plainly(status: Status, state: SlotState) -> bool {
+pub(super) fn can_write_fast(status: Status, state: SlotState) -> bool {
     status.0 & !Status::READS_WHEN_DOWN == Status::SERVING && state == SlotState::OWNED
 }
 

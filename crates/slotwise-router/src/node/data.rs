@@ -7,26 +7,26 @@ use slotwise_core::{
     raw::{Effect, Journal, Reservation, Usage},
 };
 
-use super::{Server, SlotState};
+use super::{LocalNode, SlotState};
 use crate::{NodeId, SlotSet, shared::Shared};
 
 /// Work that runs an app's code, such as dropping values, put off until no lock is held.
 #[derive(Default)]
-pub(crate) struct Litter(Vec<Box<dyn FnOnce()>>);
+pub(crate) struct DeferredDrops(Vec<Box<dyn FnOnce()>>);
 
-impl Litter {
+impl DeferredDrops {
     pub fn add(&mut self, values: impl Sized + 'static) {
         self.0.push(Box::new(move || drop(values)));
     }
 }
 
-impl Drop for Litter {
+impl Drop for DeferredDrops {
     fn drop(&mut self) {
         self.0.drain(..).for_each(|chore| chore());
     }
 }
 
-impl<V: Send + Sync + 'static> Server<V> {
+impl<V: Send + Sync + 'static> LocalNode<V> {
     pub fn usage_of(&self, slot: Slot) -> Usage {
         self.store.read_slot(slot, |slot| slot.usage())
     }
@@ -40,7 +40,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     /// The commit point of a hand-over: under both locks, the entries and the right to serve them
     /// change nodes. Returns how many went, or `None` if they have outgrown `room`.
     pub fn hand_over(&self, slot: Slot, heir: &Self, room: &mut Reservation<V>) -> Option<u64> {
-        self.heir.store(heir.id().to_bits(), SeqCst);
+        self.handed_to.store(heir.id().to_bits(), SeqCst);
         self.store.write_both(&heir.store, slot, |ours, theirs| {
             let usage = ours.reader().usage();
             if !theirs.spend_part(room, usage) {
@@ -74,7 +74,7 @@ impl<V: Send + Sync + 'static> Server<V> {
 
     /// Names the shard's other nodes, and keeps a log only if there are any.
     pub fn set_siblings(&self, shared: &Shared<V>, siblings: &[NodeId]) {
-        let store_of = |node: &NodeId| Arc::clone(&shared.server(node.seat()).store);
+        let store_of = |node: &NodeId| Arc::clone(&shared.nodes.get(node).store);
         *self.siblings.write() = siblings.iter().map(store_of).collect();
         if !siblings.is_empty() {
             self.recorder.get_or_init(|| shared.recorder_for(&self.log));
@@ -90,11 +90,11 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     /// Makes the store a master's, which evicts and expires for itself.
-    pub(super) fn lead(&self, litter: &mut Litter) {
+    pub(super) fn lead(&self, deferred: &mut DeferredDrops) {
         self.set_journaling(true);
         self.store.set_follower(false);
         let store = Arc::clone(&self.store);
-        litter.0.push(Box::new(move || store.enforce_bounds()));
+        deferred.0.push(Box::new(move || store.enforce_bounds()));
     }
 
     pub(super) fn set_state(&self, slot: Slot, state: SlotState) {
@@ -111,7 +111,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     /// [`Self::wait_for_writers`], and voids every load and watch: another node may write next.
-    pub(super) fn end_term(&self, slots: &SlotSet) {
+    pub(super) fn void_tickets(&self, slots: &SlotSet) {
         for slot in slots.iter() {
             self.store.write_slot(slot, |slot| {
                 let gate = slot.reader().state();
@@ -122,9 +122,9 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     /// Drops the entries of slots, with no event.
-    pub fn discard(&self, slots: impl Iterator<Item = Slot>, litter: &mut Litter) {
+    pub fn discard(&self, slots: impl Iterator<Item = Slot>, deferred: &mut DeferredDrops) {
         for slot in self.occupied(slots) {
-            litter.add(self.store.write_slot(slot, |writer| {
+            deferred.add(self.store.write_slot(slot, |writer| {
                 self.record(slot, [Effect::Clear]);
                 writer.take_contents()
             }));

@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotwise_core::{Result, Slot};
 
-use super::{Life, Mode, Request, Server};
+use super::{Life, LocalNode, Mode, Request};
 use crate::{NodeId, Role, ShardId, SlotMove, SlotSet, Topology, shared::Handle};
 
 /// One node of a cluster, as a Redis client sees it: it serves a request or says why not.
@@ -41,22 +41,22 @@ impl<V: Send + Sync + 'static> Node<V> {
 
     /// Its shard.
     pub fn shard(&self) -> ShardId {
-        self.server().shard()
+        self.local().shard()
     }
 
     /// The role that it believes it has.
     pub fn role(&self) -> Role {
-        if self.server().is_master() { Role::Master } else { Role::Replica }
+        if self.local().is_master() { Role::Master } else { Role::Replica }
     }
 
     /// Whether it runs.
     pub fn life(&self) -> Life {
-        if self.is_seated() { self.server().life() } else { Life::Killed }
+        if self.is_current() { self.local().life() } else { Life::Killed }
     }
 
     /// How many entries it holds.
     pub fn len(&self) -> usize {
-        if self.is_seated() { self.server().store.len() } else { 0 }
+        if self.is_current() { self.local().store.len() } else { 0 }
     }
 
     /// Whether [`len`](Self::len) is zero.
@@ -86,13 +86,13 @@ impl<V: Send + Sync + 'static> Node<V> {
     }
 
     #[inline(always)]
-    pub(crate) fn server(&self) -> &Server<V> {
-        self.cluster.server(self.id.seat())
+    pub(crate) fn local(&self) -> &LocalNode<V> {
+        self.cluster.nodes.get(self.id)
     }
 
     #[inline(always)]
-    pub(super) fn is_seated(&self) -> bool {
-        self.server().id() == self.id
+    pub(super) fn is_current(&self) -> bool {
+        self.local().id() == self.id
     }
 }
 

@@ -3,16 +3,18 @@
 mod admission;
 mod data;
 mod handle;
+mod local;
 mod refusal;
 mod request;
 mod serve;
-mod server;
+mod table;
 
 pub use admission::Mode;
 pub(crate) use admission::SlotState;
-pub(crate) use data::Litter;
+pub(crate) use data::DeferredDrops;
 pub use handle::{Node, SetSlot};
+pub use local::Life;
+pub(crate) use local::{LocalNode, View};
 pub use refusal::Refusal;
 pub use request::Request;
-pub use server::Life;
-pub(crate) use server::{Server, View};
+pub(crate) use table::NodeTable;

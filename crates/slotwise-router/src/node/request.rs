@@ -68,7 +68,7 @@ impl<V: Send + Sync + 'static> Keyspace<V> for Request<'_, V> {
     ) -> Result<R, Refusal> {
         let node = self.node;
         let outcome =
-            node.server().read(target, self.mode, |slot| node.is_seated().then(|| f(slot)));
+            node.local().read(target, self.mode, |slot| node.is_current().then(|| f(slot)));
         self.conclude(target, outcome.map_err(|refused| refused.1))
     }
 
@@ -80,7 +80,7 @@ impl<V: Send + Sync + 'static> Keyspace<V> for Request<'_, V> {
     ) -> Result<R, Refusal> {
         let node = self.node;
         let outcome =
-            node.server().write(target, self.mode, |slot| node.is_seated().then(|| f(slot)));
+            node.local().write(target, self.mode, |slot| node.is_current().then(|| f(slot)));
         self.conclude(target, outcome.map_err(|refused| refused.1))
     }
 }
@@ -98,7 +98,7 @@ impl<V: Send + Sync + 'static> Request<'_, V> {
                 self.node.cluster.traffic.count(target);
                 Ok(result)
             }
-            Err(refusal) if self.node.is_seated() => Err(refusal),
+            Err(refusal) if self.node.is_current() => Err(refusal),
             _ => Err(Refusal::Unreachable),
         }
     }

@@ -8,16 +8,16 @@ use slotwise_core::{
 };
 
 use super::{
-    Mode, Refusal, Server,
-    admission::{Denial, Presence, SlotState, admit, reads_plainly, writes_plainly},
+    LocalNode, Mode, Refusal,
+    admission::{Denial, Presence, SlotState, admit, can_read_fast, can_write_fast},
 };
-use crate::{Health, NodeId, SlotMark, shared::Shared};
+use crate::{Health, NodeId, SlotMark};
 
-impl<V: Send + Sync + 'static> Server<V> {
+impl<V: Send + Sync + 'static> LocalNode<V> {
     /// The common case of [`read`](Self::read), with nothing else inlined into an app's loop: the
     /// node is up and owns the slot outright. Otherwise it hands `f` back.
     #[inline(always)]
-    pub fn read_plainly<R, F: FnOnce(SlotReader<'_, V>) -> R>(
+    pub fn try_read_fast<R, F: FnOnce(SlotReader<'_, V>) -> R>(
         &self,
         target: Target<'_>,
         mode: Mode,
@@ -26,7 +26,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         let Ok(outcome) = self.store.read(
             target,
             #[inline(always)]
-            |slot| match reads_plainly(self.status(), SlotState(slot.state()), mode) {
+            |slot| match can_read_fast(self.status(), SlotState(slot.state()), mode) {
                 true => Ok(f(slot)),
                 false => Err(f),
             },
@@ -36,7 +36,7 @@ impl<V: Send + Sync + 'static> Server<V> {
 
     /// The same for [`write`](Self::write).
     #[inline(always)]
-    pub fn write_plainly<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
+    pub fn try_write_fast<R, F: FnOnce(&mut SlotWriter<'_, V>) -> R>(
         &self,
         target: Target<'_>,
         f: F,
@@ -44,7 +44,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         self.lock_to_write(
             target,
             #[inline(always)]
-            |slot| match writes_plainly(self.status(), SlotState(slot.reader().state())) {
+            |slot| match can_write_fast(self.status(), SlotState(slot.reader().state())) {
                 true => Ok(f(slot)),
                 false => Err(f),
             },
@@ -61,7 +61,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     ) -> Result<R, (F, Refusal)> {
         self.answer(target, false, mode, f, |f| {
             let Ok(outcome) = self.store.read(target, |mut slot| {
-                if !reads_plainly(self.status(), SlotState(slot.state()), mode) {
+                if !can_read_fast(self.status(), SlotState(slot.state()), mode) {
                     // A key that was found present must not expire before `f` looks.
                     slot = slot.frozen();
                     if let Err(denial) = self.admit(slot, target, false, mode) {
@@ -84,7 +84,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     ) -> Result<R, (F, Refusal)> {
         self.answer(target, true, mode, f, |f| {
             self.lock_to_write(target, |slot| {
-                if !writes_plainly(self.status(), SlotState(slot.reader().state())) {
+                if !can_write_fast(self.status(), SlotState(slot.reader().state())) {
                     slot.freeze_time();
                     if let Err(denial) = self.admit(slot.reader(), target, true, mode) {
                         if denial == Denial::Ask {
@@ -115,7 +115,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     /// A migrating slot gains no key, and was replicated when it was marked. So a sibling that
     /// lacks a key now will never have it.
     #[cold]
-    fn could_return(&self, target: Target<'_>) -> bool {
+    fn sibling_still_has(&self, target: Target<'_>) -> bool {
         let holds_one = |slot: SlotReader<'_, V>| {
             let mut keys = target.keys.into_iter().flatten();
             keys.any(|&key| slot.including_expired().peek(key).is_some())
@@ -141,7 +141,7 @@ impl<V: Send + Sync + 'static> Server<V> {
                 Err(denied) => denied,
             };
             match self.explain(denial, target.slot, is_write, mode) {
-                Some(Refusal::Ask { .. }) if is_write && self.could_return(target) => {
+                Some(Refusal::Ask { .. }) if is_write && self.sibling_still_has(target) => {
                     return Err((f, Refusal::WritesPaused));
                 }
                 Some(refusal) => return Err((f, refusal)),
@@ -152,7 +152,7 @@ impl<V: Send + Sync + 'static> Server<V> {
 
     /// Decides on a request for a slot that the caller has locked.
     #[inline(never)]
-    fn admit(
+    pub(super) fn admit(
         &self,
         slot: SlotReader<'_, V>,
         target: Target<'_>,
@@ -169,12 +169,12 @@ impl<V: Send + Sync + 'static> Server<V> {
             }
         };
         let state = SlotState(slot.state());
-        admit(self.status(), state, is_write, self.honoured(mode), presence)?;
+        admit(self.status(), state, is_write, self.without_stale_asking(mode), presence)?;
         let must_wait = is_write && state == SlotState::LEAVING && !self.departures.admit(target);
         if must_wait { Err(Denial::WritesPaused) } else { Ok(()) }
     }
 
-    fn honoured(&self, mut mode: Mode) -> Mode {
+    fn without_stale_asking(&self, mut mode: Mode) -> Mode {
         mode.asking &= mode.imports.is_none_or(|imports| imports == self.imports());
         mode
     }
@@ -188,12 +188,12 @@ impl<V: Send + Sync + 'static> Server<V> {
             Denial::WritesPaused => return Some(Refusal::WritesPaused),
             Denial::NoReplicas => return Some(Refusal::NoReplicas),
             Denial::HandedOver => {
-                let owner = NodeId::from_bits(self.heir.load(SeqCst));
+                let owner = NodeId::from_bits(self.handed_to.load(SeqCst));
                 return Some(Refusal::Moved { slot, owner });
             }
             Denial::Down | Denial::NotMine | Denial::Ask => {}
         }
-        let (view, mode) = (self.view.lock(), self.honoured(mode));
+        let (view, mode) = (self.view.lock(), self.without_stale_asking(mode));
         let presence = || if denial == Denial::Ask { Presence::AllAbsent } else { Presence::All };
         if admit(self.status(), view.state_of(slot), is_write, mode, presence) != Err(denial) {
             return None;
@@ -214,39 +214,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 }
 
-impl<V: Send + Sync + 'static> Shared<V> {
-    /// The master to which a node is migrating a slot.
-    pub fn importer(&self, source: &Server<V>, slot: Slot) -> Result<&Server<V>, Refusal> {
-        let view = source.view.lock();
-        let Some(&SlotMark::Migrating(to)) = view.marks.get(&slot) else {
-            return Err(Refusal::TryAgain);
-        };
-        let master = view.gossip.layout().master(to).filter(|&master| master != source.id());
-        master.map(|master| self.server(master.seat())).ok_or(Refusal::TryAgain)
-    }
-
-    /// Runs `f` on both halves of a slot that `source` is migrating, if both nodes would serve it.
-    pub fn lock_both_halves<R>(
-        &self,
-        source: &Server<V>,
-        slot: Slot,
-        is_write: bool,
-        f: impl FnOnce(&mut SlotWriter<'_, V>, &mut SlotWriter<'_, V>) -> R,
-    ) -> Result<R, Refusal> {
-        let importer = self.importer(source, slot)?;
-        let serves = |server: &Server<V>, half: SlotReader<'_, V>, state: SlotState| {
-            half.state() == state.0
-                && server.admit(half, Target::slot(slot), is_write, Mode::LOCAL).is_ok()
-        };
-        source.store.write_both(&importer.store, slot, |ours, theirs| {
-            let is_served = serves(source, ours.reader(), SlotState::MIGRATING)
-                && serves(importer, theirs.reader(), SlotState::IMPORTING);
-            if is_served { Ok(f(ours, theirs)) } else { Err(Refusal::TryAgain) }
-        })
-    }
-}
-
-/// A key's expiry must be told before the write that the target is about to take, not after it.
+/// The listener must hear that a key expired before the target takes a new write of it.
 #[cold]
 fn reclaim_before_redirect<V>(slot: &mut SlotWriter<'_, V>, target: Target<'_>) {
     target.keys.into_iter().flatten().for_each(|&key| slot.purge_if_expired(key));

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     ShardId, SlotSet,
     control::{Control, refused},
-    node::{Server, SlotState},
+    node::{LocalNode, SlotState},
     shared::Handle,
 };
 
@@ -87,7 +87,7 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
 /// Slots that leave together. Unless it is committed, they stay, and their copies are leftovers.
 struct Window<'a, V: Send + Sync + 'static> {
     export: &'a Export<'a, V>,
-    source: &'a Server<V>,
+    source: &'a LocalNode<V>,
     slots: &'a SlotSet,
     /// The keys of which the server has our copy, each with its fingerprint.
     sent: HashMap<Vec<u8>, u64>,
@@ -96,7 +96,7 @@ struct Window<'a, V: Send + Sync + 'static> {
 }
 
 impl<'a, V: Send + Sync + 'static> Window<'a, V> {
-    fn open(export: &'a Export<'a, V>, source: &'a Server<V>, slots: &'a SlotSet) -> Self {
+    fn open(export: &'a Export<'a, V>, source: &'a LocalNode<V>, slots: &'a SlotSet) -> Self {
         source.swap_states(slots, SlotState::OWNED, SlotState::LEAVING);
         Self { export, source, slots, sent: HashMap::new(), batch: Vec::new(), batch_bytes: 0 }
     }
@@ -209,9 +209,9 @@ impl<V: Send + Sync + 'static> Drop for Window<'_, V> {
 
 impl<'a, V: Send + Sync + 'static> Control<'a, V> {
     /// The master of a shard that owns these slots outright.
-    pub(super) fn source(&self, slots: &SlotSet, from: ShardId) -> Result<&'a Server<V>> {
+    pub(super) fn source(&self, slots: &SlotSet, from: ShardId) -> Result<&'a LocalNode<V>> {
         self.expect_movable(slots, from)?;
-        Ok(self.server(self.master_of_whole(from)?))
+        Ok(self.node(self.master_of_whole(from)?))
     }
 
     /// Makes a server the owner of slots. Their old owner drops its keys.
@@ -225,7 +225,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
     }
 }
 
-impl<V: Send + Sync + 'static> Server<V> {
+impl<V: Send + Sync + 'static> LocalNode<V> {
     /// Gives the state `to` to those of `slots` whose state is `from`.
     pub(super) fn swap_states(&self, slots: &SlotSet, from: SlotState, to: SlotState) {
         for slot in slots.iter() {

@@ -13,7 +13,7 @@ use super::{Outpost, changes::Changed};
 use crate::{
     ShardId, SlotSet,
     control::{Control, refused},
-    node::{Litter, Server},
+    node::{DeferredDrops, LocalNode},
     shared::Handle,
 };
 
@@ -35,7 +35,7 @@ pub(super) fn import<V: Send + Sync + 'static>(
     (slots, to): (&SlotSet, ShardId),
     mut on_keys: impl FnMut(usize) -> ControlFlow<()>,
 ) -> Result<Option<Imported>> {
-    let target = cluster.control().master_of_whole(to).map(|node| cluster.server(node.seat()))?;
+    let target = cluster.control().master_of_whole(to).map(|node| cluster.nodes.get(node))?;
     let changes = outpost.changes.track();
     let keys = Vec::from_iter(outpost.keys(slots, None)?);
     let mut arrival = Arrival::new(outpost, target, slots, to);
@@ -61,7 +61,7 @@ pub(super) fn import<V: Send + Sync + 'static>(
 /// Copies in a node that does not serve their slots yet. Unless it is committed, they are dropped.
 struct Arrival<'a, V: Send + Sync + 'static> {
     outpost: &'a Outpost<V>,
-    target: &'a Server<V>,
+    target: &'a LocalNode<V>,
     /// The target's history, which ends if it loses its data or its place.
     history: u64,
     slots: &'a SlotSet,
@@ -75,11 +75,11 @@ struct Arrival<'a, V: Send + Sync + 'static> {
 impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
     fn new(
         outpost: &'a Outpost<V>,
-        target: &'a Server<V>,
+        target: &'a LocalNode<V>,
         slots: &'a SlotSet,
         to: ShardId,
     ) -> Self {
-        target.discard(slots.iter(), &mut Litter::default());
+        target.discard(slots.iter(), &mut DeferredDrops::default());
         // A replica's full sync copies only the slots that are in use.
         target.view.lock().note_used(slots);
         // Expired keys must not count against the room.
@@ -167,7 +167,7 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
 impl<V: Send + Sync + 'static> Drop for Arrival<'_, V> {
     fn drop(&mut self) {
         if !self.is_committed {
-            self.target.discard(self.slots.iter(), &mut Litter::default());
+            self.target.discard(self.slots.iter(), &mut DeferredDrops::default());
         }
     }
 }

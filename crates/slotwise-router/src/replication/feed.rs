@@ -44,7 +44,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         for member in self.state.members.clone() {
             let (master, mut siblings) = (member.id, self.state.nodes_of(member.shard));
             siblings.retain(|&node| node != master);
-            self.server(master).set_siblings(self.shared, &siblings);
+            self.node(master).set_siblings(self.shared, &siblings);
             for replica in siblings {
                 let kept =
                     old.binary_search_by_key(&(master, replica), Feed::ends).map(|at| old[at]);
@@ -72,10 +72,10 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         let heartbeat = (rules.node_timeout.min(max_lag) / 2).clamp(1, 1000);
         for at in 0..self.state.feeds.len() {
             let Feed { master, replica, offered, acked, .. } = self.state.feeds[at];
-            if !self.server(master).can_feed() {
+            if !self.node(master).can_feed() {
                 continue;
             }
-            let end = self.server(master).log.end();
+            let end = self.node(master).log.end();
             let is_acked = acked.is_some_and(|(acked, _)| acked == end);
             let period = if is_acked { heartbeat } else { rules.tick() };
             if offered.is_none_or(|(offered, at)| offered != end || now - at >= period) {
@@ -86,9 +86,9 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     }
 
     pub fn accept_offer(&mut self, master: NodeId, replica: NodeId, offered: Position) {
-        let is_current = self.server(master).log.end().history == offered.history;
+        let is_current = self.node(master).log.end().history == offered.history;
         let is_wanted = self.follows(replica, master) && !self.must_rest(master, replica);
-        if is_current && is_wanted && self.server(master).can_feed() {
+        if is_current && is_wanted && self.node(master).can_feed() {
             let reached = self.read_log(master, replica, offered.offset);
             self.state.send(replica, master, Packet::Ack(reached));
         }
@@ -108,7 +108,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Only then can a move be made in a way that no failover undoes.
     pub fn master_of_whole(&self, shard: ShardId) -> Result<NodeId> {
         let master = self.master_of(shard)?;
-        if !self.server(master).is_serving() {
+        if !self.node(master).is_serving() {
             return Err(unavailable(format!(
                 "node {master:.8}, the master of {shard}, is not serving: try again once it has \
                  recovered or been replaced"
@@ -128,8 +128,8 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn flush(&mut self, master: NodeId) {
         for at in 0..self.feeds_of(master).len() {
             let replica = self.feeds_of(master)[at].replica;
-            if self.server(master).can_feed() && self.is_fed(replica, master) {
-                let reached = self.read_log(master, replica, self.server(master).log.end().offset);
+            if self.node(master).can_feed() && self.is_fed(replica, master) {
+                let reached = self.read_log(master, replica, self.node(master).log.end().offset);
                 self.accept_ack(master, replica, reached);
             }
         }
@@ -137,7 +137,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     /// How many replicas have acknowledged this much of a master's present history.
     pub fn replicas_at(&self, master: NodeId, offset: u64) -> usize {
-        let wanted = Position { offset, ..self.server(master).log.end() };
+        let wanted = Position { offset, ..self.node(master).log.end() };
         let feeds = self.feeds_of(master).iter();
         feeds.filter(|feed| feed.acked.is_some_and(|(acked, _)| acked.includes(wanted))).count()
     }
@@ -146,7 +146,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn count_good_replicas(&self) {
         let Some((wanted, max_lag)) = self.shared.settings.min_replicas else { return };
         for member in &self.state.members {
-            let server = self.server(member.id);
+            let server = self.node(member.id);
             let is_good = |&(acked, at): &(Position, Millis)| {
                 acked.history == server.log.end().history && self.state.now - at <= max_lag
             };
@@ -158,7 +158,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     }
 
     fn read_log(&mut self, master: NodeId, replica: NodeId, up_to: u64) -> Position {
-        let (source, copy) = (self.server(master), self.server(replica));
+        let (source, copy) = (self.node(master), self.node(replica));
         let (before, now) = (copy.log.end(), self.state.now);
         let read_at = self.feed(master, replica).map(|it| std::mem::replace(&mut it.read_at, now));
         let was_cut_off =
@@ -179,7 +179,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         self.tell(replica, |gossip, now| gossip.replicated(now, reached.offset));
 
         let replicas = self.feeds_of(master).iter();
-        source.log.trim(replicas.map(|feed| self.server(feed.replica).log.end()));
+        source.log.trim(replicas.map(|feed| self.node(feed.replica).log.end()));
         reached
     }
 
@@ -188,15 +188,15 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         let rest = self.shared.settings.rules.node_timeout.min(LONGEST_REST);
         let feed = self.feeds_of(master).iter().find(|feed| feed.replica == replica);
         feed.and_then(|feed| feed.outrun_at).is_some_and(|at| self.state.now - at < rest)
-            && self.server(master).log.has_dropped(self.server(replica).log.end())
+            && self.node(master).log.has_dropped(self.node(replica).log.end())
     }
 
     fn follows(&self, replica: NodeId, master: NodeId) -> bool {
-        self.ask(replica, Gossip::reign).master == master
+        self.ask(replica, Gossip::master_epoch).master == master
     }
 
     fn is_fed(&self, replica: NodeId, master: NodeId) -> bool {
-        self.server(replica).life() == Life::Running
+        self.node(replica).life() == Life::Running
             && self.state.bus.connects(master, replica)
             && self.follows(replica, master)
     }

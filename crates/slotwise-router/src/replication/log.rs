@@ -208,7 +208,7 @@ impl<T> Log<T> {
     }
 
     /// Puts a replica's log on no master's track, until it is restarted.
-    pub fn derail(&self) {
+    pub fn invalidate(&self) {
         self.history.store(NO_HISTORY, Release);
     }
 

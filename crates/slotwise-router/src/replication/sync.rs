@@ -6,14 +6,14 @@ use slotwise_core::{
 };
 
 use super::{Copier, Position, Record, log::Chunk};
-use crate::{NodeId, control::Control, node::Server};
+use crate::{NodeId, control::Control, node::LocalNode};
 
 /// How many records ahead the slot's lock is fetched from memory.
 const LOOK_AHEAD: usize = 8;
 /// How many entries of a slot that was handed over are logged under one hold of its lock.
 const PAGE: usize = 1024;
 
-impl<V: Send + Sync + 'static> Server<V> {
+impl<V: Send + Sync + 'static> LocalNode<V> {
     /// Redis's partial resync. False if the master's log no longer reaches back to this replica.
     pub(super) fn continue_from(&self, master: &Self, up_to: u64, copier: &Copier<V>) -> bool {
         let from = self.log.end();
@@ -21,7 +21,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         let end = Position { offset: up_to.max(from.offset), ..master.log.end() };
         if end != from {
             // Should a value's `Clone` panic, the next sync is a full one.
-            self.log.derail();
+            self.log.invalidate();
             for chunk in &chunks {
                 self.apply(chunk, copier, |_, offset| (from.offset..end.offset).contains(&offset));
             }
@@ -33,7 +33,7 @@ impl<V: Send + Sync + 'static> Server<V> {
     /// Redis's full sync. It copies a slot at a time while the master's writers go on, and then
     /// applies what each slot has gained since.
     pub(super) fn copy_all_from(&self, master: &Self, copier: &Copier<V>) {
-        self.log.derail();
+        self.log.invalidate();
         let held = master.log.hold();
         let start = master.log.end();
         // From each of these slots on, the log was this long when the slot was copied.
@@ -101,7 +101,7 @@ impl<V: Send + Sync + 'static> Server<V> {
 impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Gives a master's replicas the slots that it has just been handed, while it serves them.
     pub fn stage_on_replicas(&mut self, master: NodeId, slots: impl Iterator<Item = Slot>) {
-        let server = self.server(master);
+        let server = self.node(master);
         let Some(recorder) = server.recorder.get().filter(|_| server.store.is_journaling()) else {
             return;
         };

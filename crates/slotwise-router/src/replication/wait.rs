@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Position;
-use crate::{ClusterEventKind, NodeId, ShardId, control::Control, node::Server};
+use crate::{ClusterEventKind, NodeId, ShardId, control::Control, node::LocalNode};
 
 /// Where a write stands in the log of the node that took it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,12 +24,12 @@ pub(crate) enum Fate {
     HandedOn,
 }
 
-impl<V: Send + Sync + 'static> Server<V> {
+impl<V: Send + Sync + 'static> LocalNode<V> {
     #[inline]
     pub fn last_write(&self) -> Write {
         let mut position = self.log.end();
         // A replaced master may answer from old data with no change, which its offset cannot show.
-        if self.is_master() && self.outvoted_in.load(SeqCst) == position.history {
+        if self.is_master() && self.replaced_in.load(SeqCst) == position.history {
             position.offset = u64::MAX;
         }
         Write { shard: self.shard(), position }
@@ -48,26 +48,27 @@ impl<V: Send + Sync + 'static> Server<V> {
 
 impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Tells the masters that a new reign has replaced, which may not hear of it for long.
-    pub fn note_reign(&self, node: NodeId, event: ClusterEventKind) {
+    pub fn note_new_master(&self, node: NodeId, event: ClusterEventKind) {
         let (ClusterEventKind::Promoted { epoch } | ClusterEventKind::EpochCollision { epoch }) =
             event
         else {
             return;
         };
-        self.server(node).outvoted_in.store(0, SeqCst);
-        for sibling in self.state.nodes_of(self.server(node).shard()) {
-            if sibling != node && self.ask(sibling, |it| it.is_master() && it.reign().epoch < epoch)
+        self.node(node).replaced_in.store(0, SeqCst);
+        for sibling in self.state.nodes_of(self.node(node).shard()) {
+            if sibling != node
+                && self.ask(sibling, |it| it.is_master() && it.master_epoch().epoch < epoch)
             {
-                let server = self.server(sibling);
+                let server = self.node(sibling);
                 server.view.lock().gossip.abstain();
-                server.outvoted_in.store(server.log.end().history, SeqCst);
+                server.replaced_in.store(server.log.end().history, SeqCst);
             }
         }
     }
 
     pub fn fate_of(&self, write: Write) -> Fate {
         let Ok(master) = self.master_of(write.shard) else { return Fate::HandedOn };
-        let log = &self.server(master).log;
+        let log = &self.node(master).log;
         if log.has_passed(write.position) {
             Fate::Held(self.replicas_at(master, write.position.offset))
         } else if self.ask(master, |gossip| gossip.has_data()) {

@@ -86,7 +86,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         };
         let mut problems = Vec::new();
         for &node in &nodes {
-            if self.server(node).life() != Life::Running {
+            if self.node(node).life() != Life::Running {
                 problems.push(Problem::NotRunning(node));
                 continue;
             }
@@ -108,7 +108,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         problems.extend(self.open_slots().into_iter().map(Problem::Open));
 
         for (shard, master) in masters {
-            let server = self.server(master);
+            let server = self.node(master);
             let foreign = {
                 let view = server.view.lock();
                 view.used.difference(&view.writable())

@@ -31,8 +31,8 @@ impl<V: Send + Sync + 'static> Handle<V> {
         let (open, batch) = (OpenSlot { slot, from, to }, Selection::First(256));
         while self.move_keys(open, batch, OnConflict::KeepTheirs, |_| Ok(()))? > 0 {}
         let mut control = self.control();
-        let holder = control.server(control.master_of(from)?);
-        holder.discard([slot].into_iter(), &mut control.litter);
+        let holder = control.node(control.master_of(from)?);
+        holder.discard([slot].into_iter(), &mut control.deferred);
         Ok(())
     }
 }
@@ -61,11 +61,11 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Gives each slot to the shard with the most of its keys, or else with the fewest slots.
     fn cover(&mut self, slots: &SlotSet) -> Result<()> {
         let mut masters = self.masters();
-        masters.retain(|&(_, master)| self.server(master).life() == Life::Running);
+        masters.retain(|&(_, master)| self.node(master).life() == Life::Running);
         masters.sort_by_key(|&(_, master)| self.ask(master, |gossip| gossip.slots().len()));
         let mut gains = vec![Vec::new(); masters.len()];
         for slot in slots.iter() {
-            let keys = |at: &usize| self.server(masters[*at].1).usage_of(slot).entries;
+            let keys = |at: &usize| self.node(masters[*at].1).usage_of(slot).entries;
             if let Some(at) = (0..masters.len()).rev().max_by_key(keys) {
                 gains[at].push(slot);
             }
@@ -80,7 +80,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         let OpenSlot { slot, from, to } = open;
         let mark_of = |shard| {
             let master = self.master_of(shard).ok()?;
-            self.server(master).view.lock().marks.get(&slot).copied()
+            self.node(master).view.lock().marks.get(&slot).copied()
         };
         let is_migrating = mark_of(from) == Some(SlotMark::Migrating(to));
         let is_importing = mark_of(to) == Some(SlotMark::Importing(from));

@@ -10,7 +10,7 @@ use slotwise_core::{
 use crate::{
     ShardId, SlotSet,
     control::{Control, refused},
-    node::Server,
+    node::LocalNode,
     shared::Handle,
 };
 
@@ -58,7 +58,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
         &self,
         from: ShardId,
         to: ShardId,
-    ) -> Result<(&'a Server<V>, &'a Server<V>)> {
+    ) -> Result<(&'a LocalNode<V>, &'a LocalNode<V>)> {
         let (source, target) = (self.master_of_whole(from)?, self.master_of_whole(to)?);
         if from == to {
             return Err(refused(format!("{from} cannot move a slot to itself")));
@@ -67,7 +67,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
             let message = format!("the masters of {from} and {to} cannot reach each other");
             return Err(Error::new(ErrorKind::Unreachable, message));
         }
-        Ok((self.server(source), self.server(target)))
+        Ok((self.node(source), self.node(target)))
     }
 
     /// Fails unless a shard owns these slots, and no key-by-key move of one has begun.
@@ -90,7 +90,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
         slots: &[Slot],
         from: ShardId,
         to: ShardId,
-        reserved_on: &Server<V>,
+        reserved_on: &LocalNode<V>,
         room: &mut Reservation<V>,
     ) -> Result<Moved> {
         let (source, target) = self.ends(from, to)?;
@@ -115,7 +115,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
         if let Err(panic) = staged {
             // The move stands, and the replicas start afresh.
             for replica in self.state.nodes_of(to).into_iter().filter(|&node| node != target.id()) {
-                self.server(replica).log.derail();
+                self.node(replica).log.invalidate();
             }
             self.reset_feeds(target.id());
             resume_unwind(panic);
@@ -125,7 +125,7 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
     }
 }
 
-fn fits<V>(server: &Server<V>, need: Usage) -> bool {
+fn fits<V>(server: &LocalNode<V>, need: Usage) -> bool {
     let bounds = server.store.bounds();
     let within = |need: u64, bound: Option<usize>| bound.is_none_or(|bound| need <= bound as u64);
     within(need.entries, bounds.entries) && within(need.bytes, bounds.bytes)
@@ -133,7 +133,7 @@ fn fits<V>(server: &Server<V>, need: Usage) -> bool {
 
 /// Fails, with the reason, if a shard could not hold this much of a slot even if it were empty.
 pub(super) fn expect_fit<V>(
-    target: &Server<V>,
+    target: &LocalNode<V>,
     need: Usage,
     slot: Slot,
     to: ShardId,
@@ -162,7 +162,7 @@ pub(super) struct Headroom(u32);
 impl Headroom {
     pub fn reserve<V>(
         &mut self,
-        target: &Server<V>,
+        target: &LocalNode<V>,
         need: Usage,
         slot: Slot,
         to: ShardId,

@@ -11,7 +11,7 @@ use super::hand_over::{Headroom, expect_fit};
 use crate::{
     OpenSlot, ShardId, SlotMark,
     control::{Control, refused},
-    node::Server,
+    node::LocalNode,
     shared::Handle,
 };
 
@@ -111,7 +111,7 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
             for (shard, mark) in [(to, SlotMark::Migrating(from)), (from, SlotMark::Importing(to))]
             {
                 for node in control.state.nodes_of(shard) {
-                    control.server(node).view.lock().reversing = Some((slot, mark));
+                    control.node(node).view.lock().reversing = Some((slot, mark));
                 }
             }
             control.assign(&slot.into(), to)?;
@@ -164,7 +164,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
     pub(crate) fn reclaim_expired(&self, slot: Slot) {
         let control = self.control();
         let master = control.owner_of(slot).and_then(|owner| control.master_of(owner).ok());
-        let server = master.map(|master| control.server(master));
+        let server = master.map(|master| control.node(master));
         drop(control);
         if let Some(server) = server {
             raw::reclaim_expired(&server.store, slot);
@@ -205,8 +205,8 @@ impl<V: Send + Sync + 'static> Handle<V> {
 
 /// Moves keys under both locks, so that a reader finds each on one side. `None` if out of room.
 fn transfer<V>(
-    source: &Server<V>,
-    target: &Server<V>,
+    source: &LocalNode<V>,
+    target: &LocalNode<V>,
     slot: Slot,
     selection: Selection<'_>,
     on_conflict: OnConflict,
@@ -246,7 +246,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     fn expect_open(&self, OpenSlot { slot, from, to }: OpenSlot) -> Result<()> {
         let mark =
-            |shard| Some(*self.server(self.master_of(shard).ok()?).view.lock().marks.get(&slot)?);
+            |shard| Some(*self.node(self.master_of(shard).ok()?).view.lock().marks.get(&slot)?);
         if mark(from) == Some(SlotMark::Migrating(to))
             && mark(to) == Some(SlotMark::Importing(from))
         {

@@ -41,12 +41,12 @@ pub struct KeyUsage {
 
 impl<V: Send + Sync + 'static> Shared<V> {
     pub(crate) fn slot_usage(&self) -> Vec<SlotUsage> {
-        let topology = self.outline();
+        let topology = self.best_topology();
         let mut slots = Vec::new();
         for shard in &topology.shards {
-            let owner = shard.master.map(|master| self.server(master.seat()));
+            let owner = shard.master.map(|master| self.nodes.get(master));
             for slot in shard.slots.iter() {
-                let importer = owner.and_then(|owner| self.importer(owner, slot).ok());
+                let importer = owner.and_then(|owner| self.nodes.importer(owner, slot).ok());
                 let holders = owner.into_iter().chain(importer);
                 let held = holders.fold(Usage::default(), |sum, it| sum + it.usage_of(slot));
                 let (keys, bytes) = (held.entries as usize, held.bytes as usize);

@@ -73,7 +73,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     fn tick(&mut self) {
         for at in 0..self.state.members.len() {
             let node = self.state.members[at].id;
-            if self.server(node).life() == Life::Running {
+            if self.node(node).life() == Life::Running {
                 self.tell(node, |gossip, now| gossip.tick(now));
             }
         }
@@ -87,7 +87,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn deliver(&mut self) {
         let now = self.state.now;
         while let Some(Envelope { from, to, message }) = self.state.bus.receive(now) {
-            let server = self.server(to);
+            let server = self.node(to);
             let life = if server.id() == to { server.life() } else { Life::Killed };
             match (life, message) {
                 (Life::Paused, _) | (Life::Killed, Packet::Reset) => {}

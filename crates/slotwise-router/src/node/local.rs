@@ -15,7 +15,7 @@ use slotwise_core::{
 };
 
 use super::{
-    Litter,
+    DeferredDrops,
     admission::{SlotState, Status},
 };
 use crate::{
@@ -38,16 +38,16 @@ pub enum Life {
 }
 
 /// Runs one node. When that node is removed, the server waits, empty, for the next one added.
-pub(crate) struct Server<V> {
+pub(crate) struct LocalNode<V> {
     pub store: Arc<Store<V>>,
     /// A [`Status`].
     status: AtomicU64,
     id: AtomicU64,
     shard: AtomicU64,
     /// The history of this node's log when a sibling was last elected over it.
-    pub outvoted_in: AtomicU64,
+    pub replaced_in: AtomicU64,
     /// The node that last took slots from this one by hand-over.
-    pub(super) heir: AtomicU64,
+    pub(super) handed_to: AtomicU64,
     /// How many imports have begun here, which tells an ASK from one for an earlier move.
     pub(super) imports: AtomicU64,
     pub log: Arc<Log<Record<V>>>,
@@ -107,7 +107,7 @@ impl View {
     }
 }
 
-impl<V: Send + Sync + 'static> Server<V> {
+impl<V: Send + Sync + 'static> LocalNode<V> {
     pub fn new(store: Arc<Store<V>>, view: View, backlog: u64, reads_when_down: bool) -> Self {
         let flags = if reads_when_down { Status::READS_WHEN_DOWN } else { 0 };
         let server = Self {
@@ -115,8 +115,8 @@ impl<V: Send + Sync + 'static> Server<V> {
             status: AtomicU64::new((flags | Status::KILLED).into()),
             id: AtomicU64::new(view.gossip.id().to_bits()),
             shard: AtomicU64::new(0),
-            outvoted_in: AtomicU64::new(0),
-            heir: AtomicU64::new(0),
+            replaced_in: AtomicU64::new(0),
+            handed_to: AtomicU64::new(0),
             departures: Box::default(),
             imports: AtomicU64::new(0),
             log: Arc::new(Log::new(backlog)),
@@ -179,7 +179,12 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     /// Makes the node serve what its view says it should.
-    pub fn obey(&self, view: &mut View, rng: &mut fastrand::Rng, litter: &mut Litter) {
+    pub fn apply_view(
+        &self,
+        view: &mut View,
+        rng: &mut fastrand::Rng,
+        deferred: &mut DeferredDrops,
+    ) {
         let (standing, was) = (view.gossip.standing(), self.status());
         let is_master = view.gossip.is_master();
         if self.shard() != view.gossip.shard() {
@@ -187,12 +192,12 @@ impl<V: Send + Sync + 'static> Server<V> {
         }
         if is_master && !was.has(Status::MASTER) {
             self.log.fork(rng.u64(1..));
-            self.lead(litter);
+            self.lead(deferred);
             // A writer that locked its slot before this has no journal, and must not be admitted.
             self.wait_for_writers(&view.used);
         }
         if *view.gossip.slots() != view.owned {
-            self.take_ownership(view, litter);
+            self.take_ownership(view, deferred);
         }
         let flags = [
             (view.life == Life::Running, Status::RUNNING),
@@ -209,7 +214,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         if was.has(Status::MASTER) && !is_master {
             self.store.set_follower(true);
             self.store.stop_journal();
-            self.end_term(&view.used);
+            self.void_tickets(&view.used);
         }
         if standing.writes_paused && !was.has(Status::WRITES_PAUSED) {
             self.wait_for_writers(&view.writable());
@@ -217,7 +222,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         }
     }
 
-    fn take_ownership(&self, view: &mut View, litter: &mut Litter) {
+    fn take_ownership(&self, view: &mut View, deferred: &mut DeferredDrops) {
         let before = std::mem::replace(&mut view.owned, view.gossip.slots().clone());
         let (gained, lost) = (view.owned.difference(&before), before.difference(&view.owned));
         view.note_used(&gained);
@@ -229,7 +234,7 @@ impl<V: Send + Sync + 'static> Server<V> {
         self.set_states(&lost, SlotState::FOREIGN);
         // As in Redis, a slot that is merely unassigned keeps its keys.
         let is_taken = |&slot: &Slot| view.gossip.layout().owner(slot).is_some();
-        self.discard(lost.iter().filter(is_taken), litter);
+        self.discard(lost.iter().filter(is_taken), deferred);
     }
 
     pub fn set_mark(&self, view: &mut View, slot: Slot, mark: Option<SlotMark>) {
@@ -252,13 +257,13 @@ impl<V: Send + Sync + 'static> Server<V> {
     }
 
     /// Drops all data and the log, on a node that takes no more writes.
-    pub fn wipe(&self, rng: &mut fastrand::Rng, litter: &mut Litter) {
+    pub fn wipe(&self, rng: &mut fastrand::Rng, deferred: &mut DeferredDrops) {
         let used = self.view.lock().used.clone();
         if self.is_master() {
-            self.end_term(&used);
+            self.void_tickets(&used);
         }
-        self.discard(used.iter(), litter);
-        litter.add(self.log.restart(Position { history: rng.u64(1..), offset: 0 }, None));
+        self.discard(used.iter(), deferred);
+        deferred.add(self.log.restart(Position { history: rng.u64(1..), offset: 0 }, None));
     }
 
     #[inline(always)]
