@@ -76,6 +76,11 @@ impl<V> Ledger<V> {
         }
     }
 
+    /// The values that a quiet writer has left to be dropped.
+    pub(super) fn take_unannounced(&mut self) -> impl Sized + use<V> {
+        (mem::take(&mut self.dropped), self.rare.as_mut().map(|rare| mem::take(&mut rare.cleared)))
+    }
+
     /// Calls the listener with `value`, and drops it, once no lock is held.
     #[inline(never)]
     pub(super) fn tell_later(&mut self, key: &[u8], value: V, cause: Cause) {

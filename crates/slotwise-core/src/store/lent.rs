@@ -12,9 +12,11 @@ impl<V> SlotWriter<'_, V> {
         self.unnoticed(|slot| slot.put(key, value, prepared));
     }
 
-    /// Takes every entry out, in the same way.
-    pub fn end_loans(&mut self) {
+    /// Takes every entry out, in the same way. The result owns all the values that this writer
+    /// would have dropped, so that the caller can drop them after its own locks too.
+    pub fn end_loans(&mut self) -> impl Sized + use<V> {
         self.unnoticed(Self::clear);
+        self.ledger.take_unannounced()
     }
 
     /// Stamps the key's new tickets, and voids those that have another stamp.

@@ -86,6 +86,20 @@ impl SystemClock {
     }
 }
 
+impl Timestamp {
+    /// The present on the system's steady clock, whichever clock a store has.
+    pub fn system_now() -> Self {
+        SystemClock.exact()
+    }
+}
+
+impl WallOffset {
+    /// The present offset of the system's wall clock.
+    pub fn of_system() -> Self {
+        SystemClock.wall_offset()
+    }
+}
+
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]
 fn uptime() -> Duration {
     // On these systems, the clock of `Instant` stops during sleep.

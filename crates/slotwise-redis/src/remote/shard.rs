@@ -8,7 +8,7 @@ use slotwise_core::{
 };
 use slotwise_router::{
     SlotSet,
-    raw::remote::{KeyChange, Page, Remote, Stored, Watch, Watching},
+    raw::remote::{KeyChange, Page, Remote, Stored, Watch, Watching, Written},
 };
 
 use super::{
@@ -76,8 +76,10 @@ impl Remote for RemoteShard {
         self.write_as(changes, Commands::writing())
     }
 
-    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>> {
-        self.write_as(changes, Commands::writing_durably())
+    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<Written>> {
+        let written = |had_effect| Written { had_effect, is_confirmed: true };
+        let outcomes = self.write_as(changes, Commands::writing_durably());
+        outcomes.into_iter().map(|outcome| outcome.map(written)).collect()
     }
 
     fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching> {
@@ -129,7 +131,7 @@ impl Remote for RemoteShard {
         Ok(count)
     }
 
-    fn fingerprint(&self, payload: &[u8]) -> u64 {
+    fn value_hash(&self, payload: &[u8]) -> u64 {
         fingerprint(payload)
     }
 }

@@ -102,7 +102,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// moved, it may be asked about an entry twice.
     #[doc(alias = "invalidate_entries_if")]
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) -> Result<()> {
-        self.sweeping(|call| ops::retain(call, keep))
+        self.over_all_slots(|call| ops::retain(call, keep))
     }
 
     /// Removes every entry, a slot at a time.

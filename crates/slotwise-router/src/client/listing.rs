@@ -2,7 +2,7 @@ use std::{fmt, iter::FusedIterator};
 
 use slotwise_core::{Bincode, Cursor, Result, ScanPage, Slot, raw::ops};
 
-use crate::{Client, remote::Outpost};
+use crate::{Client, remote::RemoteBackend};
 
 /// # Listing
 ///
@@ -11,7 +11,7 @@ use crate::{Client, remote::Outpost};
 impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// About `count` keys from `cursor` on, and where to go on.
     pub fn scan(&self, cursor: Cursor, count: usize) -> Result<ScanPage> {
-        self.scan_everywhere(cursor, count, |entry| entry.key().to_vec(), Outpost::live_keys)
+        self.scan_everywhere(cursor, count, |entry| entry.key().to_vec(), RemoteBackend::live_keys)
             .map(ops::Listed::into_page)
     }
 
@@ -46,7 +46,7 @@ impl<V: Clone + Send + Sync + 'static, C> Iterator for ClientIter<'_, V, C> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.pager.next(&self.client.cluster.config, |cursor, count, item| {
-            let remote = |outpost: &Outpost<V>, keys| outpost.entries(keys, item);
+            let remote = |backend: &RemoteBackend<V>, keys| backend.entries(keys, item);
             self.client.scan_everywhere(cursor, count, item, remote)
         })
     }

@@ -9,7 +9,7 @@ use super::route::Route;
 use crate::{
     Client, Refusal,
     node::{LocalNode, Mode},
-    remote::{Intent, Outpost},
+    remote::{Intent, RemoteBackend},
     shared::Timeout,
 };
 
@@ -24,8 +24,8 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
 
     #[inline(always)]
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        self.read_or(target, f, |outpost, target, f| {
-            self.with(Intent::Any).read_at(outpost, target, f)
+        self.read_or(target, f, |backend, target, f| {
+            self.with(Intent::Any).read_at(backend, target, f)
         })
     }
 
@@ -35,8 +35,8 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
-        self.write_or(target, f, |outpost, target, f| {
-            self.with(Intent::Any).write_at(outpost, target, f)
+        self.write_or(target, f, |backend, target, f| {
+            self.with(Intent::Any).write_at(backend, target, f)
         })
     }
 
@@ -63,7 +63,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&Outpost<V>, Target<'_>, F) -> Result<R>,
+        remote: impl Fn(&RemoteBackend<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
         let node = self.first_node(target, false);
         let f = match node.try_read_fast(target, self.routes.mode(false), f) {
@@ -72,7 +72,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         };
         let mut key = None;
         let target = copied(target, &mut key);
-        let remote = move |outpost: &_, f| remote(outpost, target, f);
+        let remote = move |backend: &_, f| remote(backend, target, f);
         self.route(target.slot, false, f, remote, move |it, mode, f| it.read(target, mode, f))
     }
 
@@ -81,7 +81,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&Outpost<V>, Target<'_>, F) -> Result<R>,
+        remote: impl Fn(&RemoteBackend<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
         let node = self.first_node(target, true);
         let f = match self.tracking_write(
@@ -92,7 +92,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             Ok(result) => return Ok(result),
             Err(f) => f,
         };
-        let remote = move |outpost: &_, f| remote(outpost, target, f);
+        let remote = move |backend: &_, f| remote(backend, target, f);
         self.route(target.slot, true, f, remote, move |node, mode, f| {
             self.tracking_write(node, || node.write(target, mode, f))
         })
@@ -102,7 +102,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         slot: Slot,
         f: F,
-        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
+        remote: impl Fn(&RemoteBackend<V>, F) -> Result<R>,
     ) -> Result<R> {
         self.route(slot, true, f, remote, |node, mode, f| {
             let mut f = Some(f);
@@ -127,7 +127,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         slot: Slot,
         f: F,
-        remote: impl Fn(&Outpost<V>, F) -> Result<()>,
+        remote: impl Fn(&RemoteBackend<V>, F) -> Result<()>,
     ) -> Result<()> {
         self.route(slot, true, f, remote, |node, mode, mut f| {
             let outcome = self.tracking_write(node, || {
@@ -172,7 +172,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         slot: Slot,
         at_master: bool,
         mut f: F,
-        remote: impl Fn(&Outpost<V>, F) -> Result<R>,
+        remote: impl Fn(&RemoteBackend<V>, F) -> Result<R>,
         attempt: impl Fn(&LocalNode<V>, Mode, F) -> Result<R, (F, Refusal)>,
     ) -> Result<R> {
         let mut route = Route::new(&self.cluster, &self.routes, slot, at_master);

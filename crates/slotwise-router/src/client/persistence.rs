@@ -43,12 +43,12 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
         path: impl AsRef<Path>,
         options: SnapshotOptions<'_>,
     ) -> Result<SaveReport> {
-        self.sweeping(|call| raw::save_file(call, &*self.codec, path.as_ref(), options))
+        self.over_all_slots(|call| raw::save_file(call, &*self.codec, path.as_ref(), options))
     }
 
     /// Writes a snapshot to any output, and flushes it.
     pub fn save_to(&self, out: impl Write, options: SnapshotOptions<'_>) -> Result<SaveReport> {
-        self.sweeping(|call| raw::save_snapshot(call, &*self.codec, out, options))
+        self.over_all_slots(|call| raw::save_snapshot(call, &*self.codec, out, options))
     }
 
     /// Verifies the whole snapshot at `path`, and then adds its entries. Live keys win, and each
@@ -67,12 +67,12 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
     ) -> Result<LoadReport> {
         // A load evicts nothing, so expired entries must not hold its room.
         self.maintain()?;
-        self.sweeping(|call| raw::load_file(call, &*self.codec, path.as_ref(), options))
+        self.over_all_slots(|call| raw::load_file(call, &*self.codec, path.as_ref(), options))
     }
 
     /// [`load_with`](Self::load_with) for a snapshot that is already in memory.
     pub fn load_from(&self, snapshot: &[u8], options: SnapshotOptions<'_>) -> Result<LoadReport> {
         self.maintain()?;
-        self.sweeping(|call| raw::load_snapshot(call, &*self.codec, snapshot, options))
+        self.over_all_slots(|call| raw::load_snapshot(call, &*self.codec, snapshot, options))
     }
 }

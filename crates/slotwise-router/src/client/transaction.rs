@@ -77,7 +77,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         self.write_parts_or(
             tag.slot(),
             |slot| removed.set(removed.get() + slot.remove_tag(&tag)),
-            |outpost, _| self.invalidate_tag_at(outpost, &tag).map(|count| removed.set(count)),
+            |backend, _| self.invalidate_tag_at(backend, &tag).map(|count| removed.set(count)),
         )?;
         Ok(removed.get())
     }

@@ -28,7 +28,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// Removes a shard and its nodes. It is refused while the shard owns or imports a slot.
     pub fn remove_shard(&self, shard: ShardId) -> Result<()> {
         match self.handle.remotes.get(shard) {
-            Some(outpost) => self.handle.remove_remote(&outpost),
+            Some(backend) => self.handle.remove_remote(&backend),
             None => self.handle.operate(|control| control.remove_shard(shard)),
         }
     }

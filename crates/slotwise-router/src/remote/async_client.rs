@@ -53,9 +53,9 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         {
             let mut slots = slots.into_iter();
             // No slot can start to leave while this is held.
-            let abroad = self.0.cluster.remotes.abroad.try_read();
-            if let Some(abroad) = &abroad
-                && slots.all(|slot| !abroad.contains(slot) && self.0.is_served_plainly(slot))
+            let remote_slots = self.0.cluster.remotes.remote_slots.try_read();
+            if let Some(remote_slots) = &remote_slots
+                && slots.all(|slot| !remote_slots.contains(slot) && self.0.is_served_plainly(slot))
             {
                 return call(&self.0);
             }

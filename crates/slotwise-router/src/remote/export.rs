@@ -11,10 +11,12 @@ use slotwise_core::{
 };
 
 use super::{
-    ExistingKeys, Outpost,
+    ExistingKeys, RemoteBackend,
+    backend::BATCH,
     changes::Changed,
-    outpost::BATCH,
-    protocol::{Change, KeyChange, Stored},
+    drops::DropScope,
+    protocol::{Change, KeyChange, Stored, Written},
+    scratch::at_key,
 };
 use crate::{
     ShardId, SlotSet,
@@ -24,14 +26,28 @@ use crate::{
 };
 
 /// The most slots that leave together. Their writers all wait for the last round trip.
-const WINDOW_SLOTS: usize = 1024;
+const GROUP_SLOTS: usize = 1024;
 const PAGE: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
+
+/// What went to the server in one step.
+pub(super) struct Exported {
+    pub slots: SlotSet,
+    pub keys: usize,
+    /// Keys that the server's replicas could not be asked to confirm.
+    pub unconfirmed: usize,
+}
+
+/// Our copy of a key on the server.
+struct SentCopy {
+    hash: u64,
+    is_confirmed: bool,
+}
 
 /// One move from a shard to a server.
 pub(super) struct Export<'a, V> {
     cluster: &'a Handle<V>,
-    outpost: &'a Outpost<V>,
+    backend: &'a RemoteBackend<V>,
     from: ShardId,
     existing: ExistingKeys,
     /// The keys that the server had in these slots beforehand, unless they are to be overwritten.
@@ -42,13 +58,13 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
     /// Fails, before anything has moved, if the server has one of the keys and that is not allowed.
     pub fn prepare(
         cluster: &'a Handle<V>,
-        outpost: &'a Outpost<V>,
+        backend: &'a RemoteBackend<V>,
         (slots, from): (&SlotSet, ShardId),
         existing: ExistingKeys,
     ) -> Result<Self> {
         let foreign = match existing {
             ExistingKeys::Overwrite => HashSet::new(),
-            _ => outpost.keys(slots, None)?,
+            _ => backend.keys(slots, None)?,
         };
         let source = cluster.control().source(slots, from)?;
         let is_ours = |key: &&Vec<u8>| {
@@ -57,12 +73,12 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
         };
         match foreign.iter().filter(|_| existing == ExistingKeys::Refuse).find(is_ours) {
             Some(key) => Err(exists(key)),
-            None => Ok(Self { cluster, outpost, from, existing, foreign }),
+            None => Ok(Self { cluster, backend, from, existing, foreign }),
         }
     }
 
-    /// Moves the first few of `slots`, and at least one. Returns those, and how many keys went.
-    pub fn move_some(&self, slots: &SlotSet) -> Result<(SlotSet, usize)> {
+    /// Moves the first few of `slots`, and at least one.
+    pub fn move_some(&self, slots: &SlotSet) -> Result<Exported> {
         let source = self.cluster.control().source(slots, self.from)?;
         let mut keys = 0;
         let has_room = |&slot: &Slot| {
@@ -70,39 +86,43 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
             keys += source.usage_of(slot).entries;
             before == 0 || keys <= BATCH as u64
         };
-        let slots: SlotSet = slots.iter().take(WINDOW_SLOTS).take_while(has_room).collect();
+        let slots: SlotSet = slots.iter().take(GROUP_SLOTS).take_while(has_room).collect();
 
+        // Declared first, so that values are dropped only once writers go on again.
+        let _drops;
         let changes = source.departures.track();
-        let mut window = Window::open(self, source, &slots);
-        slots.iter().try_for_each(|slot| window.copy_slot(slot))?;
-        window.flush()?;
-        changes.catch_up().try_for_each(|changed| window.copy_again(changed))?;
-        window.copy_again(changes.seal())?;
-        let moved = self.cluster.operate(|control| window.commit(control))?;
-        drop(window);
-        Ok((slots, moved))
+        let mut group = SlotGroup::open(self, source, &slots);
+        slots.iter().try_for_each(|slot| group.copy_slot(slot))?;
+        group.flush()?;
+        changes.catch_up().try_for_each(|changed| group.copy_again(changed))?;
+        _drops = DropScope::begin();
+        group.copy_again(changes.seal())?;
+        let unconfirmed = group.sent.values().filter(|copy| !copy.is_confirmed).count();
+        let moved = self.cluster.operate(|control| group.commit(control))?;
+        drop(group);
+        Ok(Exported { slots, keys: moved, unconfirmed })
     }
 }
 
 /// Slots that leave together. Unless it is committed, they stay, and their copies are leftovers.
-struct Window<'a, V: Send + Sync + 'static> {
+struct SlotGroup<'a, V: Send + Sync + 'static> {
     export: &'a Export<'a, V>,
     source: &'a LocalNode<V>,
     slots: &'a SlotSet,
-    /// The keys of which the server has our copy, each with its fingerprint.
-    sent: HashMap<Vec<u8>, u64>,
+    /// The keys of which the server has our copy.
+    sent: HashMap<Vec<u8>, SentCopy>,
     batch: Vec<KeyChange>,
     batch_bytes: usize,
 }
 
-impl<'a, V: Send + Sync + 'static> Window<'a, V> {
+impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
     fn open(export: &'a Export<'a, V>, source: &'a LocalNode<V>, slots: &'a SlotSet) -> Self {
         source.swap_states(slots, SlotState::OWNED, SlotState::LEAVING);
         Self { export, source, slots, sent: HashMap::new(), batch: Vec::new(), batch_bytes: 0 }
     }
 
     fn copy_slot(&mut self, slot: Slot) -> Result<()> {
-        let (scratch, mut next) = (&self.export.outpost.scratch, Some(0));
+        let (scratch, mut next) = (&self.export.backend.scratch, Some(0));
         let copy = |entry: &Entry<V>| Ok((entry.key().to_vec(), scratch.encode(entry)?));
         while let Some(from) = next {
             let copies: Result<Vec<_>> = self.source.store.read_slot(slot, |slot| {
@@ -125,7 +145,7 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
         }
         for key in keys {
             let hashed = store.config().key(&key);
-            let encode = |entry: &Entry<V>| self.export.outpost.scratch.encode(entry);
+            let encode = |entry: &Entry<V>| self.export.backend.scratch.encode(entry);
             let stored = store.read_slot(hashed.slot(), |slot| slot.peek(hashed).map(encode));
             self.send(key, stored.transpose()?)?;
         }
@@ -133,6 +153,7 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
     }
 
     fn send(&mut self, key: Vec<u8>, stored: Option<Stored>) -> Result<()> {
+        stored.iter().try_for_each(|it| self.export.backend.scratch.read_back(&key, it))?;
         let is_ours = self.sent.contains_key(&key);
         let may_replace = is_ours || self.export.existing == ExistingKeys::Overwrite;
         self.batch_bytes += key.len() + stored.as_ref().map_or(0, |it| it.payload.len());
@@ -150,31 +171,36 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let Export { outpost, existing, foreign, .. } = self.export;
+        let Export { backend, existing, foreign, .. } = self.export;
         let describe = |(key, change): &KeyChange| match change {
             Change::Put(it) | Change::Add(it) => {
-                (key.clone(), Some(outpost.server.fingerprint(&it.payload)))
+                (key.clone(), Some(backend.server.value_hash(&it.payload)))
             }
             Change::Remove => (key.clone(), None),
         };
         let copies: Vec<_> = self.batch.iter().map(describe).collect();
-        let outcomes = outpost.server.write_durably(mem::take(&mut self.batch));
+        let outcomes = backend.server.write_durably(mem::take(&mut self.batch));
         self.batch_bytes = 0;
         self.sent.reserve(copies.len());
         let mut result = Ok(());
-        for ((key, fingerprint), outcome) in copies.into_iter().zip(outcomes) {
-            match (outcome, fingerprint) {
+        for ((key, hash), outcome) in copies.into_iter().zip(outcomes) {
+            match (outcome, hash) {
                 (Ok(_), None) => _ = self.sent.remove(&key),
-                (Ok(true), Some(fingerprint)) => _ = self.sent.insert(key, fingerprint),
-                (Ok(false), _) if *existing == ExistingKeys::Refuse => {
+                (Ok(Written { had_effect: true, is_confirmed }), Some(hash)) => {
+                    self.sent.insert(key, SentCopy { hash, is_confirmed });
+                }
+                (Ok(_), _) if *existing == ExistingKeys::Refuse => {
                     result = result.and_then(|()| Err(exists(&key)));
                 }
-                (Ok(false), _) => {}
-                (Err(error), fingerprint) => {
+                (Ok(_), _) => {}
+                (Err(error), _) if error.kind() == ErrorKind::TooLarge => {
+                    result = result.and_then(|()| Err(at_key(&key, &error)));
+                }
+                (Err(error), hash) => {
                     // The server may have this copy, or still an earlier one.
                     let is_ours = self.sent.contains_key(&key) || !foreign.contains(&key);
                     if is_ours && error.kind() == ErrorKind::OutcomeUnknown {
-                        outpost.leftovers.lock().extend(fingerprint.map(|it| (key, it)));
+                        backend.leftovers.lock().extend(hash.map(|it| (key, it)));
                     }
                     result = result.and(Err(error));
                 }
@@ -194,16 +220,20 @@ impl<'a, V: Send + Sync + 'static> Window<'a, V> {
             return Err(refused(format!("{} failed over or moved slots meanwhile", export.from)));
         }
         let keys = slots.iter().map(|slot| source.usage_of(slot).entries as usize).sum();
-        control.assign_to_server(slots, export.outpost);
+        control.assign_to_server(slots, export.backend);
         self.sent.clear();
         Ok(keys)
     }
 }
 
-impl<V: Send + Sync + 'static> Drop for Window<'_, V> {
+impl<V: Send + Sync + 'static> Drop for SlotGroup<'_, V> {
     fn drop(&mut self) {
         self.source.swap_states(self.slots, SlotState::LEAVING, SlotState::OWNED);
-        self.export.outpost.leftovers.lock().extend(self.sent.drain());
+        self.export
+            .backend
+            .leftovers
+            .lock()
+            .extend(self.sent.drain().map(|(key, it)| (key, it.hash)));
     }
 }
 
@@ -215,13 +245,13 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
     }
 
     /// Makes a server the owner of slots. Their old owner drops its keys.
-    pub(super) fn assign_to_server(&mut self, slots: &SlotSet, outpost: &Outpost<V>) {
+    pub(super) fn assign_to_server(&mut self, slots: &SlotSet, backend: &RemoteBackend<V>) {
         // A server takes no part in gossip, so every node is told, and before it serves.
         let epoch = self.fresh_epoch();
         for node in self.state.nodes() {
-            self.tell(node, |gossip, now| gossip.assign(now, slots, outpost.id, None, epoch));
+            self.tell(node, |gossip, now| gossip.assign(now, slots, backend.id, None, epoch));
         }
-        outpost.gain(slots);
+        backend.gain(slots);
     }
 }
 

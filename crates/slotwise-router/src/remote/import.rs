@@ -9,7 +9,11 @@ use std::{
 use parking_lot::RwLockWriteGuard;
 use slotwise_core::{Error, ErrorKind, Result, Slot};
 
-use super::{Outpost, changes::Changed};
+use super::{
+    RemoteBackend,
+    changes::Changed,
+    drops::{DropScope, drop_later},
+};
 use crate::{
     ShardId, SlotSet,
     control::{Control, refused},
@@ -22,7 +26,7 @@ const READ_AT_ONCE: usize = 1024;
 /// What came back.
 pub(super) struct Imported {
     pub keys: usize,
-    /// Keys that the cluster's codec cannot read. They are someone else's, and stay where they are.
+    /// Keys that the cluster's codec cannot read. They stay on the server.
     pub unreadable: usize,
 }
 
@@ -31,50 +35,50 @@ pub(super) struct Imported {
 /// leftovers.
 pub(super) fn import<V: Send + Sync + 'static>(
     cluster: &Handle<V>,
-    outpost: &Outpost<V>,
+    backend: &RemoteBackend<V>,
     (slots, to): (&SlotSet, ShardId),
     mut on_keys: impl FnMut(usize) -> ControlFlow<()>,
 ) -> Result<Option<Imported>> {
     let target = cluster.control().master_of_whole(to).map(|node| cluster.nodes.get(node))?;
-    let changes = outpost.changes.track();
-    let keys = Vec::from_iter(outpost.keys(slots, None)?);
-    let mut arrival = Arrival::new(outpost, target, slots, to);
-    arrival.copied.reserve(keys.len());
+    let changes = backend.changes.track();
+    let keys = Vec::from_iter(backend.keys(slots, None)?);
+    let mut import = Import::new(backend, target, slots, to);
+    import.copied.reserve(keys.len());
     for batch in keys.chunks(READ_AT_ONCE) {
-        arrival.copy(batch)?;
-        if on_keys(arrival.copied.len()).is_break() {
+        import.copy(batch)?;
+        if on_keys(import.copied.len()).is_break() {
             return Ok(None);
         }
     }
     drop(keys);
-    changes.catch_up().try_for_each(|changed| arrival.copy_again(changed))?;
-    // The listener may call the server, so it waits until calls go on.
-    let _deferred = cluster.config.defer_listener();
-    let stopped = outpost.stop_calls();
-    arrival.copy_again(changes.seal())?;
-    arrival.replace_evicted()?;
-    let keys = arrival.held();
-    cluster.operate(|control| arrival.commit(control, stopped))?;
-    Ok(Some(Imported { keys, unreadable: arrival.unreadable.len() }))
+    changes.catch_up().try_for_each(|changed| import.copy_again(changed))?;
+    // The listener and a value's `Drop` may call the server, so they wait until calls go on.
+    let _deferred = (DropScope::begin(), cluster.config.defer_listener());
+    let stopped = backend.stop_calls();
+    import.copy_again(changes.seal())?;
+    import.replace_evicted()?;
+    let keys = import.held();
+    cluster.operate(|control| import.commit(control, stopped))?;
+    Ok(Some(Imported { keys, unreadable: import.unreadable.len() }))
 }
 
 /// Copies in a node that does not serve their slots yet. Unless it is committed, they are dropped.
-struct Arrival<'a, V: Send + Sync + 'static> {
-    outpost: &'a Outpost<V>,
+struct Import<'a, V: Send + Sync + 'static> {
+    backend: &'a RemoteBackend<V>,
     target: &'a LocalNode<V>,
-    /// The target's history, which ends if it loses its data or its place.
+    /// The target's history, which ends if it loses its data or stops being the master.
     history: u64,
     slots: &'a SlotSet,
     to: ShardId,
-    /// Each with the fingerprint of its value on the server.
+    /// Each with the hash of its value on the server.
     copied: HashMap<Vec<u8>, u64>,
     unreadable: HashSet<Vec<u8>>,
     is_committed: bool,
 }
 
-impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
+impl<'a, V: Send + Sync + 'static> Import<'a, V> {
     fn new(
-        outpost: &'a Outpost<V>,
+        backend: &'a RemoteBackend<V>,
         target: &'a LocalNode<V>,
         slots: &'a SlotSet,
         to: ShardId,
@@ -86,16 +90,18 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
         target.store.maintain();
         let (history, copied, unreadable) =
             (target.log.end().history, <_>::default(), <_>::default());
-        Self { outpost, target, history, slots, to, copied, unreadable, is_committed: false }
+        Self { backend, target, history, slots, to, copied, unreadable, is_committed: false }
     }
 
     fn copy(&mut self, keys: &[Vec<u8>]) -> Result<()> {
-        let (Outpost { scratch, server, .. }, store) = (self.outpost, &self.target.store);
+        let (RemoteBackend { scratch, server, .. }, store) = (self.backend, &self.target.store);
         for (key, stored) in keys.iter().zip(server.read(keys)?) {
             let hashed = store.config().key(key);
             self.unreadable.remove(key);
             if self.copied.remove(key).is_some() {
-                store.write_slot(hashed.slot(), |slot| slot.quietly(|slot| slot.remove(hashed)));
+                drop_later(
+                    store.write_slot(hashed.slot(), |it| it.quietly(|it| it.unlink(hashed))),
+                );
             }
             let Some(stored) = stored else { continue };
             let Ok((value, lifetime)) = scratch.decode(key, &stored) else {
@@ -106,10 +112,11 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
             store.write_slot(hashed.slot(), |slot| {
                 slot.quietly(|slot| slot.put_in_free_room(hashed, &mut value, lifetime));
             });
-            if value.is_some() {
+            if let Some(value) = value {
+                drop_later(value);
                 return Err(self.no_room());
             }
-            self.copied.insert(key.clone(), server.fingerprint(&stored.payload));
+            self.copied.insert(key.clone(), server.value_hash(&stored.payload));
         }
         Ok(())
     }
@@ -157,14 +164,16 @@ impl<'a, V: Send + Sync + 'static> Arrival<'a, V> {
             return Err(refused(format!("{} failed over or restarted meanwhile", self.to)));
         }
         control.flush(master);
-        control.take_from_server(self.slots, self.outpost, self.to, &stopped)?;
+        control.take_from_server(self.slots, self.backend, self.to, &stopped)?;
         self.is_committed = true;
-        self.outpost.leftovers.lock().extend(self.copied.drain());
+        self.backend.leftovers.lock().extend(self.copied.drain());
+        let mut unreadable = self.backend.unreadable.lock();
+        self.unreadable.iter().for_each(|key| *unreadable.entry(Slot::of(key)).or_default() += 1);
         Ok(())
     }
 }
 
-impl<V: Send + Sync + 'static> Drop for Arrival<'_, V> {
+impl<V: Send + Sync + 'static> Drop for Import<'_, V> {
     fn drop(&mut self) {
         if !self.is_committed {
             self.target.discard(self.slots.iter(), &mut DeferredDrops::default());
@@ -177,15 +186,15 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub(super) fn take_from_server(
         &mut self,
         slots: &SlotSet,
-        outpost: &Outpost<V>,
+        backend: &RemoteBackend<V>,
         to: ShardId,
         stopped: &RwLockWriteGuard<'_, ()>,
     ) -> Result<()> {
         self.master_of(to)?;
-        self.shared.remotes.returns.fetch_add(1, SeqCst);
-        outpost.lose(slots, stopped);
+        self.shared.remotes.generation.fetch_add(1, SeqCst);
+        backend.lose(slots, stopped);
         // Their keys are written elsewhere from now on, which no ticket here would hear of.
-        slots.iter().for_each(|slot| outpost.scratch.store.write_slot(slot, |slot| slot.clear()));
+        slots.iter().for_each(|slot| backend.scratch.store.write_slot(slot, |slot| slot.clear()));
         self.assign(slots, to)
     }
 }

@@ -8,14 +8,16 @@
 
 #[cfg(feature = "async")]
 mod async_client;
+mod backend;
 mod bulk;
 mod call;
 mod changes;
+mod deadlines;
+mod drops;
 mod export;
 mod import;
 mod moves;
 mod operator;
-mod outpost;
 pub mod protocol;
 mod scratch;
 
@@ -26,10 +28,10 @@ use std::sync::{
 
 #[cfg(feature = "async")]
 pub use async_client::AsyncClient;
+pub(crate) use backend::RemoteBackend;
 pub(crate) use call::Intent;
 pub(crate) use changes::Changes;
 pub use moves::ExistingKeys;
-pub(crate) use outpost::Outpost;
 use parking_lot::{Mutex, RwLock};
 use slotwise_core::{Key, Slot};
 
@@ -37,21 +39,21 @@ use crate::{ShardId, SlotSet};
 
 /// A cluster's remote shards.
 pub(crate) struct Remotes<V> {
-    outposts: RwLock<Vec<Arc<Outpost<V>>>>,
+    backends: RwLock<Vec<Arc<RemoteBackend<V>>>>,
     ever_added: AtomicBool,
     /// The slots that are on a server or may leave for one. While a task holds this, it can run a
     /// call on any other slot without touching the network.
-    abroad: RwLock<SlotSet>,
-    /// Counts the events after which a listing in progress could miss keys: slots coming back.
-    returns: AtomicU64,
-    /// Held through a move, since its two ends keep one record of changes.
+    remote_slots: RwLock<SlotSet>,
+    /// Rises when slots come back or a shard is removed. A scan in progress then starts again.
+    generation: AtomicU64,
+    /// Allows one move at a time, since each end of a move has only one record of changes.
     moving: Mutex<()>,
 }
 
 impl<V> Remotes<V> {
     pub fn new() -> Self {
-        let (outposts, ever_added, abroad, returns, moving) = Default::default();
-        Self { outposts, ever_added, abroad, returns, moving }
+        let (backends, ever_added, remote_slots, generation, moving) = Default::default();
+        Self { backends, ever_added, remote_slots, generation, moving }
     }
 
     #[inline]
@@ -59,35 +61,39 @@ impl<V> Remotes<V> {
         self.ever_added.load(SeqCst)
     }
 
-    pub fn all(&self) -> Vec<Arc<Outpost<V>>> {
-        self.outposts.read().clone()
+    pub fn all(&self) -> Vec<Arc<RemoteBackend<V>>> {
+        self.backends.read().clone()
     }
 
-    pub fn get(&self, shard: ShardId) -> Option<Arc<Outpost<V>>> {
-        self.outposts.read().iter().find(|outpost| outpost.id == shard).cloned()
+    pub fn get(&self, shard: ShardId) -> Option<Arc<RemoteBackend<V>>> {
+        self.backends.read().iter().find(|backend| backend.id == shard).cloned()
     }
 
-    pub fn serving(&self, slot: Slot) -> Option<Arc<Outpost<V>>> {
-        self.outposts.read().iter().find(|outpost| outpost.slots().contains(slot)).cloned()
+    pub fn serving(&self, slot: Slot) -> Option<Arc<RemoteBackend<V>>> {
+        self.backends.read().iter().find(|backend| backend.slots().contains(slot)).cloned()
     }
 
     /// The shards that serve one of these keys. A batch of local keys waits for no other.
-    fn serving_any(&self, keys: impl Iterator<Item = impl Key> + Clone) -> Vec<Arc<Outpost<V>>> {
-        let mut outposts = self.all();
-        outposts.retain(|outpost| {
-            let slots = outpost.slots();
+    fn serving_any(
+        &self,
+        keys: impl Iterator<Item = impl Key> + Clone,
+    ) -> Vec<Arc<RemoteBackend<V>>> {
+        let mut backends = self.all();
+        backends.retain(|backend| {
+            let slots = backend.slots();
             !slots.is_empty() && keys.clone().any(|key| slots.contains(Slot::of(key)))
         });
-        outposts
+        backends
     }
 
     pub fn holdings(&self) -> Vec<(ShardId, SlotSet)> {
-        self.outposts.read().iter().map(|outpost| (outpost.id, outpost.slots())).collect()
+        self.backends.read().iter().map(|backend| (backend.id, backend.slots())).collect()
     }
 
-    /// Declares that `leaving` may go to a server from now on, besides the slots that are on one.
-    fn expect_departure(&self, leaving: &SlotSet) {
-        let abroad = self.holdings().iter().fold(leaving.clone(), |all, held| all.union(&held.1));
-        *self.abroad.write() = abroad;
+    /// Sets `remote_slots` to the slots that are on a server, and those that are `leaving` for one.
+    fn update_remote_slots(&self, leaving: &SlotSet) {
+        let remote_slots =
+            self.holdings().iter().fold(leaving.clone(), |all, held| all.union(&held.1));
+        *self.remote_slots.write() = remote_slots;
     }
 }

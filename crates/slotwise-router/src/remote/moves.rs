@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc};
 use parking_lot::MutexGuard;
 use slotwise_core::{Error, ErrorKind, Result};
 
-use super::{Outpost, Remotes, export::Export, import::import};
+use super::{RemoteBackend, Remotes, export::Export, import::import};
 use crate::{
     Move, Problem, Progress, SlotSet,
     control::{Control, refused},
@@ -27,7 +27,7 @@ pub enum ExistingKeys {
     Overwrite,
 }
 
-/// The right to move slots to or from a server.
+/// Held during a move to or from a server, so that only one runs.
 pub(super) struct Moving<'a, V> {
     remotes: &'a Remotes<V>,
     _only_one: MutexGuard<'a, ()>,
@@ -35,21 +35,21 @@ pub(super) struct Moving<'a, V> {
 
 impl<V> Remotes<V> {
     /// The server at one end of a move, if there is one.
-    pub fn end_of(&self, step: &Move) -> Option<Arc<Outpost<V>>> {
+    pub fn end_of(&self, step: &Move) -> Option<Arc<RemoteBackend<V>>> {
         self.get(step.from).or_else(|| self.get(step.to))
     }
 
     pub(super) fn begin_moving(&self, leaving: &SlotSet) -> Result<Moving<'_, V>> {
         let busy = || refused("slots are moving to or from a server: wait for that to end");
         let moving = Moving { remotes: self, _only_one: self.moving.try_lock().ok_or_else(busy)? };
-        self.expect_departure(leaving);
+        self.update_remote_slots(leaving);
         Ok(moving)
     }
 }
 
 impl<V> Drop for Moving<'_, V> {
     fn drop(&mut self) {
-        self.remotes.expect_departure(&SlotSet::default());
+        self.remotes.update_remote_slots(&SlotSet::default());
     }
 }
 
@@ -65,16 +65,16 @@ impl<V: Send + Sync + 'static> Handle<V> {
     ) -> Result<ControlFlow<()>> {
         let _moving = self.remotes.begin_moving(&step.slots)?;
         let mut left = Move { slots: self.control().remote_remainder(step)?, ..step.clone() };
-        let outpost = self.remotes.end_of(step).ok_or_else(|| refused("the server was removed"))?;
-        self.remotes.all().iter().for_each(|outpost| outpost.forget_moves_of(&step.slots));
+        let backend = self.remotes.end_of(step).ok_or_else(|| refused("the server was removed"))?;
+        self.remotes.all().iter().for_each(|backend| backend.forget_moves_of(&step.slots));
 
-        let outcome = outpost.sweep().and_then(|()| {
+        let outcome = backend.delete_leftovers().and_then(|()| {
             if left.slots.is_empty() {
                 Ok(ControlFlow::Continue(()))
-            } else if outpost.id == step.to {
-                self.move_out(&outpost, &mut left, existing, progress, on_progress)
+            } else if backend.id == step.to {
+                self.move_out(&backend, &mut left, existing, progress, on_progress)
             } else {
-                self.move_back(&outpost, &mut left, progress, on_progress)
+                self.move_back(&backend, &mut left, progress, on_progress)
             }
         });
         let error = match outcome {
@@ -83,15 +83,15 @@ impl<V: Send + Sync + 'static> Handle<V> {
         };
         // Trying again cannot mend these. The server answers, so its copies can go at once.
         if matches!(error.kind(), ErrorKind::KeyExists | ErrorKind::TooLarge | ErrorKind::Codec) {
-            let _check_reports_what_is_left = outpost.sweep();
+            let _check_reports_what_is_left = backend.delete_leftovers();
             return Err(error);
         }
         let is_due =
-            |step: &Move| !step.slots.is_empty() && [step.from, step.to].contains(&outpost.id);
+            |step: &Move| !step.slots.is_empty() && [step.from, step.to].contains(&backend.id);
         let due = [left].into_iter().chain(later.iter().cloned()).filter(is_due);
         for step in due {
-            outpost.forget_moves_of(&step.slots);
-            outpost.unfinished.lock().push((step, existing));
+            backend.forget_moves_of(&step.slots);
+            backend.unfinished.lock().push((step, existing));
         }
         let message = format!("{error}. No key is lost, and Cluster::fix ends the move");
         Err(Error::with_source(error.kind(), message, error))
@@ -99,18 +99,19 @@ impl<V: Send + Sync + 'static> Handle<V> {
 
     fn move_out(
         &self,
-        outpost: &Outpost<V>,
+        backend: &RemoteBackend<V>,
         left: &mut Move,
         existing: ExistingKeys,
         progress: &mut Progress,
         on_progress: &mut impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
-        let export = Export::prepare(self, outpost, (&left.slots, left.from), existing)?;
+        let export = Export::prepare(self, backend, (&left.slots, left.from), existing)?;
         while !left.slots.is_empty() {
-            let (slots, keys) = export.move_some(&left.slots)?;
-            left.slots = left.slots.difference(&slots);
-            progress.slots_moved += slots.len();
-            progress.keys_moved += keys;
+            let exported = export.move_some(&left.slots)?;
+            left.slots = left.slots.difference(&exported.slots);
+            progress.slots_moved += exported.slots.len();
+            progress.keys_moved += exported.keys;
+            progress.keys_unconfirmed += exported.unconfirmed;
             if on_progress(*progress).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
@@ -120,31 +121,31 @@ impl<V: Send + Sync + 'static> Handle<V> {
 
     fn move_back(
         &self,
-        outpost: &Outpost<V>,
+        backend: &RemoteBackend<V>,
         left: &mut Move,
         progress: &mut Progress,
         on_progress: &mut impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
         let on_keys =
             |keys| on_progress(Progress { keys_moved: progress.keys_moved + keys, ..*progress });
-        let Some(imported) = import(self, outpost, (&left.slots, left.to), on_keys)? else {
+        let Some(imported) = import(self, backend, (&left.slots, left.to), on_keys)? else {
             return Ok(ControlFlow::Break(()));
         };
         progress.slots_moved += std::mem::take(&mut left.slots).len();
         progress.keys_moved += imported.keys;
         progress.keys_unreadable += imported.unreadable;
-        outpost.sweep_unchecked()?;
+        backend.delete_leftovers_unchecked()?;
         Ok(on_progress(*progress))
     }
 
     /// Deletes leftovers, and finishes the moves that failed.
     pub(crate) fn fix_remotes(&self) -> Result<()> {
-        for outpost in self.remotes.all() {
-            if !outpost.leftovers.lock().is_empty() {
+        for backend in self.remotes.all() {
+            if !backend.leftovers.lock().is_empty() {
                 let _moving = self.remotes.begin_moving(&SlotSet::default())?;
-                outpost.sweep()?;
+                backend.delete_leftovers()?;
             }
-            let unfinished = outpost.unfinished.lock().clone();
+            let unfinished = backend.unfinished.lock().clone();
             for (Move { slots, to, .. }, existing) in unfinished {
                 // The slots may have changed shards since, or their target may have been removed.
                 let plan = self.control().plan_move(&slots, to);
@@ -152,14 +153,14 @@ impl<V: Send + Sync + 'static> Handle<V> {
                 plan.map_or(Ok(()), |plan| {
                     self.run(&plan.existing_keys(existing), carry_on).map(drop)
                 })?;
-                outpost.forget_moves_of(&slots);
+                backend.forget_moves_of(&slots);
             }
         }
         Ok(())
     }
 }
 
-impl<V> Outpost<V> {
+impl<V> RemoteBackend<V> {
     /// A later decision about slots replaces an unfinished move of them.
     pub(super) fn forget_moves_of(&self, slots: &SlotSet) {
         self.unfinished.lock().retain_mut(|(step, _)| {
@@ -190,11 +191,13 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     pub(crate) fn remote_problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        for outpost in self.shared.remotes.all() {
-            let unfinished = outpost.unfinished.lock().clone();
+        for backend in self.shared.remotes.all() {
+            let unfinished = backend.unfinished.lock().clone();
             problems.extend(unfinished.into_iter().map(|(step, _)| Problem::Unfinished(step)));
-            let (shard, keys) = (outpost.id, outpost.leftovers.lock().len());
+            let (shard, keys) = (backend.id, backend.leftovers.lock().len());
             problems.extend((keys > 0).then_some(Problem::Leftovers { shard, keys }));
+            let keys = backend.unreadable.lock().values().sum();
+            problems.extend((keys > 0).then_some(Problem::Unreadable { shard, keys }));
         }
         problems
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use slotwise_core::{Codec, Error, ErrorKind, Result};
 
-use super::{Outpost, protocol::Remote};
+use super::{RemoteBackend, protocol::Remote};
 use crate::{
     Cluster, ShardId, SlotSet,
     control::{Control, invalid, refused},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A scan's cursor has a byte to say which of them it has reached.
-const MOST_REMOTES: usize = 255;
+const MAX_REMOTES: usize = 255;
 
 /// # Remote shards
 ///
@@ -39,12 +39,12 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let mut control = self.handle.control();
-        if remotes.all().len() == MOST_REMOTES {
-            return Err(refused(format!("a cluster has {MOST_REMOTES} remote shards at most")));
+        if remotes.all().len() == MAX_REMOTES {
+            return Err(refused(format!("a cluster has {MAX_REMOTES} remote shards at most")));
         }
         let id = control.state.new_shard_id();
-        let outpost = Outpost::new(id, server, config, Arc::clone(&self.codec));
-        remotes.outposts.write().push(Arc::new(outpost));
+        let backend = RemoteBackend::new(id, server, config, Arc::clone(&self.codec));
+        remotes.backends.write().push(Arc::new(backend));
         remotes.ever_added.store(true, SeqCst);
         Ok(id)
     }
@@ -54,9 +54,9 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// # Errors
     /// [`Topology`](ErrorKind::Topology) if this cluster holds keys in one of them.
     pub fn attach(&self, slots: impl Into<SlotSet>, remote: ShardId) -> Result<()> {
-        let (slots, outpost) = (slots.into(), self.handle.outpost(remote)?);
+        let (slots, backend) = (slots.into(), self.handle.backend(remote)?);
         let _moving = self.handle.remotes.begin_moving(&slots)?;
-        outpost.sweep()?;
+        backend.delete_leftovers()?;
         let plan = self.plan_move(&slots, remote)?;
         // Writers are held, so that a slot that was found empty stays so.
         let (mut control, mut held) = (self.handle.control(), Vec::new());
@@ -74,8 +74,8 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
                     return Err(refused(format!("slot {slot} holds keys here: {advice}")));
                 }
             }
-            control.assign_to_server(&slots, &outpost);
-            outpost.forget_moves_of(&slots);
+            control.assign_to_server(&slots, &backend);
+            backend.forget_moves_of(&slots);
             control.settle();
             Ok(())
         };
@@ -86,16 +86,16 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         attached
     }
 
-    /// Stops using a server, without a word to it. Its keys stay there for other processes, and its
+    /// Stops using a server, and sends it no command. Its keys stay there for other processes, and its
     /// slots go to the local shards, empty. It is also the way out when a server is gone for good.
     pub fn detach(&self, remote: ShardId) -> Result<()> {
-        let outpost = self.handle.outpost(remote)?;
+        let backend = self.handle.backend(remote)?;
         let _moving = self.handle.remotes.begin_moving(&SlotSet::default())?;
         let _deferred = self.handle.config.defer_listener();
-        let stopped = outpost.stop_calls();
+        let stopped = backend.stop_calls();
         self.handle.operate(|control| {
             for step in control.plan_drain(remote)?.moves() {
-                control.take_from_server(&step.slots, &outpost, step.to, &stopped)?;
+                control.take_from_server(&step.slots, &backend, step.to, &stopped)?;
             }
             control.forget_remote(remote);
             Ok(())
@@ -104,14 +104,14 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 }
 
 impl<V: Send + Sync + 'static> Handle<V> {
-    fn outpost(&self, shard: ShardId) -> Result<Arc<Outpost<V>>> {
+    fn backend(&self, shard: ShardId) -> Result<Arc<RemoteBackend<V>>> {
         self.remotes.get(shard).ok_or_else(|| invalid(format!("{shard} is not a remote shard")))
     }
 
-    pub(crate) fn remove_remote(&self, outpost: &Outpost<V>) -> Result<()> {
-        let (shard, _moving) = (outpost.id, self.remotes.begin_moving(&SlotSet::default())?);
-        let advice = match outpost.slots().len() {
-            0 if outpost.leftovers.lock().is_empty() => {
+    pub(crate) fn remove_remote(&self, backend: &RemoteBackend<V>) -> Result<()> {
+        let (shard, _moving) = (backend.id, self.remotes.begin_moving(&SlotSet::default())?);
+        let advice = match backend.slots().len() {
+            0 if backend.leftovers.lock().is_empty() => {
                 self.control().forget_remote(shard);
                 return Ok(());
             }
@@ -124,8 +124,8 @@ impl<V: Send + Sync + 'static> Handle<V> {
 
 impl<V: Send + Sync + 'static> Control<'_, V> {
     fn forget_remote(&self, shard: ShardId) {
-        // The later ones change their places, by which a scan knows them.
-        self.shared.remotes.returns.fetch_add(1, SeqCst);
-        self.shared.remotes.outposts.write().retain(|outpost| outpost.id != shard);
+        // A scan's cursor holds an index into this list, and the later indexes now change.
+        self.shared.remotes.generation.fetch_add(1, SeqCst);
+        self.shared.remotes.backends.write().retain(|backend| backend.id != shard);
     }
 }

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use slotwise_core::Result;
+use slotwise_core::{
+    Result,
+    raw::{Timestamp, WallOffset},
+};
 
 use crate::SlotSet;
 
@@ -11,8 +14,23 @@ use crate::SlotSet;
 pub struct Stored {
     /// The value, as DUMP gives it.
     pub payload: Vec<u8>,
-    /// When it expires, in Unix milliseconds.
+    /// When it expires, on the clock of [`steady_millis`]. A [`Remote`] converts that to and from
+    /// each server's own clock.
     pub deadline: Option<u64>,
+}
+
+/// The present on the system's steady clock. It equals Unix milliseconds until the date is set.
+pub fn steady_millis() -> u64 {
+    WallOffset::NONE.unix_millis(Timestamp::system_now())
+}
+
+/// The outcome of a durable write.
+#[derive(Clone, Copy, Debug)]
+pub struct Written {
+    /// False for an `Add` of a key that exists, or a `Remove` of one that does not.
+    pub had_effect: bool,
+    /// False if the server may have replicas, and offers no way to wait for them.
+    pub is_confirmed: bool,
 }
 
 /// A write to one key.
@@ -53,27 +71,30 @@ pub struct Page {
 /// No write is ever sent twice: one that may have run fails with `ErrorKind::OutcomeUnknown`,
 /// and after any other error it has not run.
 pub trait Remote: fmt::Debug + Send + Sync + 'static {
-    /// What each key holds. The keys are not read at one moment.
+    /// What each key holds. A value is read together with its deadline, but not with other keys.
     fn read(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Stored>>>;
 
     /// Makes independent changes. For each, tells whether it had an effect.
     fn write(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>>;
 
-    /// [`write`](Self::write), for data that exists nowhere else. A change counts only once it
-    /// would survive a failover; until then its outcome is unknown.
-    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>>;
+    /// [`write`](Self::write), for data that exists nowhere else. It waits for the server's
+    /// replicas. If they do not confirm a change in time, its outcome is unknown.
+    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<Written>>;
 
-    /// What these keys of one slot, one at least, hold at one moment, and a watch on them from before it.
+    /// Watches one or more keys of one slot, and then reads them all at one moment.
     fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching>;
 
     /// The page at `cursor`, from 0, of the keys in `slots`: with a `tag`, only those that have it.
+    ///
+    /// It fails with `ErrorKind::Conflict` if the server may have restarted since it gave the
+    /// cursor. The listing must then start again.
     fn list(&self, slots: &SlotSet, tag: Option<&[u8]>, cursor: u64) -> Result<Page>;
 
     /// About how many keys `slots` hold.
     fn count(&self, slots: &SlotSet) -> Result<usize>;
 
-    /// Tells values apart. It is the same for one value however a server has encoded it.
-    fn fingerprint(&self, payload: &[u8]) -> u64;
+    /// A hash of a value, which is the same however a server has encoded it.
+    fn value_hash(&self, payload: &[u8]) -> u64;
 }
 
 /// Keys under watch. Dropping it ends the watch without blocking.

@@ -6,16 +6,21 @@
 
 use std::{
     collections::HashSet,
+    mem,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::Arc,
 };
 
 use slotwise_core::{
     Bounds, Codec, Error, Result, Slot,
-    raw::{Entry, Lifetime, SlotWriter, Store, StoreConfig, crc64, payload, quoted},
+    raw::{Entry, Lifetime, SlotWriter, Store, StoreConfig, Timestamp, crc64, payload, quoted},
 };
 
-use super::protocol::{Change, KeyChange, Stored};
+use super::{
+    deadlines::Deadlines,
+    drops::{DroppedLater, drop_later},
+    protocol::{Change, KeyChange, Stored},
+};
 
 type Encode<V> = Box<dyn Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync>;
 type Decode<V> = Box<dyn Fn(&[u8]) -> Result<V> + Send + Sync>;
@@ -24,18 +29,21 @@ pub(crate) struct Scratch<V> {
     pub store: Arc<Store<V>>,
     encode: Encode<V>,
     decode: Decode<V>,
+    /// Whether `encode` leaves the codec's read-back to [`read_back`](Self::read_back).
+    delays_read_back: bool,
+    deadlines: Deadlines,
 }
 
 /// Keys of one slot, and what the server said that they hold.
-pub(super) struct Loan<'a> {
+pub(super) struct Fetched<'a> {
     pub slot: Slot,
     pub keys: &'a [Vec<u8>],
     pub found: Vec<Option<Stored>>,
-    /// Whether it was read in the slot's turn, and so is no older than any ticket.
+    /// Whether it was read under the backend's slot lock, and so is no older than any ticket.
     pub is_current: bool,
 }
 
-impl<'a> Loan<'a> {
+impl<'a> Fetched<'a> {
     pub fn new(slot: Slot, keys: &'a [Vec<u8>], found: Vec<Option<Stored>>) -> Self {
         Self { slot, keys, found, is_current: false }
     }
@@ -50,64 +58,94 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     pub(super) fn new(config: &Arc<StoreConfig<V>>, codec: Arc<impl Codec<V>>) -> Self {
         let (store, encoder) = (Store::new(Arc::clone(config)), Arc::clone(&codec));
         store.set_bounds(|bounds| *bounds = Bounds::default());
+        // Reading back drops a value, which must not happen under a slot's lock.
+        let plain = codec.without_read_back().filter(|_| mem::needs_drop::<V>());
         Self {
             store,
-            encode: Box::new(move |value, out| payload::write(&*encoder, value, out)),
+            delays_read_back: plain.is_some(),
+            encode: Box::new(move |value, out| {
+                payload::write(plain.as_ref().unwrap_or(&*encoder), value, out)
+            }),
             decode: Box::new(move |bytes| payload::read(&*codec, bytes)),
+            deadlines: Deadlines::default(),
         }
     }
 
+    /// Encodes an entry under its slot's lock. Call [`read_back`](Self::read_back) before sending it.
     pub(super) fn encode(&self, entry: &Entry<V>) -> Result<Stored> {
-        let mut payload = Vec::with_capacity(64);
-        (self.encode)(entry.value(), &mut payload).map_err(|error| at_key(entry.key(), &error))?;
-        let wall = self.store.config().wall_offset();
-        Ok(Stored { payload, deadline: entry.expires_at().map(|at| wall.unix_millis(at)) })
+        let (key, mut payload) = (entry.key(), Vec::with_capacity(64));
+        (self.encode)(entry.value(), &mut payload).map_err(|error| at_key(key, &error))?;
+        let to_steady = |at| self.deadlines.to_steady(self.store.config(), key, at);
+        Ok(Stored { payload, deadline: entry.expires_at().map(to_steady) })
+    }
+
+    /// Checks that an encoded value can be decoded, if `encode` has not.
+    pub(super) fn read_back(&self, key: &[u8], stored: &Stored) -> Result<()> {
+        if !self.delays_read_back {
+            return Ok(());
+        }
+        (self.decode)(&stored.payload).map(drop_later).map_err(|error| {
+            let message = format!("the value of {} would not read back: {error}", quoted(key));
+            Error::new(error.kind(), message)
+        })
     }
 
     pub(super) fn decode(&self, key: &[u8], stored: &Stored) -> Result<(V, Lifetime)> {
         let value = (self.decode)(&stored.payload).map_err(|error| at_key(key, &error))?;
-        let wall = self.store.config().wall_offset();
-        Ok((value, stored.deadline.map(|at| wall.timestamp_of_millis(at)).into()))
+        Ok((value, self.deadline(key, stored).into()))
     }
 
-    /// Whether its deadline is ahead by our clock too, which need not be the server's.
-    pub(super) fn is_live(&self, stored: &Stored) -> bool {
-        let config = self.store.config();
-        stored.deadline.is_none_or(|at| config.wall_offset().timestamp_of_millis(at) > config.now())
+    /// Whether a key has time left on the cluster's clock.
+    pub(super) fn is_live(&self, key: &[u8], stored: &Stored) -> bool {
+        self.deadline(key, stored).is_none_or(|at| at > self.store.config().now())
     }
 
-    /// Runs `f` on a slot that holds the loan. Gives its result and the changes that it made.
+    fn deadline(&self, key: &[u8], stored: &Stored) -> Option<Timestamp> {
+        stored.deadline.map(|at| self.deadlines.to_cluster(self.store.config(), key, at))
+    }
+
+    /// Runs `f` on a slot that holds the fetched keys. Gives its result and the changes that it made.
     pub(super) fn run<R>(
         &self,
-        loan: Loan<'_>,
+        fetched: Fetched<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<(R, Vec<KeyChange>)> {
         let config = self.store.config();
-        let (mut values, mut stamps) = (Vec::new(), Vec::new());
-        for (key, stored) in loan.keys.iter().zip(&loan.found) {
-            let (key, stored) = (config.key(key), stored.as_ref().filter(|it| self.is_live(it)));
+        let (mut values, mut versions) = (DroppedLater(Vec::new()), Vec::new());
+        for (index, (key, stored)) in fetched.keys.iter().zip(&fetched.found).enumerate() {
+            let stored = stored.as_ref().filter(|it| self.is_live(key, it));
             if let Some(stored) = stored {
-                values.push((key, self.decode(key.bytes(), stored)?));
+                values.0.push((index, self.decode(key, stored)?));
             }
-            if loan.is_current {
-                stamps.push((key, stored.map(stamp).unwrap_or(0)));
+            if fetched.is_current {
+                versions.push((config.key(key), stored.map(version).unwrap_or(0)));
             }
         }
         let lend_and_run = |slot: &mut SlotWriter<'_, V>| {
-            stamps.iter().for_each(|&(key, stamp)| slot.stamp_tickets(key, stamp));
-            for (key, (value, lifetime)) in values {
-                let prepared = slot.prepare(key, &value, lifetime)?;
+            versions.iter().for_each(|&(key, version)| slot.stamp_tickets(key, version));
+            while let Some((index, (value, lifetime))) = values.0.last() {
+                let key = config.key(&fetched.keys[*index]);
+                let prepared = slot.prepare(key, value, *lifetime)?;
+                let (_, (value, _)) = values.0.pop().expect("it was just borrowed");
                 slot.lend(key, value, prepared);
             }
-            let outcome = self.observe(slot, loan.keys, f);
-            stamps.iter().for_each(|&(key, stamp)| slot.stamp_tickets(key, stamp));
+            let outcome = self.observe(slot, fetched.keys, f);
+            versions.iter().for_each(|&(key, version)| slot.stamp_tickets(key, version));
             outcome
         };
-        self.store.write_slot(loan.slot, |slot| {
-            let outcome = catch_unwind(AssertUnwindSafe(|| lend_and_run(slot)));
-            slot.end_loans();
-            outcome.unwrap_or_else(|panic| resume_unwind(panic))
-        })
+        let (outcome, leaving) = self.store.write_slot(fetched.slot, |slot| {
+            (catch_unwind(AssertUnwindSafe(|| lend_and_run(slot))), slot.end_loans())
+        });
+        if mem::needs_drop::<V>() {
+            drop_later(leaving);
+        }
+        let (result, changes) = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
+        for (key, change) in &changes {
+            if let Change::Put(stored) | Change::Add(stored) = change {
+                self.read_back(key, stored)?;
+            }
+        }
+        Ok((result, changes))
     }
 
     fn observe<R>(
@@ -133,12 +171,12 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     }
 }
 
-/// Tells apart the things that a key may hold. Absence is 0.
-fn stamp(stored: &Stored) -> u64 {
+/// A hash of a key's value and deadline. It is never 0, which stands for an absent key.
+fn version(stored: &Stored) -> u64 {
     let checksum = stored.payload.last_chunk::<8>().copied().unwrap_or_default();
     crc64(stored.deadline.unwrap_or(0), &checksum) | 1
 }
 
-fn at_key(key: &[u8], error: &Error) -> Error {
+pub(super) fn at_key(key: &[u8], error: &Error) -> Error {
     Error::new(error.kind(), format!("the key {}: {error}", quoted(key)))
 }

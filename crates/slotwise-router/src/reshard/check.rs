@@ -55,6 +55,14 @@ pub enum Problem {
         /// How many keys.
         keys: usize,
     },
+    /// Keys stayed on a server when their slots came back, because the codec cannot read them.
+    /// It is reported until those slots go to that server again, or the shard is removed.
+    Unreadable {
+        /// The remote shard.
+        shard: ShardId,
+        /// How many keys.
+        keys: usize,
+    },
 }
 
 /// A slot in the middle of a key-by-key move.
@@ -142,6 +150,9 @@ impl fmt::Display for Problem {
             }
             Self::Unfinished(step) => write!(f, "a move is unfinished: {step}"),
             Self::Leftovers { shard, keys } => write!(f, "a move has left {keys} keys on {shard}"),
+            Self::Unreadable { shard, keys } => {
+                write!(f, "{keys} keys stayed on {shard}, because the codec cannot read them")
+            }
             Self::StrayKeys { shard, slots } => {
                 write!(f, "{shard} holds keys of slots that it does not own: {slots}")
             }

@@ -85,12 +85,14 @@ pub struct Progress {
     pub keys_moved: usize,
     /// Keys that stayed on a server when their slots came back, since the codec cannot read them.
     pub keys_unreadable: usize,
+    /// Keys that went to a real cluster that does not allow `WAIT`. Its replicas may not have them yet.
+    pub keys_unconfirmed: usize,
 }
 
 impl Progress {
-    /// Whether the whole plan has been carried out.
+    /// Whether the whole plan has been carried out, and no key stayed behind.
     pub fn is_complete(&self) -> bool {
-        self.slots_moved == self.slots_planned
+        self.slots_moved == self.slots_planned && self.keys_unreadable == 0
     }
 }
 
@@ -116,6 +118,17 @@ impl fmt::Display for Plan {
 
 impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} slots, {} keys", self.slots_moved, self.slots_planned, self.keys_moved)
+        write!(
+            f,
+            "{} of {} slots, {} keys",
+            self.slots_moved, self.slots_planned, self.keys_moved
+        )?;
+        if self.keys_unreadable > 0 {
+            write!(f, ", {} unreadable keys left on the server", self.keys_unreadable)?;
+        }
+        if self.keys_unconfirmed > 0 {
+            write!(f, ", {} not confirmed by the server's replicas", self.keys_unconfirmed)?;
+        }
+        Ok(())
     }
 }

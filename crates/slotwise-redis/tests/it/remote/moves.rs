@@ -14,7 +14,7 @@ use slotwise_redis::{
 };
 use slotwise_router::{
     Cluster, ExistingKeys, Failover, ShardId, SlotSet,
-    raw::remote::{KeyChange, Page, Remote, Stored, Watching},
+    raw::remote::{KeyChange, Page, Remote, Stored, Watching, Written},
 };
 use test_servers::{Certificates, Server, Setup};
 
@@ -82,7 +82,7 @@ impl Remote for Interrupted {
     fn write(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>> {
         self.0.write(changes)
     }
-    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>> {
+    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<Written>> {
         self.then(self.0.write_durably(changes))
     }
     fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching> {
@@ -94,8 +94,8 @@ impl Remote for Interrupted {
     fn count(&self, slots: &SlotSet) -> Result<usize> {
         self.0.count(slots)
     }
-    fn fingerprint(&self, payload: &[u8]) -> u64 {
-        self.0.fingerprint(payload)
+    fn value_hash(&self, payload: &[u8]) -> u64 {
+        self.0.value_hash(payload)
     }
 }
 
