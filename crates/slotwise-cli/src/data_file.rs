@@ -39,13 +39,13 @@ pub struct Entry {
     pub bytes: u64,
 }
 
-/// What a file says besides its keys.
+/// A file's format, and what was skipped in it.
 pub struct About {
     pub format: String,
     pub skipped: Skipped,
 }
 
-/// An open file, which stays the same one if another is renamed over it.
+/// An open file. Renaming another file over its path does not change what is read.
 pub struct DataFile {
     path: PathBuf,
     file: OpenFile,
@@ -56,6 +56,11 @@ impl DataFile {
     pub fn open(path: &Path, skip: SkipArgs) -> Result<Self> {
         address::expect_file(path)?;
         Ok(Self { path: path.into(), file: OpenFile::open(path)?, skip: skip.into() })
+    }
+
+    /// Also reads the base file of an append-only folder, whose keys may be out of date.
+    pub fn even_if_outdated(self) -> Self {
+        Self { skip: self.skip.later_commands(true), ..self }
     }
 
     /// Calls `visit` with each key. Only an `Ok` at the end shows that the file is sound.
@@ -109,6 +114,9 @@ pub fn warn_of(skipped: &Skipped) {
     ];
     for (count, what) in counts.into_iter().filter(|&(count, _)| count > 0) {
         eprintln!("warning: {what} skipped: {count}");
+    }
+    if skipped.later_commands {
+        eprintln!("warning: this is the base of an append-only folder: later writes are not in it");
     }
     if skipped.trailing_bytes {
         eprintln!("warning: bytes after the file's checksum skipped");

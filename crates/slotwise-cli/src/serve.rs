@@ -31,7 +31,7 @@ pub struct Args {
     /// How many replicas each master has
     #[arg(long, default_value_t = 0, value_name = "N")]
     replicas: usize,
-    /// How long a node may be silent before it is held to have failed: 10 ms to an hour
+    /// How long a node may be silent before it counts as failed: 10 ms to an hour
     #[arg(long, default_value_t = 1000, value_name = "MS", value_parser = value_parser!(u64).range(1..))]
     node_timeout: u64,
     /// Evict keys to keep each shard under this size, such as 256MiB or 2GB
@@ -76,6 +76,8 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
 
+    // Each client takes a file descriptor. If the limit cannot be raised, those past it are refused.
+    _ = rlimit::increase_nofile_limit(u64::MAX);
     let (stop, stopped) = mpsc::channel();
     ctrlc::set_handler(move || _ = stop.send(())).map_err(io::Error::other)?;
     let mut endpoint = Endpoint::builder().bind(args.bind).port(args.port);

@@ -4,7 +4,7 @@ pub use crate::format::{crc64::crc64, mapped::MappedFile, payload, rdb, snapshot
 pub use crate::key::{HashedKey, HashedTag, bytes_of, quoted};
 pub use crate::migration::{export_slot, import, reclaim_expired};
 pub use crate::ops::{Keyspace, Target};
-pub use crate::persist::{load_file, load_snapshot, save_file, save_snapshot};
+pub use crate::persist::{AtomicFile, load_file, load_snapshot, save_file, save_snapshot};
 #[cfg(feature = "metrics")]
 pub use crate::recording::record_metrics;
 pub use crate::slot::{hash_tag, portable::slot_of as portable_slot_of};

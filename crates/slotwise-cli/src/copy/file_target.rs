@@ -5,10 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use atomic_write_file::AtomicWriteFile;
 use slotwise_core::{
     Error, ErrorKind, Result,
-    raw::{crc64, payload, snapshot::PayloadWriter},
+    raw::{AtomicFile, crc64, payload, snapshot::PayloadWriter},
 };
 use slotwise_redis::rdb;
 
@@ -35,7 +34,7 @@ enum Writer {
 }
 
 /// The new file, or nothing in a dry run.
-struct Output(Option<AtomicWriteFile>);
+struct Output(Option<AtomicFile>);
 
 impl FileTarget {
     pub fn create(
@@ -53,7 +52,7 @@ impl FileTarget {
             let message = format!("{} {problem}", path.display());
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let file = (!dry_run).then(|| AtomicWriteFile::open(path)).transpose();
+        let file = (!dry_run).then(|| AtomicFile::create(path)).transpose();
         let output = Output(file.map_err(|cause| cannot_write(path, cause.into()))?);
         let named_rdb = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("rdb"));
         let writer = match format.unwrap_or(if named_rdb { Format::Rdb } else { Format::Snapshot })
@@ -94,7 +93,7 @@ impl FileTarget {
             Writer::Snapshot(writer) => writer.finish().map(|(output, _)| output),
         };
         let committed =
-            output.and_then(|Output(file)| Ok(file.map_or(Ok(()), AtomicWriteFile::commit)?));
+            output.and_then(|Output(file)| Ok(file.map_or(Ok(()), AtomicFile::commit)?));
         committed.map(|()| self.digest).map_err(|cause| cannot_write(&self.path, cause))
     }
 }
@@ -111,7 +110,7 @@ pub fn verify(path: &Path, written: Digest) -> Result<u64> {
     Ok(read.keys)
 }
 
-/// Sums up records in any order.
+/// A checksum of records that does not depend on their order.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Digest {
     keys: u64,

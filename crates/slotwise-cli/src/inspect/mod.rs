@@ -49,7 +49,8 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn measure(args: &Args) -> Result<Report> {
-    let (file, top, now) = (DataFile::open(&args.file, args.skip)?, args.top.into(), unix_now());
+    let (file, top, now) =
+        (DataFile::open(&args.file, args.skip)?.even_if_outdated(), args.top.into(), unix_now());
     let (mut types, mut slots) = (BTreeMap::new(), vec![Size::default(); Slot::COUNT]);
     let (mut biggest, mut tags) = (BinaryHeap::new(), Tags::default());
     let (mut with_deadline, mut expired) = (0, 0);

@@ -7,7 +7,7 @@ use slotwise_core::raw::hash_tag;
 
 use super::report::Size;
 
-/// Any tag with more than one part in this many of the tagged bytes is sure to be kept.
+/// A tag is always kept if its share of the tagged bytes is more than 1 over this number.
 const KEPT: usize = 1 << 15;
 
 /// Exact sizes while the tags are few. Past that, the candidates of the Misra-Gries summary,
@@ -30,7 +30,7 @@ impl Tags {
         }
     }
 
-    /// Drops the lighter half, and takes as much as any of those had from each of the rest.
+    /// Drops the lighter half of the tags, and subtracts the largest dropped size from the rest.
     fn thin(&mut self) {
         let mut all: Vec<_> = self.sizes.drain().collect();
         let (kept, (_, median), _) =

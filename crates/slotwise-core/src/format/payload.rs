@@ -35,7 +35,7 @@ pub(super) fn append_checksum(out: &mut Vec<u8>, start: usize) {
     out.extend_from_slice(&crc64(0, &out[start..]).to_le_bytes());
 }
 
-/// Checks a payload's checksum and version, and returns its type byte and value.
+/// Checks a payload's checksum, and returns its type byte and value.
 pub fn open(payload: &[u8]) -> Result<&[u8]> {
     split_version(split_checksum(payload)?)
 }
@@ -50,26 +50,19 @@ pub(super) fn split_checksum(payload: &[u8]) -> Result<&[u8]> {
     Ok(checked)
 }
 
-/// Checks the RDB version that `bytes` ends in, and returns what comes before it.
+/// Returns what comes before the RDB version that `bytes` ends in.
+///
+/// Any version is accepted. Servers give each new layout a new type byte, so that byte alone
+/// decides whether a value can be read.
 #[inline]
 pub(super) fn split_version(bytes: &[u8]) -> Result<&[u8]> {
-    match bytes.split_last_chunk().map(|(body, version)| (body, u16::from_le_bytes(*version))) {
+    match bytes.split_last_chunk::<2>() {
         None | Some(([], _)) => Err(too_short()),
-        Some((body, version)) if rdb::is_known_version(version) => Ok(body),
-        Some((_, version)) => Err(unknown_version(version)),
+        Some((body, _)) => Ok(body),
     }
 }
 
 #[cold]
 fn too_short() -> Error {
     Error::new(ErrorKind::Corrupt, "the payload is too short to have come from DUMP")
-}
-
-#[cold]
-fn unknown_version(version: u16) -> Error {
-    let message = format!(
-        "the payload has RDB version {version}, and this slotwise reads 1 to 14 and 80: \
-         if a newer server wrote it, upgrade slotwise"
-    );
-    Error::new(ErrorKind::Unsupported, message)
 }

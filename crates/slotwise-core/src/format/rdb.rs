@@ -18,11 +18,6 @@ const INT_16: u8 = 0xC1;
 const INT_32: u8 = 0xC2;
 const COMPRESSED: u8 = 0xC3;
 
-/// Whether slotwise knows this RDB version: Redis's up to 14, and Valkey's 80.
-pub fn is_known_version(version: u16) -> bool {
-    matches!(version, 1..=14 | 80)
-}
-
 /// What a type byte stands for, for messages: "a hash", "a stream".
 pub fn type_name(rdb_type: u8) -> &'static str {
     match rdb_type {

@@ -1,11 +1,13 @@
 //! Saving a keyspace to a snapshot, and loading one into it.
 
+mod atomic_file;
 mod load;
 mod save;
 mod workers;
 
 use std::fmt;
 
+pub use atomic_file::AtomicFile;
 pub use load::{LoadReport, load_file, load_snapshot};
 pub use save::{SaveReport, save_file, save_snapshot};
 

@@ -1,13 +1,8 @@
 //! Writing a snapshot, one locked slot at a time.
 
-use std::{
-    io::{self, Write},
-    path::Path,
-};
+use std::{io::Write, path::Path};
 
-use atomic_write_file::AtomicWriteFile;
-
-use super::{SLOTS_PER_STEP, SnapshotOptions};
+use super::{AtomicFile, SLOTS_PER_STEP, SnapshotOptions};
 use crate::{
     Codec, Error, Result,
     codec::TwoStep,
@@ -37,22 +32,12 @@ pub fn save_file<V, S: Keyspace<V, Error: Into<Error>>>(
     options: SnapshotOptions<'_>,
 ) -> Result<SaveReport> {
     let save = || {
-        let mut file = open_replacement(path)?;
+        let mut file = AtomicFile::create(path)?;
         let report = save_snapshot(space, codec, &mut file, options)?;
         file.commit()?;
         Ok(report)
     };
     save().map_err(|error: Error| error.within(format_args!("cannot save {}", path.display())))
-}
-
-fn open_replacement(path: &Path) -> io::Result<AtomicWriteFile> {
-    // A rename would replace a link rather than its target, and a device as readily as a file.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
-        let problem = "it is not a regular file: choose another path, or use `save_to`";
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
-    }
-    AtomicWriteFile::open(path)
 }
 
 /// Writes a snapshot to `out`, which is never called with a lock held.

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use slotwise_core::{
     Error, LoadReport, Result, SnapshotOptions,
-    raw::{Keyspace, Target},
+    raw::{Keyspace, Target, payload, snapshot::Snapshot},
 };
 use slotwise_router::Client;
 
 use super::{
-    Entry, Skip, Skipped,
+    Skip, Skipped,
     open_file::{OpenFile, RdbFile},
 };
 use crate::{Rdb, Value};
@@ -18,6 +18,9 @@ use crate::{Rdb, Value};
 ///
 /// As with [`Client::load`], live keys win, expired ones are dropped, and nothing is evicted: the
 /// report counts the keys that found no room. The second part says what was stepped over.
+///
+/// The values of a snapshot with another codec become the strings that a real server would hold
+/// after restoring their payloads.
 ///
 /// Nothing may truncate or rewrite the file in place meanwhile, since it may be mapped into memory.
 ///
@@ -33,7 +36,7 @@ pub fn load(
     let loaded = match OpenFile::open(path)? {
         OpenFile::Rdb(file) => load_rdb(client, &file, skip),
         OpenFile::Snapshot(bytes) => {
-            client.load_from(&bytes, SnapshotOptions::new()).map(|it| (it, Skipped::default()))
+            load_snapshot(client, &bytes).map(|report| (report, Skipped::default()))
         }
     };
     loaded.map_err(|error| {
@@ -50,13 +53,42 @@ fn load_rdb(
     checking.try_for_each(|entry| entry.map(drop))?;
     client.maintain()?;
     let mut report = LoadReport::default();
-    file.reader(skip)?.try_for_each(|entry| add(client, entry?, &mut report))?;
+    for entry in file.reader(skip)? {
+        let entry = entry?;
+        add(client, &entry.key, entry.value, entry.deadline_unix_ms, &mut report)?;
+    }
     Ok((report, checking.skipped().clone()))
 }
 
-fn add(client: &Client<Value, Rdb>, entry: Entry, report: &mut LoadReport) -> Result<()> {
-    let (key, wall) = (client.config().key(&entry.key), client.config().wall_offset());
-    let deadline = entry.deadline_unix_ms.map(|millis| wall.timestamp_of_millis(millis));
+fn load_snapshot(client: &Client<Value, Rdb>, file: &[u8]) -> Result<LoadReport> {
+    if Snapshot::open(file)?.codec().is_none() {
+        return client.load_from(file, SnapshotOptions::new());
+    }
+    // Every value of a codec with a header is a string, so none can fail after this check.
+    let snapshot = Snapshot::verify(file)?;
+    client.maintain()?;
+    let (mut report, mut dump) = (LoadReport::default(), Vec::new());
+    // Hottest first, in case there is no room for all.
+    for hotness in (0..=3).rev() {
+        for entry in snapshot.entries().filter(|entry| entry.hotness == hotness) {
+            dump.clear();
+            entry.write_payload(&mut dump);
+            let value = payload::read(&Rdb, &dump)?;
+            add(client, entry.key, value, entry.times.expires_at(), &mut report)?;
+        }
+    }
+    Ok(report)
+}
+
+fn add(
+    client: &Client<Value, Rdb>,
+    key: &[u8],
+    value: Value,
+    deadline_unix_ms: Option<u64>,
+    report: &mut LoadReport,
+) -> Result<()> {
+    let (key, wall) = (client.config().key(key), client.config().wall_offset());
+    let deadline = deadline_unix_ms.map(|millis| wall.timestamp_of_millis(millis));
     if deadline.is_some_and(|deadline| deadline <= client.config().now()) {
         report.expired += 1;
         return Ok(());
@@ -65,7 +97,7 @@ fn add(client: &Client<Value, Rdb>, entry: Entry, report: &mut LoadReport) -> Re
         if slot.reader().peek(key).is_some() {
             return &mut report.already_present;
         }
-        let mut value = Some(entry.value);
+        let mut value = Some(value);
         slot.put_in_free_room(key, &mut value, deadline.into());
         if value.is_none() { &mut report.loaded } else { &mut report.no_room }
     })?;

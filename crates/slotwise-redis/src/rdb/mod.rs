@@ -70,6 +70,7 @@ mod types {
 
 /// The bytes that start a file's records other than keys.
 mod opcodes {
+    pub const VALKEY_SLOT_IMPORT: u8 = 0xF3;
     pub const SLOT_SIZES: u8 = 0xF4;
     pub const FUNCTION_LIBRARY: u8 = 0xF5;
     pub const MODULE_DATA: u8 = 0xF7;

@@ -8,10 +8,7 @@ use std::{
 
 use slotwise_core::{
     Error, ErrorKind, Result,
-    raw::{
-        quoted,
-        rdb::{is_known_version, type_name},
-    },
+    raw::{quoted, rdb::type_name},
 };
 
 use super::{decode, extent, opcodes::*, types, window::Window};
@@ -19,8 +16,8 @@ use crate::Value;
 
 /// The first version whose files end in a checksum.
 const CHECKSUMS_SINCE: u16 = 5;
-/// Valkey numbers its own formats from here.
-const FIRST_VALKEY_VERSION: u16 = 80;
+/// The last version of which every record is known. In a later one, an unknown record may be new.
+const FULLY_KNOWN_VERSION: u16 = 9;
 
 /// A key of an RDB file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +40,7 @@ pub struct Entry {
 pub struct Skip {
     other_databases: bool,
     streams: bool,
+    later_commands: bool,
 }
 
 impl Skip {
@@ -54,6 +52,12 @@ impl Skip {
     /// Whether to step over streams of RDB types 15, 19 and 21: Redis 8.8 writes another.
     pub fn streams(self, streams: bool) -> Self {
         Self { streams, ..self }
+    }
+
+    /// Whether to read the base file of an append-only folder, without the commands after it.
+    #[doc(hidden)]
+    pub fn later_commands(self, later_commands: bool) -> Self {
+        Self { later_commands, ..self }
     }
 }
 
@@ -71,6 +75,9 @@ pub struct Skipped {
     pub module_records: u64,
     /// Whether anything follows the checksum. The commands of an append-only file are an error.
     pub trailing_bytes: bool,
+    /// Whether this is the base file of an append-only folder.
+    #[doc(hidden)]
+    pub later_commands: bool,
 }
 
 impl Skipped {
@@ -84,10 +91,15 @@ impl Skipped {
 ///
 /// The checksum comes last, so the entries can be trusted only once the iterator has ended
 /// without an error. Every error gives its offset, and ends the iteration.
+///
+/// Any version is read, as far as its types and records are known. The base file of an append-only
+/// folder is refused, because the commands that bring it up to date are in other files.
 #[derive(Debug)]
 pub struct Reader<R> {
     input: Window<R>,
     version: u16,
+    /// Valkey and Redis give the newer types and records different meanings.
+    is_valkey: bool,
     skip: Skip,
     skipped: Skipped,
     database: u64,
@@ -125,10 +137,10 @@ impl<R: Read> Reader<R> {
     }
 
     fn start(mut input: Window<R>) -> Result<Self> {
-        let version = version(input.peek(9)?)?;
+        let (version, is_valkey) = parse_header(input.peek(9)?)?;
         input.skip(9)?;
         let (skip, skipped) = Default::default();
-        Ok(Self { input, version, skip, skipped, database: 0, ended: false })
+        Ok(Self { input, version, is_valkey, skip, skipped, database: 0, ended: false })
     }
 
     /// Steps over these keys instead of stopping at them.
@@ -162,7 +174,7 @@ impl<R: Read> Reader<R> {
                 IDLE_TIME => input.skip_lengths(1)?,
                 SIZE_HINT => input.skip_lengths(2)?,
                 SLOT_SIZES => input.skip_lengths(3)?,
-                METADATA => extent::skip_two_strings(input)?,
+                METADATA => self.metadata()?,
                 FUNCTION_LIBRARY => {
                     input.skip_string()?;
                     self.skipped.function_libraries += 1;
@@ -171,11 +183,7 @@ impl<R: Read> Reader<R> {
                     extent::skip_module_data(input)?;
                     self.skipped.module_records += 1;
                 }
-                opcode @ 0x80.. => {
-                    let problem =
-                        format!("no record that slotwise knows starts with {opcode:#04x}");
-                    return Err(input.since(input.offset() - 1).corrupt(problem));
-                }
+                opcode @ 0x80.. => return Err(self.unknown_record(opcode)),
                 rdb_type => {
                     // To a server, -1 is no deadline and any other negative one has passed.
                     let deadline =
@@ -188,6 +196,42 @@ impl<R: Read> Reader<R> {
         }
     }
 
+    fn metadata(&mut self) -> Result<()> {
+        let start = self.input.offset();
+        extent::skip_two_strings(&mut self.input)?;
+        let mut field = self.input.since(start);
+        if *field.string()? != *b"aof-base" || *field.string()? == *b"0" {
+            return Ok(());
+        }
+        self.skipped.later_commands = true;
+        if self.skip.later_commands {
+            return Ok(());
+        }
+        let message = format!(
+            "the aof-base field at byte {} says that this is only the start of an append-only \
+             folder, and later writes are in its other files: have a server load the folder and SAVE",
+            start - 1
+        );
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    /// The error for the record whose first byte was just read.
+    fn unknown_record(&self, opcode: u8) -> Error {
+        let offset = self.input.offset() - 1;
+        let reason = if self.is_valkey && opcode == VALKEY_SLOT_IMPORT {
+            "the server was importing slots, so it had only some of their keys. Save the file \
+             again when the migration has ended"
+        } else if self.version > FULLY_KNOWN_VERSION {
+            "if a newer server wrote the file, upgrade slotwise"
+        } else {
+            let problem = format!("no record of this version starts with {opcode:#04x}");
+            return self.input.since(offset).corrupt(problem);
+        };
+        let message =
+            format!("the record {opcode:#04x} at byte {offset} is not supported: {reason}");
+        Error::new(ErrorKind::Unsupported, message)
+    }
+
     /// Reads a key and its value. Gives nothing for one that is stepped over.
     fn key_record(&mut self, rdb_type: u8, deadline: Option<u64>) -> Result<Option<Entry>> {
         let start = self.input.offset();
@@ -197,7 +241,9 @@ impl<R: Read> Reader<R> {
             let message = format!("the key {} at byte {} {reason}", quoted(&key), start - 1);
             Err(Error::new(ErrorKind::Unsupported, message))
         };
-        let what = || format!("is {} (RDB type {rdb_type})", type_name(rdb_type));
+        let is_new = self.is_valkey && rdb_type > types::VALKEY_TIMED_HASH;
+        let name = if is_new { "a value of an unknown type" } else { type_name(rdb_type) };
+        let what = || format!("is {name} (RDB type {rdb_type})");
         let is_stream = matches!(rdb_type, types::STREAM_1 | types::STREAM_2 | types::STREAM_3);
 
         let counter = match self.database {
@@ -216,7 +262,7 @@ impl<R: Read> Reader<R> {
             }
         };
         let value_start = self.input.offset();
-        if !extent::skip_value(rdb_type, self.version >= FIRST_VALKEY_VERSION, &mut self.input)? {
+        if !extent::skip_value(rdb_type, self.is_valkey, &mut self.input)? {
             return refuse(what() + ", which slotwise can neither hold nor skip");
         }
         if let Some(counter) = counter {
@@ -274,21 +320,15 @@ impl<R: Read> Iterator for Reader<R> {
     }
 }
 
-fn version(file: &[u8]) -> Result<u16> {
+/// The file's version, and whether Valkey wrote it in its own format.
+fn parse_header(file: &[u8]) -> Result<(u16, bool)> {
     let header = file.get(..9).and_then(|header| str::from_utf8(header).ok()).unwrap_or_default();
     let is_valkey = header.starts_with("VALKEY");
     let digits = header.strip_prefix(if is_valkey { "VALKEY" } else { "REDIS" });
-    let Some(version) = digits.and_then(|digits| digits.parse().ok()) else {
+    let Some(version @ 1..) = digits.and_then(|digits| digits.parse().ok()) else {
         let message =
             "this is not an RDB file: byte 0 starts neither REDIS nor VALKEY and a version";
         return Err(Error::new(ErrorKind::Corrupt, message));
     };
-    if !is_known_version(version) || is_valkey != (version >= FIRST_VALKEY_VERSION) {
-        let message = format!(
-            "byte 0 starts {header}, an RDB version that this slotwise does not read: \
-             if a newer server wrote the file, upgrade slotwise"
-        );
-        return Err(Error::new(ErrorKind::Unsupported, message));
-    }
-    Ok(version)
+    Ok((version, is_valkey))
 }

@@ -1,4 +1,4 @@
-//! A moving view of a file, as wide as the record being read.
+//! A buffer over a file, which holds the record being read.
 
 use std::io::Read;
 
@@ -11,7 +11,8 @@ const READ_AHEAD: u64 = 64 * 1024;
 /// The most bytes that a `len` takes.
 const LONGEST_LENGTH: u64 = 9;
 
-/// Reads ahead in `source`, keeps all since the last [`release`](Self::release), and sums it.
+/// Reads ahead in `source`, and computes its checksum. The bytes since the last
+/// [`release`](Self::release) stay in memory.
 #[derive(Debug)]
 pub struct Window<R> {
     source: R,

@@ -1,8 +1,13 @@
 //! Reading and writing RDB files.
 
-use std::{collections::BTreeMap, fs, io::Read};
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::Read,
+    time::{Duration, UNIX_EPOCH},
+};
 
-use slotwise_core::{ErrorKind, Result, Ttl};
+use slotwise_core::{ErrorKind, ManualClock, Result, Ttl};
 use slotwise_redis::{
     List, Rdb, Value,
     rdb::{Reader, Skip, Writer, load},
@@ -154,7 +159,59 @@ fn old_and_unchecked_files_are_read() {
     assert_eq!(read(b"REDIS0003\x01\x01e\0\0\x01k\x01v\xff").unwrap(), one(None));
     assert_eq!(read(b"REDIS0003\xf7\x09\x02\x01\x05\x01x\0\0\x01k\x01v\xff").unwrap(), one(None));
     assert_eq!(read(b"REDIS0003\xff\0\x01k\x01v\xff").unwrap_err().kind(), ErrorKind::Corrupt);
-    assert_eq!(read(b"REDIS0015\xff").unwrap_err().kind(), ErrorKind::Unsupported);
+}
+
+/// A file with these records, then the key `k`, and no checksum.
+fn file_with(header: &str, records: &[u8]) -> Vec<u8> {
+    [header.as_bytes(), records, b"\0\x01k\x01v\xff\0\0\0\0\0\0\0\0"].concat()
+}
+
+#[test]
+fn a_newer_version_is_read_up_to_what_is_new_in_it() {
+    for header in ["REDIS0015", "REDIS0017", "REDIS0080", "VALKEY081", "VALKEY999"] {
+        assert_eq!(read(&file_with(header, b"")).unwrap().len(), 1, "{header}");
+        for new in [&b"\xf2"[..], b"\xf3", b"\x28\x01k"] {
+            let error = read(&file_with(header, new)).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
+        }
+    }
+    let importing = read(&file_with("VALKEY080", b"\xf3")).unwrap_err().to_string();
+    assert!(importing.contains("importing slots"), "{importing}");
+    assert_eq!(read(&file_with("REDIS0009", b"\xf3")).unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+#[test]
+fn the_base_of_an_append_only_folder_is_refused() {
+    let error = read(&file_with("REDIS0010", b"\xfa\x08aof-base\xc0\x01")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.to_string().contains("later writes are in its other files"), "{error}");
+    assert_eq!(read(&file_with("REDIS0010", b"\xfa\x08aof-base\xc0\x00")).unwrap().len(), 1);
+}
+
+#[test]
+fn a_files_dates_are_read_by_the_wall_clock_after_it_has_stepped() -> Result<()> {
+    let (clock, file) = (ManualClock::new(), tempfile::NamedTempFile::new()?);
+    let cluster = Cluster::<Value>::builder().shards(1).clock(clock.clone()).codec(Rdb).build()?;
+    clock.set_wall_time(UNIX_EPOCH + Duration::from_secs(4_000_000_000));
+    let key = |name: &str, deadline| (name.into(), (Value::from("v"), Some(deadline)));
+    fs::write(&file, write(&[key("past", 3_999_999_999_000), key("k", 4_000_000_060_000)].into()))?;
+    assert_eq!(load(&cluster.client(), &file, Skip::default())?.0.expired, 1);
+    let Some(Ttl::Left(left)) = cluster.client().ttl("k")? else { panic!("k has a deadline") };
+    assert!((59_999..=60_001).contains(&left.as_millis()), "{left:?}");
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_of_another_codec_loads_as_its_payloads() -> Result<()> {
+    let (typed, file) =
+        (Cluster::<u64>::builder().build()?.client(), tempfile::NamedTempFile::new()?);
+    typed.insert_with_ttl("k", 300, Duration::from_secs(600))?;
+    typed.save(&file)?;
+    let client = Cluster::<Value>::builder().codec(Rdb).build()?.client();
+    assert_eq!(load(&client, &file, Skip::default())?.0.loaded, 1);
+    assert_eq!(client.dump("k")?, typed.dump("k")?);
+    assert!(matches!(client.ttl("k")?, Some(Ttl::Left(_))));
+    Ok(())
 }
 
 #[test]

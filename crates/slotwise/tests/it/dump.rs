@@ -71,10 +71,21 @@ fn any_flipped_bit_or_truncation_is_refused_and_replaces_nothing() {
 }
 
 #[test]
+fn a_newer_version_number_alone_does_not_refuse_a_payload() {
+    let cache = Cache::<Vec<u8>>::builder().codec(RawBytes).build();
+    for version in [15, 17, 81, u16::MAX] {
+        let mut payload = b"\x00\x01a".to_vec();
+        slotwise_core::raw::payload::seal(&mut payload, 0, version);
+        cache.restore(version, &payload).unwrap();
+        assert_eq!(cache.get(version).unwrap(), b"a");
+    }
+}
+
+#[test]
 fn a_sound_checksum_does_not_excuse_what_it_covers() {
     let cache = Cache::<Vec<u8>>::builder().codec(RawBytes).build();
     let cases: [(&[u8], _, _); 4] = [
-        (b"\x00\x01a", 15, "RDB version 15"),
+        (b"\x63\x01a", 15, "unknown type"),
         (b"\x04\x01\x01f\x01v", 9, "holds a hash"),
         (b"\x00\x81\x00\x00\x01\x00\x00\x00\x00\x00", 9, "1099511627776 bytes should follow"),
         (b"\x00\xc3\x02\x80\xff\xff\xff\xff\x00a", 9, "does not expand to its 4294967295 bytes"),
