@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Key, KeyBuf,
-    ticket::{Claim, Flight, Outcome, Style, Ticket},
+    ticket::{Claim, Outcome, Style, Ticket, Waiter},
     time::Lifetime,
 };
 
@@ -83,7 +83,7 @@ pub(super) struct BulkLoad<V, E> {
     unclaimed: Vec<usize>,
     ours: Vec<(usize, Ticket)>,
     /// Other callers' loads, each with the position of its key.
-    theirs: Vec<(usize, Arc<Flight>)>,
+    theirs: Vec<(usize, Waiter)>,
 }
 
 impl<V: Clone + Send + Sync + 'static, E: Send + Sync + 'static> BulkLoad<V, E> {

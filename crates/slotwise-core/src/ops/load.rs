@@ -77,6 +77,7 @@ where
     if let Some(value) = read(space, &key, V::clone)? {
         return Ok(Ok(value));
     }
+    let mut _last_wait = None;
     let ticket = loop {
         let flight = match take_turn(space, &key)? {
             Turn::Found(value) => return Ok(Ok(value)),
@@ -86,7 +87,9 @@ where
         if let Some(shared) = share(flight.wait_async().await) {
             return Ok(shared);
         }
+        _last_wait = Some(flight);
     };
+    _last_wait = None;
     let loaded = {
         let mut future = pin!(ticket.run(Style::Blocking, loader));
         poll_fn(|context| ticket.run(Style::Polled, || future.as_mut().poll(context))).await

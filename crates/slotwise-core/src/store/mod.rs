@@ -218,7 +218,7 @@ impl<V> Store<V> {
     ) -> R {
         let cell = self.cell(target.slot);
         let wait_for_holds = |data| {
-            let Some(hold) = self.tickets.hold_on(target) else { return data };
+            let Some(hold) = self.tickets.hold_on(target.slot, target.keys) else { return data };
             drop(data);
             hold.wait_for_release();
             cell.data.write()

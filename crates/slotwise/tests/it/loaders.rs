@@ -346,3 +346,85 @@ fn an_async_loader_can_choose_its_values_lifetime() {
     assert!(poll(pin!(client.try_get_or_insert_with_ttl_async("k", loader))).is_ready());
     assert_eq!([cache.ttl("k"), client.ttl("k").unwrap()], [Some(Ttl::Left(seconds(7))); 2]);
 }
+
+/// Polls only the futures that were woken, as an executor does.
+struct Tasks<'a, T> {
+    futures: Vec<Option<Pin<Box<dyn Future<Output = T> + 'a>>>>,
+    woken: Arc<std::sync::Mutex<Vec<usize>>>,
+    polls: usize,
+    done: Vec<T>,
+}
+
+impl<'a, T> Tasks<'a, T> {
+    fn start<F: Future<Output = T> + 'a>(futures: impl Iterator<Item = F>) -> Self {
+        let futures: Vec<_> = futures.map(|future| Some(Box::pin(future) as _)).collect();
+        let woken = Arc::new((0..futures.len()).collect::<Vec<_>>().into());
+        let mut tasks = Self { futures, woken, polls: 0, done: Vec::new() };
+        tasks.run();
+        tasks
+    }
+
+    fn run(&mut self) {
+        struct Task(usize, Arc<std::sync::Mutex<Vec<usize>>>);
+        impl Wake for Task {
+            fn wake(self: Arc<Self>) {
+                self.1.lock().unwrap().push(self.0);
+            }
+        }
+        loop {
+            let woken = std::mem::take(&mut *self.woken.lock().unwrap());
+            if woken.is_empty() {
+                return;
+            }
+            for task in woken {
+                let Some(future) = &mut self.futures[task] else { continue };
+                let waker = Arc::new(Task(task, self.woken.clone())).into();
+                self.polls += 1;
+                if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                    self.futures[task] = None;
+                    self.done.push(value);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn cancelling_the_waiters_of_a_hung_load_takes_linear_work_in_any_order() {
+    const WAITERS: usize = 8000;
+    let orders: [fn(usize) -> usize; 3] =
+        [|nth| nth, |nth| (WAITERS - nth) % WAITERS, |nth| nth * 7919 % WAITERS];
+    for order in orders {
+        let cache = Cache::<u64>::new(10);
+        let mut tasks =
+            Tasks::start((0..WAITERS).map(|_| cache.get_or_insert_with_async("k", pending)));
+        for nth in 0..WAITERS {
+            tasks.futures[order(nth)] = None;
+            tasks.run();
+            assert!(tasks.polls <= 10 * WAITERS, "{} polls for {nth} cancellations", tasks.polls);
+        }
+        assert_eq!(cache.raw_store().open_tickets(), 0);
+    }
+}
+
+#[test]
+fn every_waiter_is_served_whatever_becomes_of_those_woken_to_take_over() {
+    let mishaps: [fn(&Cache<u64>, &mut Tasks<'_, u64>); 4] = [
+        |_, _| {},
+        |_, tasks| tasks.futures.iter_mut().skip(50).for_each(|future| *future = None),
+        |cache, _| cache.insert("k", 1).unwrap(),
+        |cache, _| _ = cache.remove("k"),
+    ];
+    for mishap in mishaps {
+        let cache = Cache::new(10);
+        let load = |task| async move { if task == 0 { pending().await } else { 1 } };
+        let mut tasks = Tasks::start(
+            (0..100).map(|task| cache.get_or_insert_with_async("k", move || load(task))),
+        );
+        tasks.futures[0] = None;
+        mishap(&cache, &mut tasks);
+        let left = tasks.futures.iter().flatten().count();
+        tasks.run();
+        assert_eq!((&tasks.done, cache.raw_store().open_tickets()), (&vec![1; left], 0));
+    }
+}
