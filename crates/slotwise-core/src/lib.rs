@@ -11,6 +11,7 @@ mod key;
 mod migration;
 mod ops;
 mod persist;
+mod random;
 #[doc(hidden)]
 pub mod raw;
 #[cfg(feature = "metrics")]

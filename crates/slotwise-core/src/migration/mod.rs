@@ -7,7 +7,6 @@ mod walk;
 
 use std::{
     collections::HashMap,
-    hash::{BuildHasher, RandomState},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
@@ -38,7 +37,7 @@ enum ExportState {
 impl Default for Migrations {
     fn default() -> Self {
         let (exports, imports, batches_sent) = Default::default();
-        Self { exports, imports, origin: RandomState::new().hash_one(()), batches_sent }
+        Self { exports, imports, origin: crate::random::seed(), batches_sent }
     }
 }
 

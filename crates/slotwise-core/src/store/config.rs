@@ -1,8 +1,4 @@
-use std::{
-    fmt,
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::{fmt, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -33,7 +29,7 @@ pub struct StoreConfig<V> {
 impl<V> StoreConfig<V> {
     /// A family with no store yet.
     pub fn new(options: Options<V>) -> Arc<Self> {
-        let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
+        let seed = options.seed.unwrap_or_else(crate::random::seed);
         let has_lifetimes = options.expire_after.is_some()
             || options.time_to_live.or(options.time_to_idle).or(options.refresh_after).is_some();
         Arc::new(Self {

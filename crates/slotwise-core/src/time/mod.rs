@@ -1,6 +1,8 @@
 //! Clocks and deadlines.
 
 mod clock;
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+mod javascript;
 mod system;
 mod timestamp;
 mod wall;

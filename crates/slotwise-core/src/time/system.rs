@@ -9,6 +9,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+use super::javascript::{uptime, wall_time};
 use super::{Timestamp, WallOffset};
 
 /// The one clock of this process, so that deadlines mean the same in every store.
@@ -26,7 +28,7 @@ impl SystemClock {
     pub(super) fn exact(self) -> Timestamp {
         /// The wall time, as it was at the start, at which the steady clock read zero.
         static ORIGIN: LazyLock<Timestamp> = LazyLock::new(|| {
-            let boot = SystemTime::now().checked_sub(uptime()).unwrap_or(SystemTime::UNIX_EPOCH);
+            let boot = wall_time().checked_sub(uptime()).unwrap_or(SystemTime::UNIX_EPOCH);
             WallOffset::NONE.timestamp(boot)
         });
         ORIGIN.saturating_add(uptime())
@@ -77,7 +79,7 @@ impl SystemClock {
     fn read(self) -> Reading {
         static OFFSET: AtomicI64 = AtomicI64::new(0);
         let known = WallOffset::from_millis(OFFSET.load(Relaxed));
-        let (before, wall, now) = (self.exact(), SystemTime::now(), self.exact());
+        let (before, wall, now) = (self.exact(), wall_time(), self.exact());
         let offset = known.corrected(before..=now, wall);
         if offset != known {
             OFFSET.store(offset.millis(), Relaxed);
@@ -100,6 +102,11 @@ impl WallOffset {
     }
 }
 
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
+fn wall_time() -> SystemTime {
+    SystemTime::now()
+}
+
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]
 fn uptime() -> Duration {
     // On these systems, the clock of `Instant` stops during sleep.
@@ -111,6 +118,7 @@ fn uptime() -> Duration {
 }
 
 #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
 fn uptime() -> Duration {
     static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
     START.elapsed()
