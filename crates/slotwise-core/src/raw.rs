@@ -1,7 +1,7 @@
 //! What the other slotwise crates need of this one. None of it is promised to apps.
 
 pub use crate::format::{crc64::crc64, mapped::MappedFile, payload, rdb, snapshot};
-pub use crate::key::{HashedKey, HashedTag, bytes_of, quoted};
+pub use crate::key::{HashedKey, HashedTag, ShortKey, bytes_of, quoted};
 pub use crate::migration::{export_slot, import, reclaim_expired};
 pub use crate::ops::{Keyspace, Target};
 pub use crate::persist::{AtomicFile, load_file, load_snapshot, save_file, save_snapshot};

@@ -7,8 +7,10 @@ mod field_writer;
 mod foreign;
 mod from_key;
 mod hashed;
+mod integer;
 mod net;
 mod path;
+mod short;
 mod simple;
 mod tag;
 mod tuple;
@@ -21,6 +23,7 @@ pub use field_writer::{push_field, push_tag};
 pub use from_key::FromKey;
 pub(crate) use hashed::Fingerprint;
 pub use hashed::{HashedKey, KeyHasher};
+pub use short::ShortKey;
 pub use tag::{HashedTag, Tag};
 
 /// The longest key that an entry holds inline.
@@ -66,6 +69,13 @@ pub trait Key {
     /// in one piece. This saves a copy.
     #[inline]
     fn borrow_key(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// Those bytes, if they are few and can be built in registers.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn short_key(&self) -> Option<ShortKey> {
         None
     }
 }
@@ -114,22 +124,15 @@ macro_rules! pointers_are_keys {
             fn borrow_key(&self) -> Option<&[u8]> {
                 (**self).borrow_key()
             }
-        }
-    )*};
-}
-pointers_are_keys!(&K, &mut K, Box<K>, Rc<K>, Arc<K>, Cow<'_, K> where ToOwned);
 
-macro_rules! integers_are_keys {
-    ($($type:ty),*) => {$(
-        impl Key for $type {
-            #[inline]
-            fn write_key(&self, out: &mut KeyBuf) {
-                out.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes());
+            #[inline(always)]
+            fn short_key(&self) -> Option<ShortKey> {
+                (**self).short_key()
             }
         }
     )*};
 }
-integers_are_keys!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+pointers_are_keys!(&K, &mut K, Box<K>, Rc<K>, Arc<K>, Cow<'_, K> where ToOwned);
 
 #[cfg(test)]
 mod tests {
