@@ -74,7 +74,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
 
     /// Names the shard's other nodes, and keeps a log only if there are any.
     pub fn set_siblings(&self, shared: &Shared<V>, siblings: &[NodeId]) {
-        let store_of = |node: &NodeId| Arc::clone(&shared.nodes.get(node).store);
+        let store_of = |node: &NodeId| Arc::clone(&shared.nodes.get(*node).store);
         *self.siblings.write() = siblings.iter().map(store_of).collect();
         if !siblings.is_empty() {
             self.recorder.get_or_init(|| shared.recorder_for(&self.log));

@@ -66,7 +66,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 {
                     let keys = [KeyBuf::of(key).to_vec()];
                     let key = self.cluster.config.key(&keys[0]);
-                    let fetched = Fetched::unread(key.slot(), &keys);
+                    let fetched = Fetched::blind(key.slot(), &keys);
                     let set = backend
                         .scratch
                         .run(fetched, |slot| slot.set(key, value, Lifetime::Default));
@@ -115,7 +115,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         tag: &HashedTag,
     ) -> Result<usize> {
         let _locked = backend.lock_slot(tag.slot());
-        backend.scratch.run(Fetched::unread(tag.slot(), &[]), |slot| slot.remove_tag(tag))?;
+        backend.scratch.run(Fetched::blind(tag.slot(), &[]), |slot| slot.remove_tag(tag))?;
         self.retrying(Intent::Any, |call| {
             let (keys, found, watch) = call.watch_tag(backend, tag)?;
             let present = keys.iter().zip(&found).filter_map(|(key, it)| Some((key, it.as_ref()?)));
@@ -170,7 +170,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 _ if remotes.generation.load(SeqCst) as u8 != generation => Some(start),
                 Some(within) => Some(ScanPosition { within, ..position }),
                 None => (usize::from(position.stage) < remotes.all().len())
-                    .then_some(ScanPosition { stage: position.stage + 1, within: 0, ..place }),
+                    .then_some(ScanPosition { stage: position.stage + 1, within: 0, ..position }),
             };
         page.next = next.map(ScanPosition::cursor).transpose()?;
         Ok(page)

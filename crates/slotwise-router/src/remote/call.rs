@@ -182,7 +182,7 @@ impl<V: Send + Sync + 'static, C> Call<'_, V, C> {
     ) -> Result<()> {
         let keys = named_keys(target);
         if let Intent::Overwrite | Intent::Add = self.intent {
-            let ((), changes) = backend.scratch.run(Fetched::unread(target.slot, &keys), f)?;
+            let ((), changes) = backend.scratch.run(Fetched::blind(target.slot, &keys), f)?;
             return match self.intent {
                 Intent::Add => changes.into_iter().try_for_each(|it| self.add(backend, it)),
                 _ => backend.write(changes).map(drop),

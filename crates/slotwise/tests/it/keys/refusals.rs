@@ -51,7 +51,7 @@ fn a_recursive_type_is_read_to_a_limit() {
     #[derive(Debug, Key, FromKey)]
     struct Count(Option<Box<Count>>);
 
-    let nested = |depth| "+".repeat(depth - 1) + "-";
+    let nested = |depth: usize| "+".repeat(depth - 1) + "-";
     refused::<Count>(nested(2000), "nests more than 128 deep");
     refused::<Count>(nested(129), "nests more than 128 deep");
     for key in [nested(128), nested(1)] {
