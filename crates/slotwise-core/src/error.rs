@@ -59,6 +59,8 @@ pub enum ErrorKind {
     NoReplicas,
     /// The cluster cannot be changed in that way as it stands. The message says what comes first.
     Topology,
+    /// The cache is full, and every entry that could make room is pinned.
+    Full,
 }
 
 impl Error {
@@ -89,13 +91,19 @@ impl Error {
     /// This error, said of one key.
     #[cold]
     pub(crate) fn at_key(self, key: &[u8]) -> Self {
-        self.within(format_args!("key {}", crate::key::quoted(key)))
+        self.within(format_args!("key {}", quoted(key)))
     }
 
     /// The kind of this error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
+}
+
+/// A key as a message shows it: in quotes, escaped, and cut if it is long.
+pub fn quoted(key: &[u8]) -> String {
+    let (shown, rest) = key.split_at(key.len().min(100));
+    format!("\"{}{}\"", shown.escape_ascii(), if rest.is_empty() { "" } else { "..." })
 }
 
 impl From<std::convert::Infallible> for Error {

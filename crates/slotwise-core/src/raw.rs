@@ -1,20 +1,34 @@
 //! What the other slotwise crates need of this one. None of it is promised to apps.
 
-pub use crate::format::{crc64::crc64, mapped::MappedFile, payload, rdb, snapshot};
-pub use crate::key::{HashedKey, HashedTag, ShortKey, bytes_of, quoted};
+pub use crate::capacity::Usage;
+pub use crate::change::{Edit, Effect, Effects, Journal, Origin};
+pub use crate::config::{Options, StoreConfig};
+pub use crate::error::quoted;
+pub use crate::format::{crc64::crc64, mapped::MappedFile, payload, snapshot};
+pub use crate::key::{HashedKey, HashedTag, ShortKey, bytes_of};
+pub use crate::label::Labels;
 pub use crate::migration::{export_slot, import, reclaim_expired};
-pub use crate::ops::{Keyspace, Target};
+pub use crate::ops::Keyspace;
 pub use crate::persist::{AtomicFile, load_file, load_snapshot, save_file, save_snapshot};
-#[cfg(feature = "metrics")]
+#[cfg(any(feature = "metrics", feature = "metrics-0-24"))]
 pub use crate::recording::record_metrics;
 pub use crate::slot::{hash_tag, portable::slot_of as portable_slot_of};
 pub use crate::store::{
-    Contents, Edit, Effect, Effects, Journal, NeedsSpace, Options, Prepared, Reservation,
-    SlotReader, SlotWriter, Store, StoreConfig, Taken, Usage,
+    NeedsSpace, Prepared, Reservation, SlotReader, SlotWriter, Store, Taken, Target,
 };
 pub use crate::table::{Entry, Meta, Page};
 pub use crate::ticket::Ticket;
 pub use crate::time::{Lifetime, Timestamp, WallOffset};
+
+/// Redis's encoding of lengths and strings.
+pub mod rdb {
+    pub use crate::rdb::*;
+}
+
+/// What only a cluster does to a store.
+pub mod node {
+    pub use crate::node::*;
+}
 
 /// What the code of `#[derive(Key, FromKey)]` calls.
 pub mod derive {

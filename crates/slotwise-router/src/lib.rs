@@ -21,15 +21,15 @@ mod slots;
 mod traffic;
 mod views;
 
-pub use client::{Client, ClientIter, RouteStats};
+pub use client::{Client, ClientIter, RouteStats, WeakClient};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use event::{ClusterEvent, ClusterEventKind};
 pub use gossip::Failover;
 pub use ids::{NodeId, ShardId};
 pub use node::{Life, Node, Refusal, Request, SetSlot};
-#[cfg(feature = "async")]
-pub use remote::AsyncClient;
 pub use remote::ExistingKeys;
+#[cfg(feature = "async")]
+pub use remote::{AsyncClient, WeakAsyncClient};
 pub use reshard::{Balance, CheckReport, Move, OpenSlot, Plan, Problem, Progress, SlotMove};
 pub use slots::SlotSet;
 pub use views::{

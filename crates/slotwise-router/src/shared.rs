@@ -1,7 +1,7 @@
 //! What all handles to one cluster share.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, Weak},
     thread::Thread,
     time::{Duration, Instant, SystemTime},
 };
@@ -18,7 +18,7 @@ use crate::{
     gossip::{Millis, Rules},
     node::{DeferredDrops, LocalNode, NodeTable, View},
     remote::Remotes,
-    replication::{Copier, Log, Record, Recorder},
+    replication::{Copier, Recorder},
     traffic::Traffic,
 };
 
@@ -97,6 +97,29 @@ impl<V: Send + Sync + 'static> Handle<V> {
     pub fn keep_time(&self) -> Result<&Self> {
         let _control = self.control();
         self.driver.start(&self.shared).map(|()| self)
+    }
+}
+
+pub(crate) struct WeakHandle<V> {
+    driver: Weak<Driver>,
+    shared: Weak<Shared<V>>,
+}
+
+impl<V> Handle<V> {
+    pub fn downgrade(&self) -> WeakHandle<V> {
+        WeakHandle { driver: Arc::downgrade(&self.driver), shared: Arc::downgrade(&self.shared) }
+    }
+}
+
+impl<V> WeakHandle<V> {
+    pub fn upgrade(&self) -> Option<Handle<V>> {
+        Some(Handle { driver: self.driver.upgrade()?, shared: self.shared.upgrade()? })
+    }
+}
+
+impl<V> Clone for WeakHandle<V> {
+    fn clone(&self) -> Self {
+        Self { driver: self.driver.clone(), shared: self.shared.clone() }
     }
 }
 
@@ -206,9 +229,9 @@ impl<V: Send + Sync + 'static> Shared<V> {
         self.copier.get().expect("every call that adds a replica sets it")
     }
 
-    pub fn recorder_for(&self, log: &Arc<Log<Record<V>>>) -> Recorder<V> {
-        let driver = Arc::clone(&self.driver);
-        Recorder { log: Arc::clone(log), copy: self.copier().value, driver }
+    pub fn recorder_for(&self, node: &LocalNode<V>) -> Recorder<V> {
+        let (log, store) = (Arc::clone(&node.log), Arc::downgrade(&node.store));
+        Recorder { log, store, copy: self.copier().value, driver: Arc::clone(&self.driver) }
     }
 
     fn assert_not_reentered(&self) {

@@ -21,13 +21,16 @@ const CANDIDATES: usize = 1024;
 const LONGEST_KEY: usize = 1024;
 
 thread_local! {
-    /// Requests to go until this thread's next sample.
-    static COUNTDOWN: Cell<u32> = const { Cell::new(0) };
+    /// A random number for this thread's next request, or zero before its first. It says nothing of
+    /// any rate, since a thread may use several clusters.
+    static DICE: Cell<u32> = const { Cell::new(0) };
 }
 
 pub(crate) struct Traffic {
     /// One request in this many is sampled, and none if it is zero.
     one_in: u32,
+    /// A request is sampled if its random number is below this.
+    threshold: u64,
     counts: OnceLock<Counts>,
 }
 
@@ -46,24 +49,27 @@ struct Candidate {
 
 impl Traffic {
     pub fn new(one_in: u32) -> Self {
-        Self { one_in, counts: OnceLock::new() }
+        let threshold = (1_u64 << 32).checked_div(one_in.into()).unwrap_or(0);
+        Self { one_in, threshold, counts: OnceLock::new() }
     }
 
     #[inline(always)]
     pub fn count(&self, target: Target<'_>) {
-        let left = COUNTDOWN.get();
-        COUNTDOWN.set(left.wrapping_sub(1));
-        if left == 0 || self.one_in == 1 {
-            self.record(target.slot, target.keys.and_then(<[_]>::first).map(|key| key.bytes()));
+        let roll = DICE.get();
+        // A linear congruential generator, which cannot fall in step with a loop over keys.
+        DICE.set(roll.wrapping_mul(747_796_405).wrapping_add(1));
+        if u64::from(roll) < self.threshold {
+            self.record(roll, target.slot, target.keys.and_then(<[_]>::first).map(|it| it.bytes()));
         }
     }
 
     #[cold]
-    fn record(&self, slot: Slot, key: Option<&[u8]>) {
-        // A random stride cannot fall in step with a loop over keys.
-        COUNTDOWN.set(fastrand::u32(..self.one_in.saturating_mul(2).max(2) - 1));
-        if self.one_in == 0 {
-            return COUNTDOWN.set(1024);
+    fn record(&self, roll: u32, slot: Slot, key: Option<&[u8]>) {
+        if roll == 0 {
+            DICE.set(fastrand::u32(..));
+            if fastrand::u32(..self.one_in) != 0 {
+                return;
+            }
         }
         let counts = self.counts.get_or_init(|| Counts {
             slots: Slot::all().map(|_| AtomicU64::new(0)).collect(),

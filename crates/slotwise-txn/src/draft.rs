@@ -21,7 +21,8 @@ pub(crate) enum Scope<'a> {
 pub(crate) enum Pending<V> {
     Untouched,
     Removed,
-    New(V, Lifetime),
+    /// A new value, with the labels of the stored value at this position, if it keeps any.
+    New(V, Lifetime, Option<usize>),
     /// The stored value of the key at position `from`: its own, unless it was renamed.
     Stored {
         from: usize,
@@ -122,7 +123,7 @@ impl<V> Draft<V> {
     /// Decides for a key.
     #[inline]
     pub(crate) fn set(&mut self, position: usize, pending: Pending<V>) {
-        if let Pending::New(overwritten, _) = self.swap(position, pending) {
+        if let Pending::New(overwritten, ..) = self.swap(position, pending) {
             self.discard(overwritten);
         }
     }

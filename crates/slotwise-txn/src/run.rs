@@ -19,7 +19,7 @@ pub fn transaction<V, S, R, E>(
     f: impl FnOnce(&mut Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where
-    S: Keyspace<V, Error: Into<Error>>,
+    S: Keyspace<V>,
     E: From<Error>,
 {
     space.config().with_keys(keys, |keys| write(space, Scope::Keys(keys), |_| Ok(()), f))
@@ -32,7 +32,7 @@ pub fn tag_transaction<V, S, R, E>(
     f: impl FnOnce(&mut Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where
-    S: Keyspace<V, Error: Into<Error>>,
+    S: Keyspace<V>,
     E: From<Error>,
 {
     write(space, Scope::Tag(&HashedTag::new(tag)), |_| Ok(()), f)
@@ -45,7 +45,7 @@ pub fn read_transaction<V, S, R, E>(
     f: impl FnOnce(&Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where
-    S: Keyspace<V, Error: Into<Error>>,
+    S: Keyspace<V>,
     E: From<Error>,
 {
     space.config().with_keys(keys, |keys| read(space, Scope::Keys(keys), f))
@@ -58,7 +58,7 @@ pub fn read_tag_transaction<V, S, R, E>(
     f: impl FnOnce(&Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where
-    S: Keyspace<V, Error: Into<Error>>,
+    S: Keyspace<V>,
     E: From<Error>,
 {
     read(space, Scope::Tag(&HashedTag::new(tag)), f)
@@ -73,7 +73,7 @@ pub(crate) fn write<V, S, R, E>(
     f: impl FnOnce(&mut Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where
-    S: Keyspace<V, Error: Into<Error>>,
+    S: Keyspace<V>,
     E: From<Error>,
 {
     // If `f` never runs, the values that it owns are dropped outside the lock.
@@ -100,7 +100,7 @@ fn read<V, S, R, E>(
     f: impl FnOnce(&Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where
-    S: Keyspace<V, Error: Into<Error>>,
+    S: Keyspace<V>,
     E: From<Error>,
 {
     let mut draft = Draft::new(scope);
@@ -118,8 +118,8 @@ where
 #[inline]
 fn target(scope: Scope<'_>) -> Result<Target<'_>> {
     match scope {
-        Scope::Keys(keys) => Target::keys(keys),
-        Scope::Tag(tag) => Ok(Target::slot(tag.slot())),
+        Scope::Keys(keys) => Target::keys(keys).map(Target::alone),
+        Scope::Tag(tag) => Ok(Target::slot(tag.slot()).alone()),
     }
 }
 

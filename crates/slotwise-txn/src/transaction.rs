@@ -81,7 +81,10 @@ impl<'a, V> Transaction<'a, V> {
         let position = self.position(key)?;
         match Action::of(decide(self.value(position)), || self.lifetime(position)) {
             Action::Keep => {}
-            Action::Put(value, lifetime) => self.draft.set(position, Pending::New(value, lifetime)),
+            Action::Put(value, lifetime, keeps_labels) => {
+                let labels_from = self.labels_from(position).filter(|_| keeps_labels);
+                self.draft.set(position, Pending::New(value, lifetime, labels_from));
+            }
             Action::Remove => self.draft.set(position, Pending::Removed),
         }
         Ok(())
@@ -95,7 +98,7 @@ impl<'a, V> Transaction<'a, V> {
         Ok(had_value)
     }
 
-    /// Moves a value and its deadline to another key, over any value there. Returns false, and
+    /// Moves a value, its deadline and its labels to another key, over any value there. Returns false, and
     /// changes nothing, if `from` has no value.
     pub fn rename(&mut self, from: impl Key, to: impl Key) -> Result<bool> {
         let (from, to) = (self.position(from)?, self.position(to)?);
@@ -122,7 +125,7 @@ impl<'a, V> Transaction<'a, V> {
     fn set_deadline(&mut self, key: impl Key, deadline: Option<Timestamp>) -> Result<bool> {
         let position = self.position(key)?;
         let pending = match self.take(position) {
-            Some(Pending::New(value, _)) => Pending::New(value, deadline.into()),
+            Some(Pending::New(value, _, labels)) => Pending::New(value, deadline.into(), labels),
             Some(Pending::Stored { from, .. }) => Pending::Stored { from, deadline },
             _ => return Ok(false),
         };
@@ -133,7 +136,7 @@ impl<'a, V> Transaction<'a, V> {
     #[inline]
     fn put(&mut self, key: impl Key, value: V, lifetime: Lifetime) -> Result<()> {
         match self.position(key) {
-            Ok(position) => self.draft.set(position, Pending::New(value, lifetime)),
+            Ok(position) => self.draft.set(position, Pending::New(value, lifetime, None)),
             Err(error) => {
                 self.draft.discard(value);
                 return Err(error);
@@ -162,7 +165,7 @@ impl<'a, V> Transaction<'a, V> {
     fn value(&self, position: usize) -> Option<&V> {
         match self.draft.get(position) {
             None => self.stored(position).map(Entry::value),
-            Some(Pending::New(value, _)) => Some(value),
+            Some(Pending::New(value, ..)) => Some(value),
             Some(&Pending::Stored { from, .. }) => self.stored(from).map(Entry::value),
             Some(_) => None,
         }
@@ -171,8 +174,19 @@ impl<'a, V> Transaction<'a, V> {
     fn lifetime(&self, position: usize) -> Option<Lifetime> {
         match self.draft.get(position) {
             None => Some(self.stored(position)?.meta().deadline.into()),
-            Some(&Pending::New(_, lifetime)) => Some(lifetime),
+            Some(&Pending::New(_, lifetime, _)) => Some(lifetime),
             Some(&Pending::Stored { deadline, .. }) => Some(deadline.into()),
+            Some(_) => None,
+        }
+    }
+
+    /// The position of the stored value whose labels a key's present value has.
+    #[inline]
+    fn labels_from(&self, position: usize) -> Option<usize> {
+        match self.draft.get(position) {
+            None => Some(position),
+            Some(&Pending::New(_, _, from)) => from,
+            Some(&Pending::Stored { from, .. }) => Some(from),
             Some(_) => None,
         }
     }

@@ -26,7 +26,7 @@ impl Watch {
 }
 
 /// Starts watching keys.
-pub fn watch<V, S: Keyspace<V, Error: Into<Error>>>(space: &S, keys: &[impl Key]) -> Result<Watch> {
+pub fn watch<V, S: Keyspace<V>>(space: &S, keys: &[impl Key]) -> Result<Watch> {
     let tickets = space.config().with_keys(keys, |keys| {
         let issue = |slot: &mut SlotWriter<'_, V>| {
             // A key that has expired is absent, and stays unchanged when it is reclaimed.
@@ -46,7 +46,7 @@ pub fn commit<V, S, R, E>(
     f: impl FnOnce(&mut Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where
-    S: Keyspace<V, Error: Into<Error>>,
+    S: Keyspace<V>,
     E: From<Error>,
 {
     space.config().with_keys(&watch.keys, |keys| {

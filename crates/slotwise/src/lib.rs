@@ -10,7 +10,7 @@
 //! # Ok::<_, slotwise::Error>(())
 //! ```
 //!
-//! Start at [`Cache`]. Keys hash to 16384 [slots](Slot), each a table under its own lock, and keys
+//! Start at [`Cache`]. Keys hash to 16384 [slots](Slot), the unit of locking. Keys
 //! that share a [`Tag`] share a slot, so they can share a [transaction](Cache::transaction).
 //! A [`Cluster`] spreads the slots over shards in this process, and moves them while in use.
 //!
@@ -22,6 +22,9 @@
 //! | `remote` | the module `remote`: slots on a real Valkey or Redis, and an async client |
 //! | `msgpack` | `MessagePack`, a self-describing [`Codec`] |
 //! | `metrics` | `Cache::record_metrics`, for version 0.25 of the `metrics` crate |
+//! | `metrics-0-24` | the same for version 0.24 |
+//! | `stream` | the `Stream` trait for [`EventStream`] and [`Removals`] |
+//! | `tracing` | events for loads, invalidations, new bounds and snapshots, with the target `slotwise` |
 #![forbid(unsafe_code)]
 // Badges for features need a nightly rustdoc, so the docs of each such item also name its feature.
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -35,7 +38,7 @@ pub mod redis;
 #[cfg(feature = "remote")]
 pub mod remote;
 
-pub use cache::{Cache, CacheBuilder, Iter};
+pub use cache::{Cache, CacheBuilder, Iter, WeakCache};
 #[cfg(feature = "msgpack")]
 pub use slotwise_core::MessagePack;
 #[cfg(feature = "derive")]
@@ -43,14 +46,15 @@ pub use slotwise_core::MessagePack;
 pub use slotwise_core::raw::derive as __derive;
 pub use slotwise_core::{
     Batch, BatchItem, Bincode, Bounds, Cause, Clock, Codec, CodecId, Cursor, Error, ErrorKind,
-    Event, Filter, FromKey, Key, KeyBuf, LoadReport, ManualClock, RawBytes, Refresh,
-    RestoreOptions, Result, SaveReport, ScanPage, Slot, SlotExport, SnapshotOptions,
-    SnapshotProgress, Stats, Subscription, Tag, Text, Ttl, Update,
+    Event, EventStream, Eviction, Filter, FromKey, Item, Key, KeyBuf, LoadGuard, LoadReport,
+    LoadTask, ManualClock, RawBytes, Refresh, Removal, Removals, RestoreOptions, Result,
+    SaveReport, ScanPage, Slot, SlotExport, SnapshotOptions, SnapshotProgress, Stats, Subscription,
+    Tag, Text, Ttl, Update, Upkeep,
 };
 #[cfg(feature = "derive")]
 pub use slotwise_derive::FromKey;
 #[cfg(feature = "derive")]
 #[doc = include_str!("derive_key.md")]
 pub use slotwise_derive::Key;
-pub use slotwise_router::{Client, Cluster, ClusterBuilder};
+pub use slotwise_router::{Client, Cluster, ClusterBuilder, WeakClient};
 pub use slotwise_txn::{Transaction, Watch};

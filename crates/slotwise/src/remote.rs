@@ -11,4 +11,4 @@
 //! ```
 
 pub use slotwise_redis::remote::{Options, RemoteShard};
-pub use slotwise_router::AsyncClient;
+pub use slotwise_router::{AsyncClient, WeakAsyncClient};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{
     Error, ErrorKind, Result,
-    format::rdb::{self, Reader},
+    rdb::{self, Reader},
 };
 
 /// No UTF-8 text starts with `FF`.

@@ -21,7 +21,7 @@ pub(crate) use read_back::TwoStep;
 
 use crate::{
     Error, ErrorKind, Result,
-    format::rdb::{self, Reader},
+    rdb::{self, Reader},
 };
 
 /// Turns values into bytes and back, for DUMP payloads, snapshots and remote shards.

@@ -1,9 +1,12 @@
 //! What listeners and subscribers are told.
 
+mod channel;
+mod removals;
 mod subscription;
 
+pub use removals::{Removal, Removals};
 pub(crate) use subscription::Subscribers;
-pub use subscription::Subscription;
+pub use subscription::{EventStream, Subscription};
 
 use crate::{Key, KeyBuf, key::HashedTag};
 

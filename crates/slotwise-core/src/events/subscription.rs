@@ -1,74 +1,66 @@
-//! Bounded channels from writers to subscribers. A writer never waits for one.
+//! Events on their way from writers to subscribers.
 
 use std::{
     fmt,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
-    },
+    future::poll_fn,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    task::{Context, Poll, Waker},
     time::Duration,
 };
 
-use crossbeam_channel::{Receiver, Sender};
 use parking_lot::RwLock;
 
-use super::{Event, Filter};
+use super::{
+    Event, Filter,
+    channel::{Received, Receiver, Sender, channel},
+};
 
-/// The most events that a subscription can hold. Their room is allocated at once.
+/// The most events that a subscription can hold.
 const MAX_CAPACITY: usize = 1 << 20;
 
-/// An event, and how many were dropped just before it.
-type Message = (u64, Event);
-
 #[derive(Default)]
-pub(crate) struct Subscribers(Arc<List>);
-
-#[derive(Default)]
-struct List {
-    is_occupied: AtomicBool,
-    subscribers: RwLock<Vec<Subscriber>>,
-}
-
-struct Subscriber {
-    filter: Filter,
-    sender: Sender<Message>,
-    missed: Arc<AtomicU64>,
+pub(crate) struct Subscribers {
+    are_any: AtomicBool,
+    list: RwLock<Vec<(Filter, Sender<Event>)>>,
 }
 
 impl Subscribers {
     pub(crate) fn add(&self, filter: Filter, capacity: usize) -> Subscription {
-        let (sender, receiver) = crossbeam_channel::bounded(capacity.clamp(1, MAX_CAPACITY));
-        let missed = Arc::<AtomicU64>::default();
-        let mut subscribers = self.0.subscribers.write();
-        subscribers.push(Subscriber { filter, sender, missed: missed.clone() });
-        self.0.is_occupied.store(true, SeqCst);
-        Subscription { receiver, missed, after_gap: None, list: Arc::downgrade(&self.0) }
+        let (sender, receiver) = channel(capacity.min(MAX_CAPACITY));
+        self.change(|list| list.push((filter, sender)));
+        Subscription(receiver)
     }
 
     #[inline(always)]
     pub(crate) fn are_any(&self) -> bool {
-        self.0.is_occupied.load(SeqCst)
+        self.are_any.load(SeqCst)
     }
 
-    #[inline(always)]
-    pub(crate) fn publish(&self, key: &[u8], event: impl Fn(Vec<u8>) -> Event) {
-        if self.are_any() {
-            self.send(key, event);
-        }
-    }
-
-    #[cold]
-    fn send(&self, key: &[u8], event: impl Fn(Vec<u8>) -> Event) {
-        let subscribers = self.0.subscribers.read();
-        for Subscriber { sender, missed, .. } in
-            subscribers.iter().filter(|it| it.filter.matches(key))
-        {
-            let gap = missed.swap(0, SeqCst);
-            // Asking first saves copying the key for a subscriber that has stopped reading.
-            if sender.is_full() || sender.try_send((gap, event(key.to_vec()))).is_err() {
-                missed.fetch_add(gap + 1, SeqCst);
+    /// Gives `wake_later` the tasks that wait for this event.
+    pub(crate) fn publish(
+        &self,
+        key: &[u8],
+        event: impl Fn(Vec<u8>) -> Event,
+        mut wake_later: impl FnMut(Waker),
+    ) {
+        let mut has_closed_one = false;
+        for (filter, sender) in self.list.read().iter() {
+            has_closed_one |= sender.is_closed();
+            if filter.matches(key) {
+                sender.send(|| event(key.to_vec())).into_iter().for_each(&mut wake_later);
             }
         }
+        if has_closed_one {
+            self.change(|_| ());
+        }
+    }
+
+    /// It also forgets the subscriptions that have been dropped.
+    fn change(&self, change: impl FnOnce(&mut Vec<(Filter, Sender<Event>)>)) {
+        let mut list = self.list.write();
+        list.retain(|(_, sender)| !sender.is_closed());
+        change(&mut list);
+        self.are_any.store(!list.is_empty(), SeqCst);
     }
 }
 
@@ -77,67 +69,38 @@ impl Subscribers {
 /// When it is full, further events are dropped, and an [`Event::Missed`] stands in their place.
 /// As an iterator it blocks for each event, and ends when the cache has been dropped.
 #[must_use = "dropping it unsubscribes"]
-pub struct Subscription {
-    receiver: Receiver<Message>,
-    missed: Arc<AtomicU64>,
-    /// The event behind a gap that has just been reported.
-    after_gap: Option<Event>,
-    list: Weak<List>,
-}
+pub struct Subscription(Receiver<Event>);
 
 impl Subscription {
     /// The next event, if one is waiting.
     pub fn try_recv(&mut self) -> Option<Event> {
-        // Polling a quiet subscription must not get in the writers' way.
-        let is_quiet =
-            self.after_gap.is_none() && self.receiver.is_empty() && self.missed.load(SeqCst) == 0;
-        if is_quiet { None } else { self.receive(|_| None) }
+        self.0.try_recv().map(event)
     }
 
     /// Blocks for the next event. `None` once the cache has been dropped.
     pub fn recv(&mut self) -> Option<Event> {
-        self.receive(|receiver| receiver.recv().ok())
+        self.0.recv(None).map(event)
     }
 
     /// Blocks for the next event, for `timeout` at most. `None` if none came, or at once if it
     /// [is closed](Self::is_closed).
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event> {
-        self.receive(|receiver| receiver.recv_timeout(timeout).ok())
+        self.0.recv(Some(timeout)).map(event)
     }
 
     /// Whether the cache has been dropped, so that only the events already waiting are left.
     pub fn is_closed(&self) -> bool {
-        self.list.strong_count() == 0
+        self.0.is_closed()
     }
 
-    fn receive(
-        &mut self,
-        wait: impl FnOnce(&Receiver<Message>) -> Option<Message>,
-    ) -> Option<Event> {
-        if self.after_gap.is_some() {
-            return self.after_gap.take();
-        }
-        let (gap, event) = match self.receiver.try_recv() {
-            Ok(message) => message,
-            Err(_) => match self.last_gap() {
-                0 => wait(&self.receiver)?,
-                gap => return Some(Event::Missed(gap)),
-            },
-        };
-        if gap == 0 {
-            return Some(event);
-        }
-        self.after_gap = Some(event);
-        Some(Event::Missed(gap))
+    /// The same events, for a task to await.
+    pub fn into_stream(self) -> EventStream {
+        EventStream(self)
     }
+}
 
-    /// The events dropped since the last one that was sent.
-    fn last_gap(&self) -> u64 {
-        // A writer that found the channel full may not have counted its event yet: wait it out.
-        let list = self.list.upgrade();
-        let _no_writers = list.as_ref().map(|list| list.subscribers.write());
-        if self.receiver.is_empty() { self.missed.swap(0, SeqCst) } else { 0 }
-    }
+fn event(received: Received<Event>) -> Event {
+    received.unwrap_or_else(Event::Missed)
 }
 
 impl Iterator for Subscription {
@@ -148,18 +111,33 @@ impl Iterator for Subscription {
     }
 }
 
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        if let Some(list) = self.list.upgrade() {
-            let mut subscribers = list.subscribers.write();
-            subscribers.retain(|subscriber| !Arc::ptr_eq(&subscriber.missed, &self.missed));
-            list.is_occupied.store(!subscribers.is_empty(), SeqCst);
-        }
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").field("waiting", &self.0.len()).finish()
     }
 }
 
-impl fmt::Debug for Subscription {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").field("waiting", &self.receiver.len()).finish()
+/// A [`Subscription`] for a task, on any executor. With the feature `stream`, it is a `Stream`.
+#[derive(Debug)]
+#[must_use = "dropping it unsubscribes"]
+pub struct EventStream(Subscription);
+
+impl EventStream {
+    /// The next event, or `None` once the cache has been dropped. Cancelling this loses no event.
+    pub async fn recv(&mut self) -> Option<Event> {
+        poll_fn(|context| self.poll_recv(context)).await
+    }
+
+    fn poll_recv(&mut self, context: &Context<'_>) -> Poll<Option<Event>> {
+        self.0.0.poll_recv(context).map(|received| received.map(event))
+    }
+}
+
+#[cfg(feature = "stream")]
+impl futures_core::Stream for EventStream {
+    type Item = Event;
+
+    fn poll_next(self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        self.get_mut().poll_recv(context)
     }
 }

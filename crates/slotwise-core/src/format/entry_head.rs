@@ -1,12 +1,19 @@
 //! All of an entry but its value, as snapshots and migration batches write it.
 
-use super::rdb::{self, Reader};
-use crate::Result;
+use crate::{
+    Result,
+    label::LabelList,
+    rdb::{self, Reader},
+    table::{Entry, Meta},
+    time::{Timestamp, WallOffset},
+};
 
 const HOTNESS: u8 = 0b011;
 /// The flag of the first of an entry's [`Times`]. The others follow it.
 const FIRST_TIME: u8 = 0b100;
-const KNOWN_FLAGS: u8 = 0b1_1111;
+/// Since version 2 of both formats.
+const LABELS: u8 = 0b10_0000;
+const KNOWN_FLAGS: u8 = 0b11_1111;
 
 /// An entry's times, in Unix milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +27,17 @@ pub struct Times {
 }
 
 impl Times {
+    /// An entry's times, as dates.
+    #[inline]
+    fn of(meta: Meta, wall: WallOffset) -> Self {
+        let date = |time: Option<Timestamp>| time.map(|time| wall.unix_millis(time));
+        Self {
+            deadline: date(meta.deadline),
+            idle_deadline: date(meta.idle_deadline),
+            refresh_at: date(meta.refresh_at),
+        }
+    }
+
     /// The earlier of the two deadlines.
     #[inline]
     pub fn expires_at(self) -> Option<u64> {
@@ -33,14 +51,32 @@ impl Times {
     }
 }
 
+/// All of an entry but its value.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct EntryHead<'a> {
-    pub(crate) key: &'a [u8],
-    pub(crate) times: Times,
-    pub(crate) hotness: u8,
+pub struct EntryHead<'a> {
+    /// The key.
+    pub key: &'a [u8],
+    /// When it expires, and is due for a refresh.
+    pub times: Times,
+    /// How much it was in use, from 0 to 3.
+    pub hotness: u8,
+    /// Its labels.
+    pub labels: LabelList<'a>,
 }
 
 impl<'a> EntryHead<'a> {
+    /// With no time, hotness or label.
+    #[inline]
+    pub fn bare(key: &'a [u8]) -> Self {
+        Self { key, times: Times::default(), hotness: 0, labels: LabelList::default() }
+    }
+
+    #[inline]
+    pub(crate) fn of<V>(entry: &'a Entry<V>, wall: WallOffset) -> Self {
+        let (times, hotness) = (Times::of(entry.meta(), wall), entry.hotness());
+        Self { key: entry.key(), times, hotness, labels: entry.label_list() }
+    }
+
     #[inline]
     pub(crate) fn write(mut self, out: &mut Vec<u8>) {
         let flags = out.len();
@@ -51,6 +87,10 @@ impl<'a> EntryHead<'a> {
                 out.extend_from_slice(&time.to_le_bytes());
             }
         }
+        if !self.labels.is_empty() {
+            out[flags] |= LABELS;
+            rdb::write_string(out, self.labels.as_bytes());
+        }
         rdb::write_string(out, self.key);
     }
 
@@ -58,7 +98,9 @@ impl<'a> EntryHead<'a> {
     pub(crate) fn read(reader: &mut Reader<'a>) -> Result<Self> {
         let flags = reader.byte()?;
         let times = if flags > HOTNESS { read_times(reader, flags)? } else { Times::default() };
-        Ok(Self { key: reader.plain_string()?, times, hotness: flags & HOTNESS })
+        let labels =
+            LabelList::parse(if flags & LABELS == 0 { &[] } else { reader.plain_string()? })?;
+        Ok(Self { key: reader.plain_string()?, times, hotness: flags & HOTNESS, labels })
     }
 }
 

@@ -1,10 +1,10 @@
 //! The envelope of DUMP and RESTORE: a type byte, the value, an RDB version and a checksum.
 
-use super::{
-    crc64::crc64,
+use super::crc64::crc64;
+use crate::{
+    Codec, Error, ErrorKind, Result,
     rdb::{self, Reader},
 };
-use crate::{Codec, Error, ErrorKind, Result};
 
 /// Appends the payload of `value` to `out`, which an error leaves as it was.
 pub fn write<V>(codec: &impl Codec<V>, value: &V, out: &mut Vec<u8>) -> Result<()> {

@@ -6,8 +6,8 @@ use super::{
     FromKey,
     escape::{BRACES, PERCENT},
     from_key::invalid,
-    quoted,
 };
+use crate::error::quoted;
 use crate::{Error, Result};
 
 /// A recursive type would otherwise follow a long key to the end of the stack.

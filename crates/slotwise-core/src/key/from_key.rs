@@ -9,7 +9,8 @@ use std::{
     sync::Arc,
 };
 
-use super::{Key, KeyBuf, quoted};
+use super::{Key, KeyBuf};
+use crate::error::quoted;
 use crate::{Error, ErrorKind, Result};
 
 /// A type that can be read back from the bytes that its [`Key`] wrote.

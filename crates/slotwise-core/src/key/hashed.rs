@@ -1,43 +1,91 @@
-//! A key's two hashes: the slot, and the place in that slot's table.
+//! A key's two hashes: the slot, and the hash that finds it in a table.
 
 use std::hash::Hasher;
 
 use foldhash::{SharedSeed, fast::FoldHasher};
 
-use super::{LONG_KEY, SHORT_KEY};
-use crate::slot::{Slot, SlotHasher};
+use crate::slot::{
+    Slot, SlotHasher,
+    short::{LONG_KEY, SHORT_KEY, first_bytes},
+};
 
-/// A key with everything needed to find it in the stores of one family.
+/// A key's slot and hash. Scans go in this order, which no growth or move changes.
+// One word: two fields would be stored apart and then copied together, which stalls the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(u64);
+
+impl Position {
+    /// The position of this hash in this slot.
+    #[inline(always)]
+    pub fn new(slot: Slot, hash: u32) -> Self {
+        Self(u64::from(slot.index()) << 32 | u64::from(hash))
+    }
+
+    /// The slot.
+    #[inline(always)]
+    pub fn slot(self) -> Slot {
+        Slot::wrapping((self.0 >> 32) as u16)
+    }
+
+    /// The hash.
+    #[inline(always)]
+    pub fn hash(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// A number of 46 bits.
+    #[inline(always)]
+    pub(crate) fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// `None` past the last slot.
+    pub(crate) fn from_bits(bits: u64) -> Option<Self> {
+        (bits >> 32 < Slot::COUNT as u64).then_some(Self(bits))
+    }
+}
+
+/// A key with everything needed to find it in the stores that share one configuration.
 #[derive(Clone, Copy, Debug)]
 pub struct HashedKey<'a> {
     bytes: &'a [u8],
-    /// The slot above the hash. As two fields they would be stored apart and then copied as one
-    /// word, which stalls the CPU.
-    place: u64,
+    /// All of a short key, so that it is compared in registers.
+    first: u128,
+    position: Position,
 }
 
 impl<'a> HashedKey<'a> {
     /// The key itself.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
     }
 
     /// The key's slot.
-    #[inline]
+    #[inline(always)]
     pub fn slot(self) -> Slot {
-        Slot::wrapping((self.place >> 32) as u16)
+        self.position.slot()
     }
 
-    /// The key's position within its slot.
-    #[inline]
+    /// The key's hash within its slot.
+    #[inline(always)]
     pub fn hash(self) -> u32 {
-        self.place as u32
+        self.position.hash()
+    }
+
+    #[inline(always)]
+    pub(crate) fn position(self) -> Position {
+        self.position
+    }
+
+    #[inline(always)]
+    pub(crate) fn first_bytes(self) -> u128 {
+        self.first
     }
 
     #[inline]
-    pub(crate) fn from_parts(bytes: &'a [u8], slot: Slot, hash: u32) -> Self {
-        Self { bytes, place: u64::from(slot.index()) << 32 | u64::from(hash) }
+    pub(crate) fn from_parts(bytes: &'a [u8], position: Position) -> Self {
+        Self { bytes, first: first_bytes(bytes), position }
     }
 }
 
@@ -68,32 +116,54 @@ impl KeyHasher {
     }
 
     #[inline(always)]
-    pub(crate) fn hash(&self, key: &[u8]) -> u32 {
-        self.fingerprint(key).hash()
+    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
+        self.key_starting(bytes, first_bytes(bytes))
+    }
+
+    /// [`key`](Self::key), for a caller that has the first bytes at hand.
+    #[inline(always)]
+    pub(crate) fn key_starting<'a>(&self, bytes: &'a [u8], first: u128) -> HashedKey<'a> {
+        let slot = self.slots.slot_of(bytes, first);
+        let position = Position::new(slot, self.fingerprint_starting(bytes, first).hash());
+        HashedKey { bytes, first, position }
     }
 
     #[inline(always)]
     pub(crate) fn fingerprint(&self, key: &[u8]) -> Fingerprint {
-        let mut hasher = FoldHasher::with_seed(self.seed, &self.shared);
-        // Foldhash keeps its loop for long input out of line, and most keys need three steps at most.
-        match (key.first_chunk::<16>(), key.last_chunk::<16>()) {
-            (Some(first), Some(last)) if key.len() <= LONG_KEY => {
-                hasher =
-                    FoldHasher::with_seed(self.seed.rotate_left(key.len() as u32), &self.shared);
-                hasher.write(first);
-                if key.len() > SHORT_KEY {
-                    hasher.write(&key[key.len() / 2 - 8..][..16]);
-                }
-                hasher.write(last);
-            }
-            _ => hasher.write(key),
-        }
-        // One round of foldhash leaves patterns among similar keys, which would crowd a few tables.
-        Fingerprint(hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15))
+        self.fingerprint_starting(key, first_bytes(key))
     }
 
     #[inline(always)]
-    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
-        HashedKey::from_parts(bytes, self.slots.slot_of(bytes), self.hash(bytes))
+    pub(crate) fn fingerprint_starting(&self, key: &[u8], first: u128) -> Fingerprint {
+        let len = key.len();
+        let mut hasher = FoldHasher::with_seed(self.seed.rotate_left(len as u32), &self.shared);
+        let hash = match key.last_chunk() {
+            Some(_) if len > SHORT_KEY => self.hash_long(key),
+            Some(&last) if len > 16 => {
+                hasher.write_u128(first);
+                hasher.write_u128(u128::from_le_bytes(last));
+                hasher.finish()
+            }
+            _ => {
+                hasher.write_u128(first);
+                hasher.finish()
+            }
+        };
+        // One round of foldhash leaves patterns among similar keys, which would crowd a few tables.
+        Fingerprint(hash.wrapping_mul(0x9E37_79B9_7F4A_7C15))
+    }
+
+    #[inline(never)]
+    fn hash_long(&self, key: &[u8]) -> u64 {
+        let len = key.len();
+        let mut hasher = FoldHasher::with_seed(self.seed.rotate_left(len as u32), &self.shared);
+        if (SHORT_KEY..=LONG_KEY).contains(&len) {
+            for start in [0, len / 2 - 8, len - 16] {
+                hasher.write_u128(first_bytes(&key[start..]));
+            }
+        } else {
+            hasher.write(key);
+        }
+        hasher.finish()
     }
 }

@@ -64,7 +64,7 @@ integers_are_keys!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isiz
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::key::short::first_bytes;
+    use crate::slot::short::first_bytes;
 
     #[test]
     fn digits_are_the_decimal_text_at_every_length() {

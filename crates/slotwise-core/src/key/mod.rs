@@ -22,17 +22,11 @@ pub use field_reader::FieldReader;
 pub use field_writer::{push_field, push_tag};
 pub use from_key::FromKey;
 pub(crate) use hashed::Fingerprint;
-pub use hashed::{HashedKey, KeyHasher};
+pub use hashed::{HashedKey, KeyHasher, Position};
 pub use short::ShortKey;
 pub use tag::{HashedTag, Tag};
 
-/// The longest key that an entry holds inline.
-///
-/// The slot hash, the table's hash and the comparison of keys all branch at 16 bytes, at this, and
-/// at [`LONG_KEY`]. Among keys of mixed lengths the CPU then guesses wrong once, not three times.
-pub(crate) const SHORT_KEY: usize = 28;
-/// The longest key that three loads of 16 bytes cover.
-pub(crate) const LONG_KEY: usize = 48;
+use crate::Slot;
 
 /// A type that names an entry by its bytes.
 ///
@@ -89,10 +83,14 @@ pub fn bytes_of<'a>(key: &'a (impl Key + ?Sized), scratch: &'a mut KeyBuf) -> &'
     })
 }
 
-/// A key as a message shows it: in quotes, escaped, and cut if it is long.
-pub fn quoted(key: &[u8]) -> String {
-    let (shown, rest) = key.split_at(key.len().min(100));
-    format!("\"{}{}\"", shown.escape_ascii(), if rest.is_empty() { "" } else { "..." })
+impl Slot {
+    /// The slot of a key: the CRC16 of its hash tag, or of all of it if it has none.
+    ///
+    /// The hash tag is what stands between the first `{` and the next `}`, unless that is empty.
+    #[inline]
+    pub fn of(key: impl Key) -> Self {
+        Self::of_bytes(bytes_of(&key, &mut KeyBuf::new()))
+    }
 }
 
 macro_rules! bytes_are_keys {
@@ -139,7 +137,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::{Slot, slot::hash_tag};
+    use crate::slot::hash_tag;
 
     fn text(key: impl Key) -> String {
         String::from_utf8(KeyBuf::of(key).to_vec()).unwrap()

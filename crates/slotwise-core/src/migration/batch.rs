@@ -4,25 +4,14 @@ use std::{fmt, iter, time::SystemTime};
 
 use crate::{
     Codec, Error, ErrorKind, Result, Slot,
-    format::{
-        crc64::crc64,
-        entry_head::{EntryHead, Times},
-        payload,
-        rdb::{self, Reader},
-    },
+    format::{NEWEST_VERSION, crc64::crc64, entry_head::EntryHead, payload, version_for},
+    rdb::{self, Reader},
+    store::BatchId,
     table::Entry,
     time::WallOffset,
 };
 
 const MAGIC: &[u8; 8] = b"SLOTMOVE";
-const VERSION: u16 = 1;
-
-/// A store numbers its batches in the order it makes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct BatchId {
-    pub(super) origin: u64,
-    pub(super) number: u64,
-}
 
 /// Some keys of one slot, from a [`SlotExport`](super::SlotExport).
 ///
@@ -65,7 +54,9 @@ impl Batch {
     /// The batch as bytes, with a checksum.
     pub fn to_bytes(&self) -> Vec<u8> {
         let BatchId { origin, number } = self.id;
-        let (version, slot) = (VERSION.to_le_bytes(), self.slot.index().to_le_bytes());
+        let has_labels = self.items().any(|item| !item.head.labels.is_empty());
+        let (version, slot) =
+            (version_for(has_labels).to_le_bytes(), self.slot.index().to_le_bytes());
         let (origin, number) = (origin.to_le_bytes(), number.to_le_bytes());
         let mut bytes =
             [&MAGIC[..], &version, &slot, &origin, &number, &self.items, &[0; 8]].concat();
@@ -90,10 +81,10 @@ impl Batch {
         }
         let mut reader = Reader::at(MAGIC.len(), &checked[MAGIC.len()..]);
         let version = u16::from_le_bytes(reader.array()?);
-        if version != VERSION {
+        if !(1..=NEWEST_VERSION).contains(&version) {
             let message = format!(
-                "the batch has format version {version}, and this slotwise reads version \
-                 {VERSION}: upgrade the importing side first"
+                "the batch has format version {version}, and this slotwise reads up to \
+                 {NEWEST_VERSION}: upgrade the importing side first"
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
@@ -121,10 +112,9 @@ impl Batch {
         max_bytes: usize,
     ) -> Result<bool> {
         let start = self.items.len();
-        let (times, hotness) = entry.map_or((Times::default(), 0), |entry| {
-            (Times::of(entry.meta(), wall), entry.hotness())
-        });
-        EntryHead { key, times, hotness }.write(&mut self.items);
+        entry
+            .map_or(EntryHead::bare(key), |entry| EntryHead::of(entry, wall))
+            .write(&mut self.items);
         rdb::write_string_with(&mut self.items, |out| {
             entry.map_or(Ok(()), |entry| payload::write(codec, entry.value(), out))
         })

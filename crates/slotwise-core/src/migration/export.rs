@@ -3,13 +3,14 @@
 use std::{fmt, mem, sync::Arc};
 
 use super::{
-    Batch, BatchId, ExportState,
+    Batch,
     walk::{Walk, reclaim_expired},
 };
 use crate::{
     Bincode, Codec, Error, ErrorKind, KeyBuf, Result, Slot,
+    change::Origin,
     codec::TwoStep,
-    store::{SlotReader, Store},
+    store::{BatchId, ExportState, SlotReader, Store},
     ticket::Ticket,
 };
 
@@ -52,7 +53,7 @@ pub fn export_slot<V, C>(
     codec: Arc<C>,
     slot: Slot,
 ) -> Result<SlotExport<V, C>> {
-    let owed = match store.migrations.exports.lock().insert(slot, ExportState::Open) {
+    let owed = match store.migrations().exports.lock().insert(slot, ExportState::Open) {
         None => Vec::new(),
         Some(ExportState::Interrupted(keys)) => keys,
         Some(ExportState::Open) => {
@@ -103,7 +104,7 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
         let (store, codec) = (self.store.clone(), self.codec.clone());
         let codec = TwoStep::new(&*codec);
         loop {
-            let id = store.migrations.next_batch_id();
+            let id = store.migrations().next_batch_id();
             let mut batch = Batch::new(id, self.slot);
             let filled = store.read_slot(self.slot, |slot| {
                 self.stop_awaiting();
@@ -140,7 +141,10 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
             self.unsettled.retain_mut(|sent| {
                 let is_settled = sent.ticket.take().is_some_and(|it| slot.reader().honours(&it));
                 let key = slot.config().key(&sent.key);
-                if is_settled && let Some(entry) = slot.quietly(|slot| slot.unlink(key)) {
+                if is_settled
+                    && let Some(entry) =
+                        slot.on_behalf_of(Origin::Transfer, |slot| slot.unlink(key))
+                {
                     slot.drop_later(entry.into_value());
                     moved += 1;
                 }
@@ -210,7 +214,7 @@ impl<V, C> Drop for SlotExport<V, C> {
     fn drop(&mut self) {
         let owed: Vec<_> =
             mem::take(&mut self.unsettled).into_iter().map(|sent| sent.key).collect();
-        let mut exports = self.store.migrations.exports.lock();
+        let mut exports = self.store.migrations().exports.lock();
         if owed.is_empty() {
             exports.remove(&self.slot);
         } else {

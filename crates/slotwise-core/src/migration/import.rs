@@ -2,11 +2,13 @@
 
 use super::Batch;
 use crate::{
-    Codec, Error, Result,
+    Codec, Result,
+    capacity::Usage,
     format::entry_head::EntryHead,
     key::HashedKey,
-    ops::{Keyspace, Target},
-    store::{SlotWriter, Usage},
+    node::prepare_arrival,
+    ops::Keyspace,
+    store::{SlotWriter, Target},
 };
 
 struct Arrival<'a, V> {
@@ -17,18 +19,14 @@ struct Arrival<'a, V> {
 }
 
 /// Applies a batch whole or not at all. False if it, or a later one, was applied before.
-pub fn import<V, S: Keyspace<V, Error: Into<Error>>>(
-    space: &S,
-    codec: &impl Codec<V>,
-    batch: &Batch,
-) -> Result<bool> {
+pub fn import<V, S: Keyspace<V>>(space: &S, codec: &impl Codec<V>, batch: &Batch) -> Result<bool> {
     let mut arrivals = Vec::with_capacity(batch.len());
     for item in batch.items() {
         let value = item.decode(codec)?;
         arrivals.push(Arrival { key: space.config().key(item.key()), head: item.head, value });
     }
-    let applied = space.write(Target::slot(batch.slot()), |slot| {
-        let imports = &slot.store().migrations.imports;
+    let applied = space.write(Target::slot(batch.slot()).alone(), |slot| {
+        let imports = &slot.store().migrations().imports;
         let last = imports.lock().get(&batch.slot()).copied();
         if last.is_some_and(|last| last.origin == batch.id.origin && last.number >= batch.id.number)
         {
@@ -51,13 +49,13 @@ fn apply<V>(slot: &mut SlotWriter<'_, V>, arrivals: &mut [Arrival<'_, V>]) -> Re
                 .get_or_insert_with(|| slot.config().wall_offset().unix_millis(slot.reader().now()))
         });
         let live = value.as_ref().filter(|_| !has_expired);
-        let prepared =
-            live.map(|value| slot.prepare_arrival(*key, value, head.times, head.hotness));
+        let prepared = live.map(|value| prepare_arrival(slot, *key, value, *head));
         let prepared = prepared.transpose().map_err(|error| error.at_key(head.key))?;
-        need = need + prepared.as_ref().map_or(Usage::default(), |it| it.usage(*key));
+        need = need + prepared.as_ref().map_or(Usage::default(), |it| it.usage::<V>(*key));
         puts.push(prepared);
     }
-    slot.check_fits(need).map_err(|error| error.within("the batch"))?;
+    let keys = arrivals.iter().map(|arrival| arrival.key);
+    slot.check_room(keys, need).map_err(|error| error.within("the batch"))?;
 
     slot.freeze_time();
     slot.reserve_table(need.entries as usize);

@@ -3,7 +3,7 @@
 
 use super::{
     Keyspace,
-    single::{insert_hashed, read_hashed},
+    single::{get_hashed, insert_hashed},
 };
 use crate::{Key, Result, time::Lifetime};
 
@@ -21,7 +21,7 @@ pub fn get_many<V: Clone, S: Keyspace<V>>(
         space.config().with_keys(batch, |batch| {
             space.prefetch(batch);
             for &key in batch {
-                values.push(read_hashed(space, key, V::clone)?);
+                values.push(get_hashed(space, key)?);
             }
             Ok(())
         })?;

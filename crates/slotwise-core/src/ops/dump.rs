@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{Keyspace, Target, insert_if};
+use super::{Keyspace, insert_if};
 use crate::{
-    Codec, Error, ErrorKind, Key, Result, codec::TwoStep, format::payload, key::quoted,
-    time::Lifetime,
+    Codec, Error, ErrorKind, Key, Result, codec::TwoStep, error::quoted, format::payload,
+    store::Target, time::Lifetime,
 };
 
 /// How `restore_with` stores a value. By default it refuses an existing key, and gives the
@@ -48,7 +48,7 @@ impl Default for RestoreOptions {
 }
 
 /// The payload of a key's value. It does not count as a read.
-pub fn dump<V, S: Keyspace<V, Error: Into<Error>>>(
+pub fn dump<V, S: Keyspace<V>>(
     space: &S,
     codec: &impl Codec<V>,
     key: impl Key,
@@ -68,7 +68,7 @@ pub fn dump<V, S: Keyspace<V, Error: Into<Error>>>(
 }
 
 /// Stores the value of a payload.
-pub fn restore<V, S: Keyspace<V, Error: Into<Error>>>(
+pub fn restore<V, S: Keyspace<V>>(
     space: &S,
     codec: &impl Codec<V>,
     key: impl Key,
@@ -90,7 +90,7 @@ pub fn restore<V, S: Keyspace<V, Error: Into<Error>>>(
             });
             expire.map_err(Into::into)?
         } else {
-            insert_if(space, key, value, lifetime, |slot| replace || slot.peek(key).is_none())
+            insert_if(space, key, value, lifetime, None, |slot| replace || slot.peek(key).is_none())
                 .map_err(Into::into)??
         };
         if restored { Ok(()) } else { Err(key_exists(key.bytes())) }

@@ -1,64 +1,12 @@
-use std::{convert::Infallible, slice, sync::Arc};
+use std::{convert::Infallible, sync::Arc};
 
 use crate::{
-    Error, ErrorKind, Slot,
-    key::{HashedKey, quoted},
-    slot::hash_tag,
-    store::{SlotReader, SlotWriter, Store, StoreConfig},
+    Error, Slot,
+    config::StoreConfig,
+    key::HashedKey,
+    slot::Slots,
+    store::{SlotReader, SlotWriter, Store, Target},
 };
-
-/// What a call is about to touch.
-#[derive(Clone, Copy, Debug)]
-pub struct Target<'a> {
-    /// The slot.
-    pub slot: Slot,
-    /// Its keys, or `None` for any of the slot's.
-    pub keys: Option<&'a [HashedKey<'a>]>,
-}
-
-impl<'a> Target<'a> {
-    /// One key.
-    #[inline(always)]
-    pub fn key(key: &'a HashedKey<'a>) -> Self {
-        Self { slot: key.slot(), keys: Some(slice::from_ref(key)) }
-    }
-
-    /// Some keys, which must share a slot.
-    ///
-    /// # Errors
-    /// [`ErrorKind::CrossSlot`] if they do not.
-    #[inline]
-    pub fn keys(keys: &'a [HashedKey<'a>]) -> Result<Self, Error> {
-        let slot = keys.first().map_or(Slot::wrapping(0), |key| key.slot());
-        match keys.iter().find(|key| key.slot() != slot) {
-            None => Ok(Self { slot, keys: Some(keys) }),
-            Some(&stray) => Err(cross_slot(keys[0], stray)),
-        }
-    }
-
-    /// A whole slot.
-    pub fn slot(slot: Slot) -> Self {
-        Self { slot, keys: None }
-    }
-}
-
-#[cold]
-fn cross_slot(a: HashedKey<'_>, b: HashedKey<'_>) -> Error {
-    let tag = hash_tag(a.bytes()).or(hash_tag(b.bytes())).unwrap_or(b"group");
-    let [fixed_a, fixed_b] = [a, b].map(|key| match hash_tag(key.bytes()) {
-        Some(its_tag) if its_tag == tag => quoted(key.bytes()),
-        _ => quoted(&[b"{", tag, b"}:", key.bytes()].concat()),
-    });
-    let message = format!(
-        "CROSSSLOT keys {} (slot {}) and {} (slot {}) hash to different slots. \
-         Give them one hash tag, as in {fixed_a} and {fixed_b}",
-        quoted(a.bytes()),
-        a.slot(),
-        quoted(b.bytes()),
-        b.slot(),
-    );
-    Error::new(ErrorKind::CrossSlot, message)
-}
 
 /// Finds and locks the slot of a call: in one store, or wherever a cluster has it now.
 ///
@@ -66,7 +14,10 @@ fn cross_slot(a: HashedKey<'_>, b: HashedKey<'_>) -> Error {
 /// caller keeps the user's values outside it, to be dropped with no lock held.
 pub trait Keyspace<V> {
     /// Why a slot could not be reached.
-    type Error;
+    type Error: Into<Error> + Send;
+
+    /// Whether one store has all the slots, so that a walk can take a partition at a time.
+    const IS_ONE_STORE: bool = false;
 
     /// What its stores share.
     fn config(&self) -> &StoreConfig<V>;
@@ -85,11 +36,8 @@ pub trait Keyspace<V> {
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R, Self::Error>;
 
-    /// Stores a value by a shorter way than [`write`](Self::write), or else gives it back.
-    #[inline(always)]
-    fn insert_plainly(&self, _key: HashedKey<'_>, value: V) -> Result<(), V> {
-        Err(value)
-    }
+    /// Runs `f` on each of its stores, with no lock held.
+    fn for_each_store(&self, f: impl FnMut(&Store<V>));
 
     /// Runs `f` on all of a slot at one moment. Its keys are in two parts while it is half moved.
     #[inline]
@@ -111,12 +59,52 @@ pub trait Keyspace<V> {
         self.write(Target::slot(slot), f)
     }
 
+    /// Reclaims a key's expired entry, if that takes no waiting.
+    fn reclaim(&self, _key: &[u8]) {}
+
+    /// Fails if entries of this slot cannot have labels.
+    fn allow_labels(&self, _slot: Slot) -> Result<(), Self::Error> {
+        Ok(())
+    }
+
     /// Starts loading the entries of a batch.
     fn prefetch(&self, _keys: &[HashedKey<'_>]) {}
 }
 
+/// One step of a walk over all slots: runs `f` on the parts of `slot`, and perhaps of more slots
+/// after it, and tells it which.
+pub(crate) fn read_step<V, S: Keyspace<V>, R>(
+    space: &S,
+    slot: Slot,
+    f: impl FnOnce(&[SlotReader<'_, V>], Slots) -> R,
+) -> Result<R, S::Error> {
+    if S::IS_ONE_STORE {
+        space.read(Target::partition(slot), |part| f(&[part], part.locked_slots()))
+    } else {
+        space.read_parts(slot, |parts| f(parts, slot..=slot))
+    }
+}
+
+/// [`read_step`] for a walk that writes. `f` runs on each part in turn.
+pub(crate) fn write_step<V, S: Keyspace<V>>(
+    space: &S,
+    slot: Slot,
+    mut f: impl FnMut(&mut SlotWriter<'_, V>, Slots),
+) -> Result<(), S::Error> {
+    if S::IS_ONE_STORE {
+        space.write(Target::partition(slot), |part| {
+            let slots = part.reader().locked_slots();
+            f(part, slots);
+        })
+    } else {
+        space.write_parts(slot, |part| f(part, slot..=slot))
+    }
+}
+
 impl<V> Keyspace<V> for Arc<Store<V>> {
     type Error = Infallible;
+
+    const IS_ONE_STORE: bool = true;
 
     #[inline(always)]
     fn config(&self) -> &StoreConfig<V> {
@@ -129,10 +117,7 @@ impl<V> Keyspace<V> for Arc<Store<V>> {
         target: Target<'_>,
         f: impl FnOnce(SlotReader<'_, V>) -> R,
     ) -> Result<R, Infallible> {
-        if let Some(&[key]) = target.keys {
-            self.prefetch_entry(key);
-        }
-        Ok(self.read_slot(target.slot, f))
+        Ok(self.read_target(target, f))
     }
 
     #[inline(always)]
@@ -141,15 +126,16 @@ impl<V> Keyspace<V> for Arc<Store<V>> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R, Infallible> {
-        if let Some(&[key]) = target.keys {
-            self.prefetch_entry(key);
-        }
-        Ok(self.write_keys(target, f))
+        Ok(self.write_target(target, f))
     }
 
-    #[inline(always)]
-    fn insert_plainly(&self, key: HashedKey<'_>, value: V) -> Result<(), V> {
-        Store::insert_plainly(self, key, value)
+    fn for_each_store(&self, mut f: impl FnMut(&Store<V>)) {
+        f(self);
+    }
+
+    #[inline]
+    fn reclaim(&self, key: &[u8]) {
+        Store::reclaim(self, key);
     }
 
     #[inline]

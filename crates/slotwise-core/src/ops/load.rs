@@ -1,184 +1,166 @@
-//! Loading a missing value once, however many ask for it.
+//! Loading missing values once, however many ask for them.
+//!
+//! A thread's calls are those of a task, with a runner that blocks.
 
-use std::{convert::Infallible, future::poll_fn, mem, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, future::ready, sync::Arc, time::Duration};
 
-use super::{Keyspace, Target, insert_if, read};
-use crate::{
-    Key,
-    ticket::{Claim, Outcome, Purpose, Style, Ticket},
-    time::Lifetime,
-};
+use super::{Item, Keyspace, Load, Need, Runner, blocking, get, now};
+use crate::{Key, KeyBuf, ticket::Style};
 
-/// What a caller that missed should do.
-pub(super) enum Turn<V> {
-    /// Someone has stored it since.
-    Found(V),
-    Missing(Claim),
-}
+/// The error of a runner's keyspace.
+pub(super) type RunError<V, R> = <<R as Runner<V>>::Space as Keyspace<V>>::Error;
 
 /// A key's value, from the cache, from `loader`, or from the loader of a caller that came first.
 #[inline]
 pub fn load<V, S, E>(
     space: &S,
     key: impl Key,
-    loader: impl FnOnce() -> Result<(V, Lifetime), E>,
-) -> Result<Result<V, Arc<E>>, S::Error>
+    need: Need,
+    loader: impl FnOnce() -> Result<Option<Item<V>>, E>,
+) -> Result<Result<Option<V>, Arc<E>>, S::Error>
 where
     V: Clone + Send + Sync + 'static,
     S: Keyspace<V>,
     E: Send + Sync + 'static,
 {
-    match read(space, &key, V::clone)? {
-        Some(value) => Ok(Ok(value)),
-        None => load_missing(space, &key, loader),
+    #[inline(never)]
+    fn out_of_line<R>(f: impl FnOnce() -> R) -> R {
+        f()
     }
-}
-
-#[inline(never)]
-fn load_missing<V, S, E>(
-    space: &S,
-    key: &impl Key,
-    loader: impl FnOnce() -> Result<(V, Lifetime), E>,
-) -> Result<Result<V, Arc<E>>, S::Error>
-where
-    V: Clone + Send + Sync + 'static,
-    S: Keyspace<V>,
-    E: Send + Sync + 'static,
-{
-    loop {
-        match take_turn(space, key)? {
-            Turn::Found(value) => return Ok(Ok(value)),
-            Turn::Missing(Claim::Granted(ticket)) => {
-                let loaded = ticket.run(Style::Blocking, loader);
-                return Ok(land(space, key, ticket, loaded.map_err(Arc::new)));
-            }
-            Turn::Missing(Claim::Taken(flight)) => {
-                if let Some(shared) = share(flight.wait()) {
-                    return Ok(shared);
-                }
-            }
-        }
+    if let Some(value) = get(space, &key)? {
+        return Ok(Ok(Some(value)));
     }
-}
-
-/// [`load`] for a task. The loader's future is made in place, so this one holds it only once.
-pub async fn load_async<V, S, E, F>(
-    space: &S,
-    key: impl Key,
-    loader: impl FnOnce() -> F,
-    outcome: impl FnOnce(F::Output) -> Result<(V, Lifetime), E>,
-) -> Result<Result<V, Arc<E>>, S::Error>
-where
-    V: Clone + Send + Sync + 'static,
-    S: Keyspace<V>,
-    E: Send + Sync + 'static,
-    F: Future,
-{
-    if let Some(value) = read(space, &key, V::clone)? {
-        return Ok(Ok(value));
-    }
-    let mut _last_wait = None;
-    let ticket = loop {
-        let flight = match take_turn(space, &key)? {
-            Turn::Found(value) => return Ok(Ok(value)),
-            Turn::Missing(Claim::Granted(ticket)) => break ticket,
-            Turn::Missing(Claim::Taken(flight)) => flight,
-        };
-        if let Some(shared) = share(flight.wait_async().await) {
-            return Ok(shared);
-        }
-        _last_wait = Some(flight);
-    };
-    _last_wait = None;
-    let loaded = {
-        let mut future = pin!(ticket.run(Style::Blocking, loader));
-        poll_fn(|context| ticket.run(Style::Polled, || future.as_mut().poll(context))).await
-    };
-    Ok(land(space, &key, ticket, outcome(loaded).map_err(Arc::new)))
-}
-
-pub(super) fn take_turn<V: Clone, S: Keyspace<V>>(
-    space: &S,
-    key: &impl Key,
-) -> Result<Turn<V>, S::Error> {
-    space.config().with_key(key, |key| {
-        let mut is_first_look = true;
-        loop {
-            // The listener runs before the write returns, and must not wait for our own ticket.
-            let mut _running = None;
-            let turn = space.write(Target::key(&key), |slot| {
-                if let Some(entry) = slot.reader().touch(key) {
-                    return Some(Turn::Found(entry.value().clone()));
-                }
-                // Reclaiming the old value later would void the new ticket.
-                let entries = slot.reader().len();
-                slot.purge_if_expired(key);
-                // A listener may reload what has expired, so it hears before we take the ticket.
-                let must_tell = slot.reader().len() < entries && slot.is_listened_to();
-                if must_tell && mem::take(&mut is_first_look) {
-                    return None;
-                }
-                let claim = slot.reader().claim(key, Purpose::Load);
-                if let Claim::Granted(ticket) = &claim {
-                    _running = Some(ticket.mark_running());
-                }
-                Some(Turn::Missing(claim))
-            })?;
-            if let Some(turn) = turn {
-                return Ok(turn);
-            }
-        }
+    out_of_line(|| {
+        let load = Load::new::<E>([KeyBuf::of(&key)], need).after_miss();
+        now(load_missing(&blocking(space), load, || ready(loader()), |loaded| loaded))
     })
 }
 
-/// Caches what was loaded unless its ticket is void, and passes it to the waiters either way.
-pub(super) fn land<V, S, E>(
+/// [`load`] for a task. `outcome` says what the output of the loader's future comes to.
+pub async fn load_async<V, R, E, F>(
+    runner: &R,
+    key: impl Key,
+    need: Need,
+    loader: impl FnOnce() -> F,
+    outcome: impl FnOnce(F::Output) -> Result<Option<Item<V>>, E>,
+) -> Result<Result<Option<V>, Arc<E>>, RunError<V, R>>
+where
+    V: Clone + Send + Sync + 'static,
+    R: Runner<V>,
+    E: Send + Sync + 'static,
+    F: Future,
+{
+    let load = match begin::<V, R, E>(runner, key, need)? {
+        Ok(value) => return Ok(Ok(Some(value))),
+        Err(load) => load,
+    };
+    load_missing(runner, load, loader, outcome).await
+}
+
+/// A key's value if it can be read at once, and otherwise a load of it.
+#[inline]
+pub(super) fn begin<V: Clone, R: Runner<V>, E: 'static>(
+    runner: &R,
+    key: impl Key,
+    need: Need,
+) -> Result<Result<V, Load<V>>, RunError<V, R>> {
+    let load = || Load::new::<E>([KeyBuf::of(&key)], need);
+    let Some(space) = runner.space() else { return Ok(Err(load())) };
+    Ok(get(space, &key)?.ok_or_else(|| load().after_miss()))
+}
+
+async fn load_missing<V, R, E, F>(
+    runner: &R,
+    mut load: Load<V>,
+    loader: impl FnOnce() -> F,
+    outcome: impl FnOnce(F::Output) -> Result<Option<Item<V>>, E>,
+) -> Result<Result<Option<V>, Arc<E>>, RunError<V, R>>
+where
+    V: Clone + Send + Sync + 'static,
+    R: Runner<V>,
+    E: Send + Sync + 'static,
+    F: Future,
+{
+    if load.acquire(runner).await? {
+        let found = outcome(load.run_async(loader).await);
+        load.answer_one(found);
+        runner.step(&mut load, Load::land).await?;
+    }
+    Ok(load.finish_one())
+}
+
+/// The values of `keys`, with the missing ones from `loader`, which returns those that it finds.
+#[allow(clippy::type_complexity, reason = "it is the public method's own type")]
+pub fn load_many<'k, V, S, K, E, Found, FoundKey>(
     space: &S,
-    key: &impl Key,
-    ticket: Ticket,
-    loaded: Result<(V, Lifetime), Arc<E>>,
-) -> Result<V, Arc<E>>
+    keys: &'k [K],
+    mut loader: impl FnMut(Vec<&'k K>) -> Result<Found, E>,
+) -> Result<Result<Vec<Option<V>>, Arc<E>>, S::Error>
 where
     V: Clone + Send + Sync + 'static,
     S: Keyspace<V>,
+    K: Key,
     E: Send + Sync + 'static,
+    Found: IntoIterator<Item = (FoundKey, V)>,
+    FoundKey: Key,
 {
-    match loaded {
-        Ok((value, lifetime)) => {
-            // The caller has its value, even if that cannot fit or its slot cannot be reached.
-            // A listener that this calls must not wait for this load.
-            let _ = space.config().with_key(key, |key| {
-                let _running = ticket.mark_running();
-                insert_if(space, key, value.clone(), lifetime, |slot| slot.honours(&ticket))
-            });
-            ticket.finish(|| Outcome::Value(Arc::new(value.clone())));
-            Ok(value)
-        }
-        Err(error) => {
-            ticket.finish(|| Outcome::Failure(error.clone()));
-            Err(error)
-        }
+    now(load_many_async(&blocking(space), keys, |missing| ready(loader(missing))))
+}
+
+/// [`load_many`] for a task.
+pub async fn load_many_async<'k, V, R, K, E, F, Found, FoundKey>(
+    runner: &R,
+    keys: &'k [K],
+    mut loader: impl FnMut(Vec<&'k K>) -> F,
+) -> Result<Result<Vec<Option<V>>, Arc<E>>, RunError<V, R>>
+where
+    V: Clone + Send + Sync + 'static,
+    R: Runner<V>,
+    K: Key,
+    E: Send + Sync + 'static,
+    F: Future<Output = Result<Found, E>>,
+    Found: IntoIterator<Item = (FoundKey, V)>,
+    FoundKey: Key,
+{
+    let mut load = Load::new::<E>(keys.iter().map(KeyBuf::of), Need::Answer);
+    while load.acquire(runner).await? {
+        let ours: Vec<_> = load.ours().map(|(index, _)| &keys[index]).collect();
+        let by_key = |found: Found| -> HashMap<_, _> {
+            // A lazy iterator is still the loader at work.
+            let pairs = || found.into_iter().map(|(key, value)| (KeyBuf::of(key), value)).collect();
+            load.run(Style::Blocking, pairs)
+        };
+        let found = load.run_async(|| loader(ours)).await.map(by_key);
+        load.answer(found.map(|mut found| move |key: &_| found.remove(key).map(Item::new)));
+        runner.step(&mut load, Load::land).await?;
     }
+    Ok(load.finish().map(Iterator::collect))
+}
+
+/// What a loader that gives only a value has loaded.
+#[inline(always)]
+pub fn plain<V, E>(loaded: Result<V, E>) -> Result<Option<Item<V>>, E> {
+    loaded.map(|value| Some(Item::new(value)))
+}
+
+/// What a loader that may find nothing has loaded.
+pub fn optional<V>(loaded: Option<V>) -> Result<Option<Item<V>>, Infallible> {
+    Ok(loaded.map(Item::new))
 }
 
 /// What a loader that chooses its value's lifetime has loaded.
-pub fn with_ttl<V, E>(loaded: Result<(V, Duration), E>) -> Result<(V, Lifetime), E> {
-    loaded.map(|(value, ttl)| (value, Lifetime::For(ttl)))
+pub fn with_ttl<V, E>(loaded: Result<(V, Duration), E>) -> Result<Option<Item<V>>, E> {
+    loaded.map(|(value, ttl)| Some(Item::new(value).ttl(ttl)))
 }
 
-/// The value of a loader that cannot fail.
+/// The result of a load that needs a value, by a loader that always gives one.
+#[inline(always)]
+pub fn present<V, E>(result: Result<Option<V>, E>) -> Result<V, E> {
+    result.map(|value| value.expect("a load that needs a value ends with one"))
+}
+
+/// The result of a loader that cannot fail.
 #[inline(always)]
 pub fn loaded<V>(result: Result<V, Arc<Infallible>>) -> V {
     result.unwrap_or_else(|never| match *never {})
-}
-
-/// A waiter's copy of another's outcome. `None` if it must load for itself.
-pub(super) fn share<V: Clone + 'static, E: Send + Sync + 'static>(
-    outcome: Option<Outcome>,
-) -> Option<Result<V, Arc<E>>> {
-    match outcome? {
-        Outcome::Value(value) => value.downcast_ref().cloned().map(Ok),
-        Outcome::Failure(error) => error.downcast().ok().map(Err),
-        Outcome::Absent => None,
-    }
 }

@@ -3,7 +3,7 @@
 use std::vec;
 
 use super::{Cursor, Listed};
-use crate::{store::StoreConfig, table::Entry, time::Timestamp};
+use crate::{config::StoreConfig, table::Entry, time::Timestamp};
 
 /// A copy of an entry, with the time at which it expires.
 pub type Paged<V> = (Vec<u8>, V, Option<Timestamp>);

@@ -2,14 +2,23 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Keyspace, Target, insert_if};
+use super::{Keyspace, insert_if};
 use crate::{
-    Error, Key, KeyBuf, Result,
+    Key, KeyBuf, Result,
+    label::Labels,
+    store::{SlotReader, Target},
+    table::Meta,
     ticket::{Claim, Purpose, Ticket},
     time::Lifetime,
 };
 
-type Complete<V> = Box<dyn FnOnce(&[u8], V, Lifetime) -> Result<bool> + Send + Sync>;
+/// How a refresh ends, unless it is dropped.
+enum End<V> {
+    Store(V, Lifetime),
+    RetryAfter(Duration),
+}
+
+type Finish<V> = Box<dyn FnOnce(&[u8], End<V>) -> Result<bool> + Send + Sync>;
 
 /// The duty to reload one key, given to one reader at a time. It can go to any thread or task.
 ///
@@ -17,7 +26,7 @@ type Complete<V> = Box<dyn FnOnce(&[u8], V, Lifetime) -> Result<bool> + Send + S
 #[must_use = "dropping it leaves the refresh to the next reader"]
 pub struct Refresh<V> {
     key: KeyBuf,
-    complete: Complete<V>,
+    finish: Finish<V>,
 }
 
 impl<V> Refresh<V> {
@@ -32,12 +41,23 @@ impl<V> Refresh<V> {
     /// # Errors
     /// As for `insert`.
     pub fn complete(self, value: V) -> Result<bool> {
-        (self.complete)(&self.key, value, Lifetime::Default)
+        (self.finish)(&self.key, End::Store(value, Lifetime::Default))
     }
 
     /// [`complete`](Self::complete), with a lifetime of its own.
     pub fn complete_with_ttl(self, value: V, ttl: Duration) -> Result<bool> {
-        (self.complete)(&self.key, value, Lifetime::For(ttl))
+        (self.finish)(&self.key, End::Store(value, Lifetime::For(ttl)))
+    }
+
+    /// Gives up after a failure, and asks no reader to try again for this long.
+    ///
+    /// The old value stays, with its deadline. Returns false if it has been replaced or has left.
+    ///
+    /// # Errors
+    /// In a cluster, if the key's slot is not served in time.
+    #[doc(alias = "backoff")]
+    pub fn retry_after(self, pause: Duration) -> Result<bool> {
+        (self.finish)(&self.key, End::RetryAfter(pause))
     }
 }
 
@@ -55,34 +75,54 @@ pub fn get_or_refresh<V, S>(
 ) -> Result<Option<(V, Option<Refresh<V>>)>, S::Error>
 where
     V: Clone + 'static,
-    S: Keyspace<V, Error: Into<Error>> + Clone + Send + Sync + 'static,
+    S: Keyspace<V> + Clone + Send + Sync + 'static,
 {
     space.config().with_key(&key, |key| {
         let found = space.read(Target::key(&key), |slot| {
-            let entry = slot.get(key)?;
+            let entry = slot.get(key).ok_or_else(|| slot.has_reclaimable(key))?;
             let is_old = entry.meta().refresh_at.is_some_and(|time| slot.has_passed(time));
-            Some((entry.value().clone(), is_old.then(|| slot.claim(key, Purpose::Refresh))))
+            let duty = || (slot.claim(key, Purpose::Refresh), entry.labels().cloned());
+            Ok((entry.value().clone(), is_old.then(duty)))
         })?;
-        Ok(found.map(|(value, claim)| match claim {
-            Some(Claim::Granted(ticket)) => {
-                (value, Some(refresh(space.clone(), key.bytes(), ticket)))
+        Ok(match found {
+            Ok((value, Some((Claim::Granted(ticket), labels)))) => {
+                Some((value, Some(refresh(space.clone(), key.bytes(), ticket, labels))))
             }
-            _ => (value, None),
-        }))
+            Ok((value, _)) => Some((value, None)),
+            Err(has_expired) => {
+                if has_expired {
+                    space.reclaim(key.bytes());
+                }
+                None
+            }
+        })
     })
 }
 
-fn refresh<V, S>(space: S, key: &[u8], ticket: Ticket) -> Refresh<V>
+fn refresh<V, S>(space: S, key: &[u8], ticket: Ticket, labels: Option<Labels>) -> Refresh<V>
 where
-    S: Keyspace<V, Error: Into<Error>> + Send + Sync + 'static,
+    S: Keyspace<V> + Send + Sync + 'static,
 {
-    let complete = move |key: &[u8], value, lifetime| {
+    let finish = move |key: &[u8], end| {
         let key = space.config().key(key);
         // A value that has expired unreclaimed has left all the same.
-        insert_if(&space, key, value, lifetime, |slot| {
-            slot.honours(&ticket) && slot.peek(key).is_some()
-        })
-        .map_err(Into::into)?
+        let is_current =
+            |slot: SlotReader<'_, V>| slot.honours(&ticket) && slot.peek(key).is_some();
+        match end {
+            End::Store(value, lifetime) => {
+                insert_if(&space, key, value, lifetime, labels.as_ref(), is_current)
+                    .map_err(Into::into)?
+            }
+            End::RetryAfter(pause) => {
+                let refresh_at = Some(space.config().now().saturating_add(pause));
+                // No reader can tell, so it is no change to the key.
+                let postponed = space.write(Target::key(&key), |slot| {
+                    let entry = is_current(slot.reader()).then(|| slot.find_mut(key)).flatten();
+                    entry.map(|entry| entry.set_meta(Meta { refresh_at, ..entry.meta() })).is_some()
+                });
+                postponed.map_err(Into::into)
+            }
+        }
     };
-    Refresh { key: KeyBuf::of(key), complete: Box::new(complete) }
+    Refresh { key: KeyBuf::of(key), finish: Box::new(finish) }
 }

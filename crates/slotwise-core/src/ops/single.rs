@@ -5,11 +5,12 @@ use std::{
     time::Duration,
 };
 
-use super::{Keyspace, Target};
+use super::{Item, Keyspace};
 use crate::{
-    Key, Result, Ttl,
+    Error, ErrorKind, Key, Result, Ttl,
     key::HashedKey,
-    store::{NeedsSpace, Reservation, SlotReader, Taken},
+    label::Labels,
+    store::{NeedsSpace, Reservation, SlotReader, Taken, Target},
     table::Entry,
     time::{Lifetime, Timestamp},
 };
@@ -20,7 +21,7 @@ use crate::{
 pub enum Update<V> {
     /// Change nothing.
     Keep,
-    /// Store this value and keep the key's deadline. A new key gets the cache's usual lifetime.
+    /// Store this value and keep the key's deadline and labels. A new key gets the cache's usual lifetime.
     Replace(V),
     /// Store this value as `insert` does, with a new lifetime.
     Insert(V),
@@ -35,7 +36,8 @@ pub enum Update<V> {
 #[allow(missing_docs)]
 pub enum Action<V> {
     Keep,
-    Put(V, Lifetime),
+    /// The flag says whether the value keeps the labels of the one that it replaces.
+    Put(V, Lifetime, bool),
     Remove,
 }
 
@@ -45,12 +47,32 @@ impl<V> Action<V> {
     pub fn of(update: Update<V>, present: impl FnOnce() -> Option<Lifetime>) -> Self {
         match update {
             Update::Keep => Self::Keep,
-            Update::Replace(value) => Self::Put(value, present().unwrap_or(Lifetime::Default)),
-            Update::Insert(value) => Self::Put(value, Lifetime::Default),
-            Update::InsertWithTtl(value, ttl) => Self::Put(value, Lifetime::For(ttl)),
+            Update::Replace(value) => {
+                Self::Put(value, present().unwrap_or(Lifetime::Default), true)
+            }
+            Update::Insert(value) => Self::Put(value, Lifetime::Default, false),
+            Update::InsertWithTtl(value, ttl) => Self::Put(value, Lifetime::For(ttl), false),
             Update::Remove => Self::Remove,
         }
     }
+}
+
+/// A clone of a key's value.
+#[inline(always)]
+pub fn get<V: Clone, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<V>, S::Error> {
+    space.config().with_key(
+        &key,
+        #[inline(always)]
+        |key| get_hashed(space, key),
+    )
+}
+
+#[inline(always)]
+pub(super) fn get_hashed<V: Clone, S: Keyspace<V>>(
+    space: &S,
+    key: HashedKey<'_>,
+) -> Result<Option<V>, S::Error> {
+    read_at(space, Target::key(&key), key, V::clone)
 }
 
 /// Runs `f` on a key's value.
@@ -63,22 +85,37 @@ pub fn read<V, S: Keyspace<V>, R>(
     space.config().with_key(
         &key,
         #[inline(always)]
-        |key| read_hashed(space, key, f),
+        |key| read_at(space, Target::key(&key).alone(), key, f),
     )
 }
 
 #[inline(always)]
-pub(super) fn read_hashed<V, S: Keyspace<V>, R>(
+fn read_at<V, S: Keyspace<V>, R>(
     space: &S,
+    target: Target<'_>,
     key: HashedKey<'_>,
     f: impl FnOnce(&V) -> R,
 ) -> Result<Option<R>, S::Error> {
-    space.read(
-        Target::key(&key),
+    let found = space.read(
+        target,
         // Its own copy of the key stays in registers, even if the keyspace lends the target out.
         #[inline(always)]
-        move |slot| slot.get(key).map(|entry| f(entry.value())),
-    )
+        move |slot| match slot.get(key) {
+            Some(entry) => Ok(f(entry.value())),
+            None => Err(slot.has_reclaimable(key)),
+        },
+    )?;
+    if let Err(true) = found {
+        space.reclaim(key.bytes());
+    }
+    Ok(found.ok())
+}
+
+/// A clone of a key's value. It does not count as a read.
+pub fn peek<V: Clone, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<V>, S::Error> {
+    space.config().with_key(&key, |key| {
+        space.read(Target::key(&key), |slot| slot.peek(key).map(Entry::value).cloned())
+    })
 }
 
 /// Whether a key has a value. It does not count as a read.
@@ -128,14 +165,23 @@ pub fn insert<V, S: Keyspace<V>>(
 pub(super) fn insert_hashed<V, S: Keyspace<V>>(
     space: &S,
     key: HashedKey<'_>,
-    mut value: V,
+    value: V,
     lifetime: Lifetime,
 ) -> Result<Result<()>, S::Error> {
-    if lifetime == Lifetime::Default {
-        let Err(unstored) = space.insert_plainly(key, value) else { return Ok(Ok(())) };
-        value = unstored;
-    }
-    Ok(insert_if(space, key, value, lifetime, |_| true)?.map(drop))
+    let insert = Insert { key, lifetime, labels: None, condition: |_: SlotReader<'_, V>| true };
+    Ok(insert.run(space, value)?.map(drop))
+}
+
+/// Stores a value with its own lifetime and labels.
+pub fn insert_item<V, S: Keyspace<V>>(
+    space: &S,
+    key: impl Key,
+    Item { value, lifetime, labels }: Item<V>,
+) -> Result<Result<()>, S::Error> {
+    space.config().with_key(&key, |key| {
+        let labels = space.config().register_labels(key.bytes(), labels.as_list());
+        Ok(insert_if(space, key, value, lifetime, labels.as_ref(), |_| true)?.map(drop))
+    })
 }
 
 /// Stores a value unless the key has one. Returns whether it did.
@@ -146,78 +192,110 @@ pub fn insert_if_absent<V, S: Keyspace<V>>(
     lifetime: Lifetime,
 ) -> Result<Result<bool>, S::Error> {
     space.config().with_key(&key, |key| {
-        insert_if(space, key, value, lifetime, |slot| slot.peek(key).is_none())
+        insert_if(space, key, value, lifetime, None, |slot| slot.peek(key).is_none())
     })
 }
 
 /// Makes room for a value and stores it, if `condition` holds under the lock. Returns whether it did.
 ///
-/// A value that can never fit is an error, and removes the older one, which is no longer current.
+/// A value that can get no room is an error, and removes the older one, which is no longer current.
 #[inline(never)]
 pub fn insert_if<V, S: Keyspace<V>>(
     space: &S,
     key: HashedKey<'_>,
     value: V,
     lifetime: Lifetime,
-    condition: impl Fn(SlotReader<'_, V>) -> bool,
+    labels: Option<&Labels>,
+    condition: impl Fn(SlotReader<'_, V>) -> bool + Copy,
 ) -> Result<Result<bool>, S::Error> {
-    let mut write = Insert { key, unstored: Some(value), lifetime, condition, shortfall: None };
-    let outcome = write.attempt(space, None)?;
-    let outcome = if write.shortfall.is_some() { write.wait_and_retry(space)? } else { outcome };
-    Ok(outcome.map(|()| write.unstored.is_none()))
+    if labels.is_some() {
+        space.allow_labels(key.slot())?;
+    }
+    Insert { key, lifetime, labels, condition }.run(space, value)
 }
 
-/// An insert under way. It keeps the value outside the lock until that is stored.
-struct Insert<'k, V, F> {
-    key: HashedKey<'k>,
-    unstored: Option<V>,
+/// All of an insert but its value, which stays outside the lock until it is stored.
+#[derive(Clone, Copy)]
+struct Insert<'a, F> {
+    key: HashedKey<'a>,
     lifetime: Lifetime,
+    labels: Option<&'a Labels>,
     condition: F,
-    shortfall: Option<NeedsSpace<V>>,
 }
 
-impl<V, F: Fn(SlotReader<'_, V>) -> bool> Insert<'_, V, F> {
+impl<F> Insert<'_, F> {
     #[inline(always)]
-    fn attempt<S: Keyspace<V>>(
-        &mut self,
+    fn run<V, S: Keyspace<V>>(self, space: &S, value: V) -> Result<Result<bool>, S::Error>
+    where
+        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+    {
+        let mut unstored = Some(value);
+        match self.attempt(space, &mut unstored, None)? {
+            Ok(None) => Ok(Ok(unstored.is_none())),
+            Ok(Some(needs_space)) => self.wait_and_retry(space, unstored, needs_space),
+            Err(error) => Ok(Err(error)),
+        }
+    }
+
+    #[inline(always)]
+    fn attempt<V, S: Keyspace<V>>(
+        self,
         space: &S,
+        unstored: &mut Option<V>,
         room: Option<&mut Reservation<V>>,
-    ) -> Result<Result<()>, S::Error> {
+    ) -> Result<Result<Option<NeedsSpace<V>>>, S::Error>
+    where
+        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+    {
         let key = self.key;
         space.write(
             Target::key(&key),
             #[inline(always)]
-            |slot| {
+            move |slot| {
                 // First, so that no room is held back while a listener, which may need it, runs.
                 if let Some(room) = room {
-                    slot.spend(room);
+                    room.spend(slot);
                 }
-                let Some(value) =
-                    self.unstored.as_ref().filter(|_| (self.condition)(slot.reader()))
-                else {
-                    return Ok(());
-                };
-                let prepared = slot
-                    .prepare(key, value, self.lifetime)
-                    .inspect_err(|_| _ = slot.remove(key))?;
-                if let Some(value) = self.unstored.take()
-                    && let Err((value, shortfall)) = slot.try_put(key, value, prepared)
-                {
-                    (self.unstored, self.shortfall) = (Some(value), Some(shortfall));
+                if !(self.condition)(slot.reader()) {
+                    return Ok(None);
                 }
-                Ok(())
+                let outcome = slot.try_insert(self.key, unstored, self.lifetime, self.labels);
+                outcome.inspect_err(|_| _ = slot.remove(self.key))
             },
         )
     }
 
     #[cold]
-    fn wait_and_retry<S: Keyspace<V>>(&mut self, space: &S) -> Result<Result<()>, S::Error> {
-        let mut outcome = Ok(());
-        while let Some(shortfall) = self.shortfall.take() {
+    #[inline(never)]
+    fn wait_and_retry<V, S: Keyspace<V>>(
+        self,
+        space: &S,
+        mut unstored: Option<V>,
+        mut needs_space: NeedsSpace<V>,
+    ) -> Result<Result<bool>, S::Error>
+    where
+        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+    {
+        loop {
+            let mut room = needs_space.wait();
             // If the bounds have shrunk below the value meanwhile, the attempt says so.
-            outcome = self.attempt(space, shortfall.wait().ok().as_mut())?;
+            needs_space = match (self.attempt(space, &mut unstored, room.as_mut().ok())?, room) {
+                (Ok(Some(_)), Err(full)) if full.kind() == ErrorKind::Full => {
+                    return self.give_up(space, full);
+                }
+                (Ok(Some(needs_space)), _) => needs_space,
+                (outcome, _) => return Ok(outcome.map(|_| unstored.is_none())),
+            };
         }
-        Ok(outcome)
+    }
+
+    fn give_up<V, S: Keyspace<V>>(self, space: &S, error: Error) -> Result<Result<bool>, S::Error>
+    where
+        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+    {
+        let Self { key, condition, .. } = self;
+        space.write(Target::key(&key), |slot| condition(slot.reader()) && slot.remove(key))?;
+        Ok(Err(error))
     }
 }
 
@@ -232,26 +310,33 @@ pub fn remove<V, S: Keyspace<V>>(space: &S, key: impl Key) -> Result<Option<V>, 
     written.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| value)
 }
 
-/// Decides a key's next value from its present one, atomically.
+/// Decides a key's next value from its present one, atomically, and returns what `decide` adds.
 #[inline]
-pub fn update<V, S: Keyspace<V>>(
+pub fn update<V, S: Keyspace<V>, R>(
     space: &S,
     key: impl Key,
-    decide: impl FnOnce(Option<&V>) -> Update<V>,
-) -> Result<Result<()>, S::Error> {
-    space.config().with_key(&key, |key| {
-        space.write(Target::key(&key), |slot| {
+    decide: impl FnOnce(Option<&V>) -> (Update<V>, R),
+) -> Result<Result<R>, S::Error> {
+    // The result may hold values, so it is dropped outside the lock if the write fails.
+    let mut result = None;
+    let written = space.config().with_key(&key, |key| {
+        space.write(Target::key(&key).alone(), |slot| {
             let old = slot.reader().touch(key);
-            match Action::of(decide(old.map(Entry::value)), || Some(old?.meta().deadline.into())) {
+            let (update, decided) = decide(old.map(Entry::value));
+            result = Some(decided);
+            match Action::of(update, || Some(old?.meta().deadline.into())) {
                 Action::Keep => {}
-                Action::Put(value, lifetime) => {
-                    slot.set(key, value, lifetime).inspect_err(|_| _ = slot.remove(key))?
+                Action::Put(value, lifetime, keeps_labels) => {
+                    let labels = old.and_then(Entry::labels).filter(|_| keeps_labels).cloned();
+                    let stored = slot.set_labelled(key, value, lifetime, labels);
+                    stored.inspect_err(|_| _ = slot.remove(key))?;
                 }
                 Action::Remove => _ = slot.remove(key),
             }
             Ok(())
         })
-    })
+    })?;
+    Ok(written.map(|()| result.expect("the closure has run")))
 }
 
 /// Changes a key's value in place. `None` if it has none.
@@ -260,7 +345,7 @@ pub fn modify<V, S: Keyspace<V>, R>(
     key: impl Key,
     change: impl FnOnce(&mut V) -> R,
 ) -> Result<Result<Option<R>>, S::Error> {
-    space
-        .config()
-        .with_key(&key, |key| space.write(Target::key(&key), |slot| slot.modify(key, change)))
+    space.config().with_key(&key, |key| {
+        space.write(Target::key(&key).alone(), |slot| slot.modify(key, change))
+    })
 }

@@ -14,15 +14,17 @@ use parking_lot::Mutex;
 
 use super::{SnapshotOptions, workers};
 use crate::{
-    Bounds, Codec, Error, Result, Slot,
+    Bounds, Codec, Result, Slot,
+    capacity::Usage,
     format::{
         mapped::MappedFile,
         snapshot::{self, Snapshot},
     },
-    key::HashedKey,
-    ops::{Keyspace, Target},
-    store::{SlotWriter, Usage},
-    table::Entry,
+    key::{HashedKey, Position},
+    node::prepare_arrival,
+    ops::{Keyspace, read_step},
+    store::{SlotWriter, Target},
+    table::{Entry, Meta},
 };
 
 /// A slot's lock is let go after this many entries, or this many bytes of them.
@@ -57,7 +59,7 @@ impl LoadReport {
 }
 
 /// Maps the snapshot at `path` and loads it.
-pub fn load_file<V, S: Keyspace<V, Error: Into<Error>> + Sync>(
+pub fn load_file<V, S: Keyspace<V> + Sync>(
     space: &S,
     codec: &impl Codec<V>,
     path: &Path,
@@ -68,7 +70,7 @@ pub fn load_file<V, S: Keyspace<V, Error: Into<Error>> + Sync>(
 }
 
 /// Verifies a snapshot, and then stores its entries where there is no live key and is free room.
-pub fn load_snapshot<V, S: Keyspace<V, Error: Into<Error>> + Sync>(
+pub fn load_snapshot<V, S: Keyspace<V> + Sync>(
     space: &S,
     codec: &impl Codec<V>,
     file: &[u8],
@@ -115,7 +117,9 @@ pub fn load_snapshot<V, S: Keyspace<V, Error: Into<Error>> + Sync>(
         })?;
     }
     options.report(2 * entries, 2 * entries);
-    Ok(report.into_inner())
+    let report = report.into_inner();
+    crate::trace::snapshot(space.config(), "loaded", report.loaded);
+    Ok(report)
 }
 
 /// One of the stores that a snapshot goes into, and what it would hold with all of its share.
@@ -149,11 +153,11 @@ impl<'a, S, C> Load<'a, S, C> {
     #[allow(clippy::type_complexity)]
     fn find_homes<V>(&self, slots: &[Slot]) -> Result<(Vec<Home>, Vec<(Slot, usize)>)>
     where
-        S: Keyspace<V, Error: Into<Error>>,
+        S: Keyspace<V>,
     {
         let mut homes: Vec<Home> = Vec::new();
         let mut find = |slot| {
-            self.space.read_parts(slot, |parts| {
+            read_step(self.space, slot, |parts, _| {
                 let store = parts[0].store();
                 let address = ptr::from_ref(store).addr();
                 let home = homes.iter().rposition(|home| home.address == address);
@@ -175,11 +179,11 @@ impl<'a, S, C> Load<'a, S, C> {
         S: Keyspace<V>,
         C: Codec<V>,
     {
-        let weigher = self.space.config().options.weigher.as_ref();
         let mut bytes = 0_u64;
         self.snapshot.check_entries(slot, |entry| {
             let value = self.decode(&entry)?;
-            let heap_bytes = weigher.map_or(0, |weigh| weigh(entry.key, &value) as u64);
+            let heap_bytes =
+                self.space.config().heap_bytes(entry.key, &value, Meta::default(), None);
             bytes = bytes.saturating_add(Entry::<V>::weight_of(entry.key, heap_bytes));
             Ok(())
         })?;
@@ -205,7 +209,7 @@ impl<'a, S, C> Load<'a, S, C> {
         report: &mut LoadReport,
     ) -> Result<()>
     where
-        S: Keyspace<V, Error: Into<Error>>,
+        S: Keyspace<V>,
         C: Codec<V>,
     {
         let mut store = |decoded: &mut Vec<Decoded<'a, V>>| {
@@ -245,10 +249,12 @@ impl<'a, S, C> Load<'a, S, C> {
         if decoded.is_empty() {
             return Ok(());
         }
-        if self.space.read_parts(slot, |parts| parts.len() == 1)? {
-            return self
-                .space
-                .write(Target::slot(slot), |slot| put_where_free(slot, decoded, report));
+        if decoded.iter().any(|(entry, _)| !entry.labels.is_empty()) {
+            self.space.allow_labels(slot)?;
+        }
+        if S::IS_ONE_STORE || self.space.read_parts(slot, |parts| parts.len() == 1)? {
+            let target = if S::IS_ONE_STORE { Target::partition(slot) } else { Target::slot(slot) };
+            return self.space.write(target, |slot| put_where_free(slot, decoded, report));
         }
         // In a half-moved slot, each key has its own place.
         decoded.chunks_mut(1).try_for_each(|one| {
@@ -272,18 +278,19 @@ fn put_where_free<V>(
     }
     let (hasher, slot_number) = (&slot.config().hasher, slot.reader().slot());
     for (entry, unstored) in decoded {
-        let key = HashedKey::from_parts(entry.key, slot_number, hasher.hash(entry.key));
+        let key = HashedKey::from_parts(
+            entry.key,
+            Position::new(slot_number, hasher.fingerprint(entry.key).hash()),
+        );
         if slot.reader().peek(key).is_some() {
             report.already_present += 1;
             continue;
         }
         let prepared = (unstored.as_ref())
-            .and_then(|value| slot.prepare_arrival(key, value, entry.times, entry.hotness).ok())
-            .filter(|prepared| slot.claim_free_room(prepared.usage(key)));
-        if let Some(prepared) = prepared
-            && let Some(value) = unstored.take()
-        {
-            *unstored = slot.try_put(key, value, prepared).err().map(|(value, _)| value);
+            .and_then(|value| prepare_arrival(slot, key, value, entry.head()).ok())
+            .filter(|prepared| slot.claim_free_room(prepared.usage::<V>(key)));
+        if let Some(prepared) = prepared {
+            slot.try_put(key, unstored, prepared);
         }
         *if unstored.is_none() { &mut report.loaded } else { &mut report.no_room } += 1;
     }

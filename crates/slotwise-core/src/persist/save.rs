@@ -1,17 +1,15 @@
-//! Writing a snapshot, one locked slot at a time.
+//! Writing a snapshot, one locked partition at a time.
 
-use std::{io::Write, path::Path};
+use std::{io::Write, mem, path::Path};
 
 use super::{AtomicFile, SLOTS_PER_STEP, SnapshotOptions};
 use crate::{
-    Codec, Error, Result,
+    Codec, Error, Result, Slot,
     codec::TwoStep,
-    format::{
-        entry_head::Times,
-        snapshot::{Block, Writer},
-    },
-    ops::Keyspace,
+    format::snapshot::{Block, EntryHead, Writer},
+    ops::{Keyspace, read_step},
     store::SlotReader,
+    table::Entry,
 };
 
 /// What a save wrote.
@@ -25,7 +23,7 @@ pub struct SaveReport {
 }
 
 /// Replaces the file at `path` by a snapshot, atomically and durably.
-pub fn save_file<V, S: Keyspace<V, Error: Into<Error>>>(
+pub fn save_file<V, S: Keyspace<V>>(
     space: &S,
     codec: &impl Codec<V>,
     path: &Path,
@@ -41,38 +39,78 @@ pub fn save_file<V, S: Keyspace<V, Error: Into<Error>>>(
 }
 
 /// Writes a snapshot to `out`, which is never called with a lock held.
-pub fn save_snapshot<V, S: Keyspace<V, Error: Into<Error>>>(
+pub fn save_snapshot<V, S: Keyspace<V>>(
     space: &S,
     codec: &impl Codec<V>,
     out: impl Write,
     mut options: SnapshotOptions<'_>,
 ) -> Result<SaveReport> {
     let slots = options.take_slots();
-    let mut file = Writer::new(out, codec.id());
+    let mut file = Writer::new(out, codec.id(), space.config().has_labels());
     let codec = TwoStep::new(codec);
-    let (mut block, mut entries) = (Block::default(), 0);
-    for (done, &slot) in slots.iter().enumerate() {
-        if done % SLOTS_PER_STEP == 0 {
+    let (mut blocks, mut entries, mut done, mut reported) = (Blocks::default(), 0, 0, 0);
+    while let Some(&first) = slots.get(done) {
+        if done >= reported {
             options.report(done as u64, slots.len() as u64);
+            reported = done + SLOTS_PER_STEP;
         }
-        block.clear();
-        let encoded = space.read_parts(slot, |parts| {
-            parts.iter().try_for_each(|&part| encode_slot(part, codec.under_lock(), &mut block))
+        let encoded = read_step(space, first, |parts, locked| {
+            let rest = &slots[done..];
+            let wanted = &rest[..rest.partition_point(|slot| locked.contains(slot))];
+            blocks.encode(parts, wanted, codec.under_lock()).map(|()| wanted.len())
         });
-        encoded.map_err(Into::into)??;
-        codec.after_lock(|codec| block.read_back(codec))?;
-        entries += file.write_block(slot, &block)?;
+        done += encoded.map_err(Into::into)??;
+        for (slot, block) in &mut blocks.all[..mem::take(&mut blocks.filled)] {
+            codec.after_lock(|codec| block.read_back(codec))?;
+            entries += file.write_block(*slot, block)?;
+            block.clear();
+        }
     }
     let (_, bytes) = file.finish()?;
     options.report(slots.len() as u64, slots.len() as u64);
+    crate::trace::snapshot(space.config(), "saved", entries);
     Ok(SaveReport { entries, bytes })
 }
 
-fn encode_slot<V>(slot: SlotReader<'_, V>, codec: &impl Codec<V>, block: &mut Block) -> Result<()> {
-    let wall = slot.store().config().wall_offset();
-    slot.entries().try_for_each(|entry| {
-        block
-            .push(codec, entry.key(), entry.value(), Times::of(entry.meta(), wall), entry.hotness())
-            .map_err(|error| error.at_key(entry.key()))
-    })
+/// The blocks of one step. Their memory serves the next.
+#[derive(Default)]
+struct Blocks {
+    all: Vec<(Slot, Block)>,
+    filled: usize,
+}
+
+impl Blocks {
+    /// Encodes the entries of the `wanted` slots, a block for each.
+    fn encode<V>(
+        &mut self,
+        parts: &[SlotReader<'_, V>],
+        wanted: &[Slot],
+        codec: &impl Codec<V>,
+    ) -> Result<()> {
+        let wall = parts[0].store().config().wall_offset();
+        let mut push = |slot, entry: &Entry<V>| {
+            let pushed = self.block_of(slot).push(codec, EntryHead::of(entry, wall), entry.value());
+            pushed.map_err(|error| error.at_key(entry.key()))
+        };
+        let mut entries = parts.iter().flat_map(|part| part.entries());
+        if parts.iter().all(|part| part.is_empty() || part.has_own_lock()) {
+            return entries.try_for_each(|entry| push(wanted[0], entry));
+        }
+        let mut entries: Vec<_> = entries.map(|entry| (Slot::of(entry.key()), entry)).collect();
+        entries.retain(|(slot, _)| wanted.binary_search(slot).is_ok());
+        entries.sort_by_key(|&(slot, _)| slot);
+        entries.into_iter().try_for_each(|(slot, entry)| push(slot, entry))
+    }
+
+    #[inline]
+    fn block_of(&mut self, slot: Slot) -> &mut Block {
+        if self.all[..self.filled].last().is_none_or(|(last, _)| *last != slot) {
+            if self.filled == self.all.len() {
+                self.all.push((slot, Block::default()));
+            }
+            self.all[self.filled].0 = slot;
+            self.filled += 1;
+        }
+        &mut self.all[self.filled - 1].1
+    }
 }

@@ -3,10 +3,16 @@
 #[cfg(target_arch = "x86_64")]
 mod clmul;
 pub(crate) mod portable;
+pub(crate) mod short;
+#[cfg(target_arch = "x86_64")]
+mod vector;
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
-use crate::{Error, ErrorKind, Key, KeyBuf, Result, key::bytes_of};
+use crate::{Error, ErrorKind, Result};
+
+/// Consecutive slots.
+pub type Slots = RangeInclusive<Slot>;
 
 /// One of the 16384 hash slots, numbered as in Redis Cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,6 +21,9 @@ pub struct Slot(u16);
 impl Slot {
     /// How many slots there are.
     pub const COUNT: usize = 16384;
+
+    pub(crate) const FIRST: Self = Self(0);
+    pub(crate) const LAST: Self = Self(Self::COUNT as u16 - 1);
 
     /// The slot with this number.
     ///
@@ -30,17 +39,9 @@ impl Slot {
         }
     }
 
-    /// The slot of a key: the CRC16 of its hash tag, or of all of it if it has none.
-    ///
-    /// The hash tag is what stands between the first `{` and the next `}`, unless that is empty.
-    #[inline]
-    pub fn of(key: impl Key) -> Self {
-        Self::of_bytes(bytes_of(&key, &mut KeyBuf::new()))
-    }
-
     #[inline]
     pub(crate) fn of_bytes(key: &[u8]) -> Self {
-        SlotHasher::detect().slot_of(key)
+        SlotHasher::detect().slot_of(key, short::first_bytes(key))
     }
 
     /// The slot that the low 14 bits name.
@@ -53,6 +54,10 @@ impl Slot {
     #[inline]
     pub const fn index(self) -> u16 {
         self.0
+    }
+
+    pub(crate) fn next(self) -> Option<Self> {
+        (self != Self::LAST).then(|| Self(self.0 + 1))
     }
 
     /// Every slot, in order.
@@ -71,7 +76,7 @@ impl fmt::Display for Slot {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SlotHasher {
     #[cfg(target_arch = "x86_64")]
-    clmul: Option<clmul::Clmul>,
+    clmul: Option<vector::Clmul>,
 }
 
 impl SlotHasher {
@@ -79,15 +84,17 @@ impl SlotHasher {
     pub(crate) fn detect() -> Self {
         Self {
             #[cfg(target_arch = "x86_64")]
-            clmul: clmul::Clmul::detect(),
+            clmul: vector::Clmul::detect(),
         }
     }
 
+    /// `first` is the key's [first bytes](short::first_bytes).
     #[inline(always)]
-    pub(crate) fn slot_of(self, key: &[u8]) -> Slot {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub(crate) fn slot_of(self, key: &[u8], first: u128) -> Slot {
         #[cfg(target_arch = "x86_64")]
         if let Some(clmul) = self.clmul {
-            return Slot::wrapping(clmul.crc_of_key(key));
+            return Slot::wrapping(clmul.crc_of_key(key, first));
         }
         portable::slot_of(key)
     }
@@ -116,7 +123,7 @@ mod tests {
     }
 
     fn assert_both_paths_give(key: &[u8], expected: Slot) {
-        assert_eq!(Slot::of(key), expected, "{}", key.escape_ascii());
+        assert_eq!(Slot::of_bytes(key), expected, "{}", key.escape_ascii());
         assert_eq!(portable::slot_of(key), expected, "{}", key.escape_ascii());
     }
 

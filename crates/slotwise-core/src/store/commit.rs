@@ -1,64 +1,173 @@
-//! The end of every change to an entry: counts, deadlines, tickets and subscribers.
+//! The one way out for every change, and the sinks that it feeds. None of it runs an app's code.
 
-use super::{Effect, SlotWriter, Usage, stats::Count};
-use crate::{Cause, Event, key::HashedKey, time::Timestamp};
+use super::partition_writer::PartitionWriter;
+use crate::{
+    Cause, Event, Slot,
+    capacity::Usage,
+    change::{Change, Effect, KeyChange, Origin, Payload, cause_at},
+    key::HashedKey,
+    slot::Slots,
+    stats::Count,
+    ticket::Purpose,
+    time::Timestamp,
+};
 
-#[derive(Clone, Copy)]
-pub(super) enum Change {
-    Stored,
-    Edited,
-    Deadline,
-    Left(Cause),
-}
-
-impl<V> SlotWriter<'_, V> {
-    /// Accounts for a change that the table already shows. It runs none of the user's code.
-    ///
-    /// The entry weighed `before` and weighs `after`, with `None` on both sides for no difference.
+impl<V> PartitionWriter<'_, V> {
+    /// Keeps the counts, and tells whoever listens. Under the lock, a key's changes keep their order.
     #[inline(always)]
-    pub(super) fn commit(
-        &mut self,
-        key: HashedKey<'_>,
-        before: Option<u64>,
-        after: Option<u64>,
-        expires_at: Option<Timestamp>,
-        change: Change,
-    ) {
-        let [before, after] =
-            [before, after].map(|weight| weight.map_or(Usage::NONE, Usage::entry));
-        self.ledger.credit.exchange(before, after);
-        self.ledger.changed = true;
-        self.data.table.recount(key.hash(), after.bytes as i64 - before.bytes as i64, expires_at);
-        if let Some(deadline) = expires_at.filter(|&deadline| deadline < self.data.due) {
-            self.set_due(deadline);
+    pub(super) fn commit(&mut self, change: Change<'_, V>) {
+        self.count(change);
+        let is_ticketed = self.partition.is_ticketed();
+        if is_ticketed | self.batch.is_some() | self.store.config.subscribers.are_any() {
+            self.publish(change);
         }
-        if self.cell.flags().is_ticketed() {
-            self.cell.flags().set_ticketed(self.store.tickets.void(key));
-        }
-        if !self.is_quiet {
-            self.announce(key.bytes(), change);
+    }
+
+    /// The listener's sink. A value that has left is announced and dropped after the lock.
+    #[inline(always)]
+    pub(crate) fn depart(&mut self, key: &[u8], value: V, cause: Cause) {
+        if self.is_listened_to() {
+            self.deferred.departures.announce_later(key, value, cause);
+        } else {
+            self.deferred.departures.drop_later(value);
         }
     }
 
     #[inline(always)]
-    pub(super) fn commit_removal(&mut self, key: HashedKey<'_>, weight: u64, cause: Cause) {
-        self.commit(key, Some(weight), None, None, Change::Left(cause));
-        self.record(|| Effect::Remove { key: key.bytes().into() });
+    pub(crate) fn is_listened_to(&self) -> bool {
+        self.store.config.options.listener.is_some() && self.origin == Origin::App
     }
 
-    /// Counts a change and tells the subscribers. Under the lock, a key's events keep their order.
+    /// Voids tickets without a change to any entry.
+    pub(crate) fn void_tickets(&self, slots: &Slots, covers: impl Fn(&[u8], Purpose) -> bool) {
+        if self.partition.is_ticketed() {
+            self.store.tickets.void_slots(slots, covers);
+            self.recheck_tickets();
+        }
+    }
+
+    /// The budget, the table's sums, the expiry index and the statistics.
     #[inline(always)]
-    pub(super) fn announce(&self, key: &[u8], change: Change) {
+    fn count(&mut self, change: Change<'_, V>) {
+        self.deferred.changes = self.deferred.changes.wrapping_add(1);
         match change {
-            Change::Stored => self.store.locals.count(Count::Insert),
-            Change::Left(Cause::Evicted) => self.store.locals.count(Count::Eviction),
-            Change::Left(Cause::Expired) => self.store.locals.count(Count::Expiration),
-            _ => {}
+            Change::Key { hash, kind, before, after, expires_at, .. } => {
+                self.deferred.credit.exchange(before, after);
+                self.data.table.recount(hash, after.bytes as i64 - before.bytes as i64, expires_at);
+                if let Some(deadline) = expires_at.filter(|&deadline| deadline < self.data.due) {
+                    self.set_due(deadline);
+                }
+                self.add_to_stats(kind);
+            }
+            Change::Emptied { table, usage, now, .. } => {
+                self.deferred.credit.exchange(usage, Usage::NONE);
+                if self.data.due <= now {
+                    let causes = table.iter().map(|entry| cause_at(entry, now));
+                    causes.for_each(|cause| self.add_to_stats(KeyChange::Removed(cause)));
+                }
+                self.set_due(Timestamp::MAX);
+            }
+            Change::Installed { usage, due } => {
+                self.deferred.credit.exchange(Usage::NONE, usage);
+                self.set_due(due);
+            }
         }
-        self.store.config.subscribers.publish(key, move |key| match change {
-            Change::Stored | Change::Edited => Event::Written(key),
-            Change::Deadline => Event::DeadlineChanged(key),
-            Change::Left(cause) => Event::Removed(key, cause),
-        });
+    }
+
+    #[inline(always)]
+    fn add_to_stats(&self, kind: KeyChange) {
+        let count = match kind {
+            KeyChange::Stored(_) => Count::Insert,
+            KeyChange::Removed(Cause::Evicted) => Count::Eviction,
+            KeyChange::Removed(Cause::Expired) => Count::Expiration,
+            _ => return,
+        };
+        if self.origin == Origin::App {
+            self.store.counters.count(count);
+        }
+    }
+
+    #[inline(never)]
+    fn publish(&mut self, change: Change<'_, V>) {
+        if self.origin == Origin::Loan {
+            return;
+        }
+        let config = &*self.store.config;
+        match change {
+            Change::Key { key, kind, .. } => {
+                let key = config.key(key);
+                self.void_tickets_of(key, kind);
+                self.tell_subscribers(key.bytes(), kind);
+                self.record(key, kind);
+            }
+            Change::Emptied { slots, table, now, .. } => {
+                // A key that was absent has not changed, unless its slot is leaving this store.
+                let is_leaving = self.origin != Origin::App;
+                self.void_tickets(slots, |key, purpose| {
+                    is_leaving || purpose == Purpose::Load || table.get(config.key(key)).is_some()
+                });
+                for entry in
+                    table.iter().take_while(|_| !is_leaving && config.subscribers.are_any())
+                {
+                    self.tell_subscribers(entry.key(), KeyChange::Removed(cause_at(entry, now)));
+                }
+                if let Some(batch) = &mut *self.batch {
+                    let entries = if slots.start() == slots.end() { 1 } else { table.len() };
+                    let mut cleared: Vec<_> =
+                        table.iter().take(entries).map(|it| Slot::of_bytes(it.key())).collect();
+                    cleared.sort_unstable();
+                    cleared.dedup();
+                    cleared.into_iter().for_each(|slot| batch.push(slot, Effect::Clear));
+                }
+            }
+            Change::Installed { .. } => {}
+        }
+    }
+
+    fn void_tickets_of(&self, key: HashedKey<'_>, kind: KeyChange) {
+        if self.partition.is_ticketed() {
+            // A key that is being loaded has no live value, so losing an old one changes nothing.
+            let spares_loads = matches!(kind, KeyChange::Removed(Cause::Expired | Cause::Evicted));
+            self.store.tickets.void_key(key, |purpose| !spares_loads || purpose != Purpose::Load);
+            self.recheck_tickets();
+        }
+    }
+
+    fn recheck_tickets(&self) {
+        self.partition.set_ticketed(self.store.tickets.has_any(&self.partition.slots()));
+    }
+
+    fn tell_subscribers(&mut self, key: &[u8], kind: KeyChange) {
+        let subscribers = &self.store.config.subscribers;
+        if self.origin == Origin::App && subscribers.are_any() {
+            let event = |key| match kind {
+                KeyChange::Stored(_) | KeyChange::Edited(_) => Event::Written(key),
+                KeyChange::Deadline => Event::DeadlineChanged(key),
+                KeyChange::Removed(cause) => Event::Removed(key, cause),
+            };
+            subscribers.publish(key, event, |waker| self.deferred.departures.wake_later(waker));
+        }
+    }
+
+    /// The journal's sink.
+    fn record(&mut self, key: HashedKey<'_>, kind: KeyChange) -> Option<()> {
+        let (batch, entry) = (self.batch.as_mut()?, || self.data.table.get(key));
+        let owned_key = || key.bytes().into();
+        let effect = match kind {
+            KeyChange::Stored(staged) | KeyChange::Edited(staged) => {
+                match (entry()?, batch.take(staged?)?) {
+                    (entry, Payload::Copy(value)) => Effect::Put(entry.with_value(value)),
+                    (entry, Payload::Edit(edit)) => {
+                        Effect::Edit { key: owned_key(), edit, heap_bytes: entry.heap_bytes() }
+                    }
+                }
+            }
+            KeyChange::Deadline => {
+                Effect::Deadline { key: owned_key(), deadline: entry()?.meta().deadline }
+            }
+            KeyChange::Removed(_) => Effect::Remove { key: owned_key() },
+        };
+        batch.push(key.slot(), effect);
+        Some(())
     }
 }

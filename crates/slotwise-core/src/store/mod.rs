@@ -1,167 +1,102 @@
-//! The store: a table and a lock for each slot, and one budget for them all.
+//! The store: the partitions of a cache or of one node, and one budget for them all.
 //!
 //! Every operation is written once, on a locked slot: [`SlotReader`] or [`SlotWriter`]. Every change
-//! ends in `commit`. Nothing waits for a slot's lock while it holds another.
+//! ends in `commit`. Nothing waits for a partition's lock while it holds another.
 
-mod arrival;
 mod audit;
-mod backlog;
-mod budget;
-mod call;
 mod commit;
-mod config;
-mod evict;
-mod expiry;
-mod journal;
-mod ledger;
-mod lent;
-mod options;
-mod plain;
+mod evictor;
+mod lock;
+mod migrations;
+mod partition_writer;
 mod put;
 mod reader;
+mod reaper;
 mod room;
-mod stats;
-mod transfer;
+mod scope;
+mod target;
 mod writer;
 
 use std::{
     fmt,
-    ops::DerefMut,
-    sync::{
-        Arc, OnceLock, Weak,
-        atomic::{
-            self,
-            Ordering::{Relaxed, SeqCst},
-        },
-    },
+    sync::{Arc, OnceLock, Weak, atomic::Ordering::SeqCst},
 };
 
-use budget::Budget;
-pub use budget::Usage;
-use call::Call;
-pub use config::StoreConfig;
-use expiry::Calendar;
-pub use journal::{Edit, Effect, Effects, Journal};
-pub use options::{Bounds, Options};
+pub(crate) use migrations::{BatchId, ExportState, Migrations};
 pub use put::Prepared;
 pub use reader::SlotReader;
 pub use room::{NeedsSpace, Reservation};
-use stats::Locals;
-pub use stats::Stats;
-pub use transfer::Contents;
+pub(crate) use scope::WriteScope;
+pub use target::Target;
 pub use writer::{SlotWriter, Taken};
 
 use crate::{
-    Slot,
-    eviction::Policy,
-    key::{HashedKey, SHORT_KEY},
-    migration::Migrations,
-    ops::Target,
-    sync::{AtomicBool, AtomicU64, Inside, Mutex, SlotLock, prefetch},
-    table::{Entry, Hint, Table},
+    Bounds, Slot, Stats,
+    capacity::{Budget, ExpiryIndex, eviction::Policy},
+    change::Journal,
+    config::StoreConfig,
+    key::Position,
+    partition::Partitions,
+    stats::ThreadCounters,
+    sync::{AtomicBool, AtomicU64, Inside, Mutex, OnceBox, PerThread},
+    table::Entry,
     ticket::TicketTable,
     time::Timestamp,
 };
 
+/// The bits of a store's role.
+const JOURNALS: u64 = 1;
+const FOLLOWS: u64 = 1 << 1;
+
 /// The entries of a cache, or of one node of a cluster.
 pub struct Store<V> {
-    cells: Box<[Cell<V>; Slot::COUNT]>,
+    partitions: Partitions<V>,
     config: Arc<StoreConfig<V>>,
     this: Weak<Self>,
     budget: Budget,
     /// The entries of the budget that a [`Reservation`] holds.
     reserved: AtomicU64,
-    /// Calls that must wait for room take turns, so that two cannot each hold half of it.
-    room_turn: Mutex<()>,
+    /// One call at a time waits for room, so that two cannot each hold half of it.
+    reserve_lock: Mutex<()>,
+    bounds_lock: Mutex<()>,
     policy: Policy,
     /// Whether entries are queued for eviction: from the first bound on.
     is_queueing: AtomicBool,
-    bounds_turn: Mutex<()>,
-    calendar: Calendar,
-    tickets: TicketTable,
-    pub(crate) migrations: Migrations,
-    locals: Locals,
+    expiry: ExpiryIndex,
+    pub(crate) tickets: TicketTable,
+    migrations: OnceBox<Migrations>,
+    counters: PerThread<ThreadCounters>,
     journal: OnceLock<Box<dyn Journal<V>>>,
-    is_journaling: AtomicBool,
-    is_follower: AtomicBool,
-}
-
-/// One slot, in one cache line.
-#[repr(align(64))]
-struct Cell<V> {
-    data: SlotLock<SlotData<V>, Flags>,
-    hint: Hint,
-}
-
-impl<V> Cell<V> {
-    #[inline(always)]
-    fn flags(&self) -> &Flags {
-        &self.data.beside
-    }
-}
-
-struct SlotData<V> {
-    table: Table<V>,
-    /// Nothing in the table expires before this. The calendar has a copy.
-    due: Timestamp,
-}
-
-/// They change only under the slot's lock, which orders them.
-#[derive(Default)]
-struct Flags {
-    /// Whether a ticket may be out for one of the slot's keys.
-    is_ticketed: atomic::AtomicBool,
-    /// The router's state of this slot on this node. It stays when the entries move.
-    gate: atomic::AtomicU8,
-}
-
-impl Flags {
-    #[inline(always)]
-    fn is_ticketed(&self) -> bool {
-        self.is_ticketed.load(Relaxed)
-    }
-
-    fn set_ticketed(&self, is_ticketed: bool) {
-        self.is_ticketed.store(is_ticketed, Relaxed);
-    }
-}
-
-impl<V> Default for SlotData<V> {
-    fn default() -> Self {
-        Self { table: Table::default(), due: Timestamp::MAX }
-    }
+    /// Zero for a plain cache.
+    role: AtomicU64,
 }
 
 impl<V> Store<V> {
-    /// An empty store with the bounds of the family's options.
+    /// An empty store with the bounds of the options.
     pub fn new(config: Arc<StoreConfig<V>>) -> Arc<Self> {
-        let cell = |_| Cell { data: SlotLock::default(), hint: Hint::default() };
-        let cells: Box<[Cell<V>]> = (0..Slot::COUNT).map(cell).collect();
-        let bounds = config.options.bounds;
-        let store = Arc::new_cyclic(|this| Self {
-            cells: cells.try_into().unwrap_or_else(|_| unreachable!("one cell for each slot")),
-            config,
+        let options = &config.options;
+        let entry_size = options.counts_memory.then_some(size_of::<Entry<V>>());
+        Arc::new_cyclic(|this| Self {
+            partitions: Partitions::new(options.partition_limit),
+            config: config.clone(),
             this: this.clone(),
-            budget: Budget::unbounded(),
+            budget: Budget::new(options.bounds, entry_size),
             reserved: AtomicU64::new(0),
-            room_turn: Mutex::default(),
-            policy: Policy::default(),
-            is_queueing: AtomicBool::new(bounds != Bounds::default()),
-            bounds_turn: Mutex::default(),
-            calendar: Calendar::new(),
+            reserve_lock: Mutex::default(),
+            bounds_lock: Mutex::default(),
+            policy: Policy::new(options.eviction, options.bounds),
+            is_queueing: AtomicBool::new(options.bounds != Bounds::default()),
+            expiry: ExpiryIndex::new(),
             tickets: TicketTable::default(),
-            migrations: Migrations::default(),
-            locals: Locals::new(),
+            migrations: OnceBox::new(),
+            counters: PerThread::new(),
             journal: OnceLock::new(),
-            is_journaling: AtomicBool::new(false),
-            is_follower: AtomicBool::new(false),
-        });
-        store.apply_bounds(bounds);
-        store
+            role: AtomicU64::new(0),
+        })
     }
 
     /// What this store shares with its siblings.
-    #[inline]
+    #[inline(always)]
     pub fn config(&self) -> &Arc<StoreConfig<V>> {
         &self.config
     }
@@ -181,122 +116,91 @@ impl<V> Store<V> {
         self.budget.used().bytes as usize
     }
 
-    /// The counters.
-    pub fn stats(&self) -> Stats {
-        self.locals.total()
+    /// The bounds.
+    pub fn bounds(&self) -> Bounds {
+        self.budget.bounds()
     }
 
-    /// Panics if the caller is a closure under one of this family's locks.
+    /// The counters, apart from [those of loads](StoreConfig::load_stats).
+    pub fn stats(&self) -> Stats {
+        self.counters.total()
+    }
+
+    /// No entry can be reclaimed before this. `None` if none has a deadline.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.expiry.first().map(|deadline| self.config.reclaimable_at(deadline))
+    }
+
+    /// Panics if the caller is a closure under a lock of this store or a sibling.
     pub fn assert_not_reentered(&self) {
         Inside::enter(self.config.id);
     }
 
-    /// Runs `f` with the slot's lock shared.
-    #[inline(always)]
-    pub fn read_slot<R>(&self, slot: Slot, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
-        let _inside = Inside::enter(self.config.id);
-        let cell = self.cell(slot);
-        cell.data.read(
-            #[inline(always)]
-            |data| f(SlotReader { store: self, slot, cell, data, now: None }),
-        )
+    /// Starts feeding the journal, which `journal` makes the first time. Writers that already hold
+    /// a lock are not in it, so a copy of each slot made afterwards misses nothing.
+    pub fn start_journal(&self, journal: impl FnOnce() -> Box<dyn Journal<V>>) {
+        self.journal.get_or_init(journal);
+        self.set_role(JOURNALS, true);
     }
 
-    /// Runs `f` with the slot's lock held alone. Then, with no lock held and even if `f` panics,
-    /// it makes room for what `f` added, calls the listener and drops the values that left.
-    #[inline]
-    pub fn write_slot<R>(&self, slot: Slot, f: impl FnOnce(&mut SlotWriter<'_, V>) -> R) -> R {
-        self.write_locked(slot, || self.cell(slot).data.write(), f)
+    /// Stops feeding the journal.
+    pub fn stop_journal(&self) {
+        self.set_role(JOURNALS, false);
     }
 
-    /// [`write_slot`](Self::write_slot), after waiting for any [hold](SlotReader::hold) on the keys.
-    #[inline(always)]
-    pub fn write_keys<R>(
-        &self,
-        target: Target<'_>,
-        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
-    ) -> R {
-        let cell = self.cell(target.slot);
-        let wait_for_holds = |data| {
-            let Some(hold) = self.tickets.hold_on(target.slot, target.keys) else { return data };
-            drop(data);
-            hold.wait_for_release();
-            cell.data.write()
-        };
-        let lock = || {
-            let data = cell.data.write();
-            if cell.flags().is_ticketed() { wait_for_holds(data) } else { data }
-        };
-        self.write_locked(target.slot, lock, f)
+    /// Whether the journal is being fed.
+    pub fn is_journaling(&self) -> bool {
+        self.role.load(SeqCst) & JOURNALS != 0
     }
 
-    /// Starts loading the entries of a batch, each from the store that `store_of` expects it in.
-    /// Each step reads what the one before has fetched.
-    #[inline(always)]
-    pub fn prefetch_batch<'a>(keys: &[HashedKey<'_>], store_of: impl Fn(Slot) -> &'a Self)
-    where
-        V: 'a,
-    {
-        keys.iter().for_each(|key| store_of(key.slot()).prefetch_slot(key.slot()));
-        for key in keys {
-            let entry = store_of(key.slot()).cell(key.slot()).hint.prefetch::<V>(key.hash());
-            // With the waits overlapping, one more bucket is worth loading.
-            prefetch(entry.wrapping_sub(size_of::<Entry<V>>()));
-        }
-        for key in keys.iter().filter(|key| key.bytes().len() > SHORT_KEY) {
-            store_of(key.slot())
-                .read_slot(key.slot(), |slot| slot.data.table.prefetch_key(key.hash()));
+    /// A follower's writes have the origin `Master`, and it reclaims nothing. When it stops
+    /// following, [`enforce_bounds`](Self::enforce_bounds) once no lock is held.
+    pub fn set_follower(&self, is_follower: bool) {
+        self.set_role(FOLLOWS, is_follower);
+    }
+
+    /// Whether this store only follows another.
+    pub fn is_follower(&self) -> bool {
+        self.role.load(SeqCst) & FOLLOWS != 0
+    }
+
+    /// Tells the loads under way that a label has been invalidated.
+    pub(crate) fn note_invalidated_label(&self, label: &[u8]) {
+        if self.tickets.has_any(&(Slot::FIRST..=Slot::LAST)) {
+            self.tickets.note_invalidated_label(self.config.label_index().hash(label));
         }
     }
 
-    /// Starts loading a slot's lock and header.
-    #[inline(always)]
-    pub fn prefetch_slot(&self, slot: Slot) {
-        Self::prefetch_slot_at(self.address(), slot);
+    pub(crate) fn migrations(&self) -> &Migrations {
+        self.migrations.get_or_init(Box::default)
     }
 
-    /// Where the slots lie in memory, for [`prefetch_slot_at`](Self::prefetch_slot_at).
+    /// Tells the eviction policy that an entry has been read or overwritten.
     #[inline(always)]
-    pub fn address(&self) -> usize {
-        self.cells.as_ptr().addr()
+    fn note_use(&self, entry: &Entry<V>, position: Position) {
+        if !entry.marks().is_hit() {
+            self.note_first_use(entry, position);
+        }
     }
 
-    /// [`prefetch_slot`](Self::prefetch_slot), for a caller that has yet to find the store.
-    #[inline(always)]
-    pub fn prefetch_slot_at(address: usize, slot: Slot) {
-        prefetch(address.wrapping_add(usize::from(slot.index()) * size_of::<Cell<V>>()));
+    #[inline(never)]
+    fn note_first_use(&self, entry: &Entry<V>, position: Position) {
+        let (old, new) = (entry.marks(), self.policy.note_hit(position, entry.marks()));
+        if new != old {
+            entry.set_marks(new);
+        }
     }
 
-    /// Starts loading a key's entry.
-    #[inline(always)]
-    pub fn prefetch_entry(&self, key: HashedKey<'_>) {
-        self.cell(key.slot()).hint.prefetch::<V>(key.hash());
-    }
-
-    #[inline(always)]
-    fn cell(&self, slot: Slot) -> &Cell<V> {
-        &self.cells[usize::from(slot.index()) % Slot::COUNT]
+    fn set_role(&self, bit: u64, is_set: bool) {
+        if is_set {
+            self.role.fetch_or(bit, SeqCst)
+        } else {
+            self.role.fetch_and(!bit, SeqCst)
+        };
     }
 
     fn share(&self) -> Arc<Self> {
         self.this.upgrade().expect("a store is only ever reached through its Arc")
-    }
-
-    #[inline(always)]
-    fn write_locked<G: DerefMut<Target = SlotData<V>>, R>(
-        &self,
-        slot: Slot,
-        lock: impl FnOnce() -> G,
-        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
-    ) -> R {
-        // Declared first, so that it is dropped if finishing the call panics.
-        let result;
-        {
-            let mut call = Call::new(self, slot);
-            let _inside = Inside::enter(self.config.id);
-            result = call.run(&mut lock(), f);
-        }
-        result
     }
 }
 
@@ -305,6 +209,3 @@ impl<V> fmt::Debug for Store<V> {
         f.debug_struct("Store").field("len", &self.len()).field("bounds", &self.bounds()).finish()
     }
 }
-
-#[cfg(not(shuttle))]
-const _: () = assert!(size_of::<Cell<u64>>() == 64);

@@ -1,19 +1,21 @@
 //! Storing and editing values in a locked slot.
 //!
-//! All of a user's code runs first, in [`SlotWriter::prepare`]. What follows cannot panic, so a
+//! All of an app's code runs first, in [`SlotWriter::prepare`]. What follows cannot panic, so a
 //! write, or a transaction's many, is never left half done.
 
 use std::{
-    marker::PhantomData,
     mem,
     panic::{self, AssertUnwindSafe},
     sync::Arc,
 };
 
-use super::{Edit, Effect, NeedsSpace, SlotWriter, Usage, commit::Change};
+use super::{NeedsSpace, SlotWriter, evictor::Evictor, room::all_pinned};
 use crate::{
     Cause, Error, ErrorKind, Result,
+    capacity::{Usage, eviction::Stuck},
+    change::{Edit, KeyChange, Origin, Payload, Staged},
     key::HashedKey,
+    label::Labels,
     table::{Entry, Meta},
     time::{Lifetime, Time, Timestamp},
 };
@@ -21,26 +23,28 @@ use crate::{
 /// A value that has been weighed, given its deadlines and, for the journal, copied.
 ///
 /// It is good for the writer that made it.
-#[derive(Debug)]
-pub struct Prepared<V> {
+#[derive(Debug, Default)]
+pub struct Prepared {
     /// The deadlines. A restore may change them; the weight must stay.
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     /// How hot the entry was where it comes from. `None` makes it a new key, on probation.
-    pub hotness: Option<u8>,
-    /// Where the writer keeps the journal's clone.
-    copy: Option<usize>,
-    value: PhantomData<fn(V)>,
+    pub(crate) hotness: Option<u8>,
+    labels: Option<Labels>,
+    copy: Option<Staged>,
+    /// Whether its deadline has passed already, so that it deserves no room.
+    has_expired: bool,
 }
 
-impl<V> Prepared<V> {
-    /// The room that it takes under this key.
-    pub fn usage(&self, key: HashedKey<'_>) -> Usage {
+impl Prepared {
+    /// The room that it takes under this key, as a value of type `V`.
+    #[inline(always)]
+    pub fn usage<V>(&self, key: HashedKey<'_>) -> Usage {
         Usage::entry(Entry::<V>::weight_of(key.bytes(), self.meta.heap_bytes))
     }
 }
 
 impl<V> SlotWriter<'_, V> {
-    /// Runs the user's closures for a value, and changes nothing.
+    /// Runs the app's closures for a value, and changes nothing.
     ///
     /// # Errors
     /// [`ErrorKind::TooLarge`] if the entry can never fit.
@@ -50,54 +54,111 @@ impl<V> SlotWriter<'_, V> {
         key: HashedKey<'_>,
         value: &V,
         lifetime: Lifetime,
-    ) -> Result<Prepared<V>> {
-        let config = &self.store.config;
-        let heap_bytes = self.weigh(key, value)?;
-        let mut meta = Meta { heap_bytes, ..Meta::default() };
-        if config.has_lifetimes || lifetime != Lifetime::Default {
+        labels: Option<Labels>,
+    ) -> Result<Prepared> {
+        let config = self.config();
+        let (mut meta, mut has_expired) = (Meta::default(), false);
+        if config.describes_entries || lifetime != Lifetime::Default || labels.is_some() {
             meta.deadline = config.deadline(key.bytes(), value, lifetime);
             meta.idle_deadline = config.options.time_to_idle.map(|idle| config.time.after(idle));
             meta.refresh_at = config.options.refresh_after.map(|age| config.time.after(age));
+            meta.heap_bytes = config.heap_bytes(key.bytes(), value, meta, labels.as_ref());
+            has_expired = match lifetime {
+                Lifetime::Until(deadline) => self.reader().has_passed(deadline),
+                _ => meta.deadline == Some(Timestamp::MIN),
+            };
         }
-        Ok(self.prepared(value, meta, None))
+        self.check_entry(key, meta.heap_bytes)?;
+        Ok(Prepared { meta, hotness: None, labels, copy: self.stage_copy(value), has_expired })
     }
 
     /// Fails if this much can never fit.
     pub fn check_fits(&self, need: Usage) -> Result<()> {
-        self.store.budget.check_fits(need)
+        self.store().budget.check_fits(need)
+    }
+
+    /// [`check_fits`](Self::check_fits) for entries that will replace those of `keys`. It also fails
+    /// if pinned entries have their room, which it finds out by evicting others.
+    #[inline]
+    pub fn check_room<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = HashedKey<'k>>,
+        need: Usage,
+    ) -> Result<()> {
+        self.check_fits(need)?;
+        let is_refused = self.config().options.is_pinned.is_some()
+            && self.make_room_to_replace(&Vec::from_iter(keys), need) == Err(Stuck::AllPinned);
+        if is_refused { Err(all_pinned()) } else { Ok(()) }
     }
 
     /// Stores a value now. Room is made after the lock, and not by evicting what this writer put.
     #[inline]
-    pub fn put(&mut self, key: HashedKey<'_>, value: V, prepared: Prepared<V>) {
-        self.note_own(key, prepared.usage(key).bytes);
-        self.ledger.grew = true;
+    pub fn put(&mut self, key: HashedKey<'_>, value: V, prepared: Prepared) {
+        self.note_own(key, prepared.usage::<V>(key).bytes);
+        self.partition.deferred.may_exceed_bounds = true;
         if self.place(key, value, prepared, false).is_err() {
-            unreachable!("only a write within the bounds waits for room");
+            unreachable!("only a write that makes its room first can fail");
         }
     }
 
-    /// Makes room and then stores a value, so that no bound is ever exceeded.
+    /// Makes room and then stores `value`, so that no bound is ever exceeded.
+    ///
+    /// If making room would mean waiting, the value stays. Wait for the [`NeedsSpace`] with no lock
+    /// held, and spend that room before the next try.
     ///
     /// # Errors
-    /// The value comes back if making room would mean waiting. Wait for the [`NeedsSpace`] with no
-    /// lock held, and [`spend`](Self::spend) that room before the next try.
+    /// Those of [`prepare`](Self::prepare).
     #[inline(always)]
-    pub fn try_put(
+    pub fn try_insert(
+        &mut self,
+        key: HashedKey<'_>,
+        value: &mut Option<V>,
+        lifetime: Lifetime,
+        labels: Option<&Labels>,
+    ) -> Result<Option<NeedsSpace<V>>> {
+        let is_bare = lifetime == Lifetime::Default && labels.is_none();
+        if !is_bare || self.config().describes_entries || self.partition.batch.is_some() {
+            return self.try_insert_described(key, value, lifetime, labels);
+        }
+        // With nothing to prepare, the compiler leaves out most of what follows.
+        self.check_entry(key, 0)?;
+        Ok(self.try_put(key, value, Prepared::default()))
+    }
+
+    /// [`try_insert`](Self::try_insert) for a value that has been prepared.
+    #[inline(always)]
+    pub(crate) fn try_put(
+        &mut self,
+        key: HashedKey<'_>,
+        value: &mut Option<V>,
+        prepared: Prepared,
+    ) -> Option<NeedsSpace<V>> {
+        let need = prepared.usage::<V>(key);
+        *value = Some(self.place(key, value.take()?, prepared, true).err()?);
+        Some(NeedsSpace::new(self.store(), need))
+    }
+
+    /// [`prepare`](Self::prepare) and [`put`](Self::put). On an error the key does not change.
+    pub fn set(&mut self, key: HashedKey<'_>, value: V, lifetime: Lifetime) -> Result<()> {
+        self.set_labelled(key, value, lifetime, None)
+    }
+
+    /// [`set`](Self::set), with labels.
+    pub fn set_labelled(
         &mut self,
         key: HashedKey<'_>,
         value: V,
-        prepared: Prepared<V>,
-    ) -> Result<(), (V, NeedsSpace<V>)> {
-        let need = prepared.usage(key);
-        let within_bounds = !self.store.is_follower();
-        self.place(key, value, prepared, within_bounds)
-            .map_err(|value| (value, self.shortfall(need)))
-    }
-
-    /// [`prepare`](Self::prepare) and [`put`](Self::put). On an error nothing changes.
-    pub fn set(&mut self, key: HashedKey<'_>, value: V, lifetime: Lifetime) -> Result<()> {
-        match panic::catch_unwind(AssertUnwindSafe(|| self.prepare(key, &value, lifetime))) {
+        lifetime: Lifetime,
+        labels: Option<Labels>,
+    ) -> Result<()> {
+        let prepare = || {
+            let prepared = self.prepare(key, &value, lifetime, labels)?;
+            if !prepared.has_expired {
+                self.check_room([key], prepared.usage::<V>(key))?;
+            }
+            Ok(prepared)
+        };
+        match panic::catch_unwind(AssertUnwindSafe(prepare)) {
             Ok(Ok(prepared)) => {
                 self.put(key, value, prepared);
                 Ok(())
@@ -109,35 +170,49 @@ impl<V> SlotWriter<'_, V> {
         }
     }
 
-    /// [`put`](Self::put)s an entry from a sibling store, with its deadlines, weight and hotness.
+    /// [`put`](Self::put)s an entry from a sibling store, with all that describes it.
     pub fn put_entry(&mut self, entry: Entry<V>) {
-        let prepared = self.prepared(entry.value(), entry.meta(), Some(entry.hotness()));
-        let key = crate::KeyBuf::of(entry.key());
-        let key = HashedKey::from_parts(&key, self.slot, self.store.config.hasher.hash(&key));
-        self.put(key, entry.value, prepared);
+        let prepared = Prepared {
+            meta: entry.meta(),
+            hotness: Some(entry.hotness()),
+            labels: entry.labels().cloned(),
+            copy: self.stage_copy(entry.value()),
+            has_expired: false,
+        };
+        let (key, value) = entry.into_parts();
+        self.put(self.config().key(key.bytes()), value, prepared);
     }
 
     /// Asks that making room after this writer spare a key that it only read, if the rest leaves
     /// room for that.
     pub fn spare(&mut self, key: HashedKey<'_>) {
-        if self.ledger.grew
+        if self.partition.deferred.may_exceed_bounds
             && let Some(weight) = self.reader().find(key).map(Entry::weight)
         {
             self.note_own(key, weight);
         }
     }
 
+    /// Takes free room, evicting nothing, until this writer has `need`. False if there is too
+    /// little. What its puts do not use goes back when it ends.
     #[inline]
-    fn note_own(&mut self, key: HashedKey<'_>, weight: u64) {
-        self.ledger.own.push((self.store.config.hasher.fingerprint(key.bytes()), weight));
+    pub(crate) fn claim_free_room(&mut self, need: Usage) -> bool {
+        self.store().budget.cover(&mut self.partition.deferred.credit, need)
     }
 
-    /// Changes a live value in place, keeping its deadline. `None` if there is none.
+    /// Prepares the table for this many more entries.
+    pub(crate) fn reserve_table(&mut self, additional: usize) {
+        let hasher = &self.config().hasher;
+        self.partition.reshape(|it, _| it.reserve(it.len().saturating_add(additional), hasher));
+    }
+
+    /// Changes a live value in place, keeping its deadline and labels. `None` if there is none.
     ///
     /// If `change` panics, the value stays as it was left. If the weigher does, it is removed.
     ///
     /// # Errors
-    /// [`ErrorKind::TooLarge`] if the value has outgrown the store. It is removed.
+    /// [`ErrorKind::TooLarge`] or [`ErrorKind::Full`] if the value has outgrown the room that it can
+    /// get. It is removed.
     pub fn modify<R>(
         &mut self,
         key: HashedKey<'_>,
@@ -149,13 +224,39 @@ impl<V> SlotWriter<'_, V> {
     /// [`modify`](Self::modify) by a deterministic edit, which the journal carries instead of the
     /// value. The weigher runs again, so it should be quick. False if there is no live value.
     pub fn edit(&mut self, key: HashedKey<'_>, edit: impl Edit<V> + 'static) -> Result<bool> {
-        let edited = if self.pending.is_some() {
+        let edited = if self.partition.batch.is_some() {
             let edit: Arc<dyn Edit<V>> = Arc::new(edit);
             self.change_in_place(key, |value| edit.apply(value), Some(edit.clone()))
         } else {
             self.change_in_place(key, |value| edit.apply(value), None)
         };
         Ok(edited?.is_some())
+    }
+
+    /// Commits a change that was made in place: by `edit`, if there is one.
+    pub(crate) fn commit_edit(
+        &mut self,
+        key: HashedKey<'_>,
+        heap_bytes: u64,
+        edit: Option<Arc<dyn Edit<V>>>,
+    ) {
+        let staged = match edit {
+            Some(edit) => self.partition.batch.as_ref().map(|it| it.stage(Payload::Edit(edit))),
+            None => self.reader().find(key).and_then(|entry| self.stage_copy(entry.value())),
+        };
+        let Some(entry) = self.find_mut(key) else { return };
+        let before = entry.weight();
+        entry.set_meta(Meta { heap_bytes, ..entry.meta() });
+        let after = entry.weight();
+        self.note_own(key, after);
+        self.partition.deferred.may_exceed_bounds |= after > before;
+        self.commit(
+            key,
+            KeyChange::Edited(staged),
+            Usage::entry(before),
+            Usage::entry(after),
+            None,
+        );
     }
 
     fn change_in_place<R>(
@@ -168,121 +269,125 @@ impl<V> SlotWriter<'_, V> {
         let Some(entry) = self.find_mut(key).filter(|_| is_live) else { return Ok(None) };
         let result = panic::catch_unwind(AssertUnwindSafe(|| change(&mut entry.value)));
         let edit = edit.filter(|_| result.is_ok());
-        let accounted =
-            panic::catch_unwind(AssertUnwindSafe(|| self.account_for_change(key, edit)));
-        if !matches!(accounted, Ok(Ok(()))) {
+        let reweighed = panic::catch_unwind(AssertUnwindSafe(|| self.reweigh(key, edit)));
+        if !matches!(reweighed, Ok(Ok(()))) {
             self.remove(key);
         }
         let result = result.unwrap_or_else(|panic| panic::resume_unwind(panic));
-        accounted.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| Some(result))
+        reweighed.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| Some(result))
     }
 
-    fn account_for_change(
-        &mut self,
-        key: HashedKey<'_>,
-        edit: Option<Arc<dyn Edit<V>>>,
-    ) -> Result<()> {
+    fn reweigh(&mut self, key: HashedKey<'_>, edit: Option<Arc<dyn Edit<V>>>) -> Result<()> {
         let Some(entry) = self.reader().find(key) else { return Ok(()) };
-        let heap_bytes = self.weigh(key, entry.value())?;
-        let effect = match edit {
-            Some(edit) => Some(Effect::Edit { key: key.bytes().into(), edit, heap_bytes }),
-            None => self.copy(entry.value()).map(|copy| {
-                let meta = Meta { heap_bytes, ..entry.meta() };
-                Effect::Put(Entry::new(key.bytes(), copy, meta, entry.hotness()))
-            }),
-        };
-        self.reweigh(key, heap_bytes);
-        if let Some(effect) = effect {
-            self.record(|| effect);
-        }
+        let heap_bytes =
+            self.config().heap_bytes(key.bytes(), entry.value(), entry.meta(), entry.labels());
+        self.check_room([key], Usage::entry(Entry::<V>::weight_of(key.bytes(), heap_bytes)))?;
+        self.commit_edit(key, heap_bytes, edit);
         Ok(())
     }
 
-    /// Commits a change that was made in place.
-    pub(super) fn reweigh(&mut self, key: HashedKey<'_>, heap_bytes: u64) {
-        let Some(entry) = self.find_mut(key) else { return };
-        let before = entry.weight();
-        entry.set_meta(Meta { heap_bytes, ..entry.meta() });
-        let after = entry.weight();
-        self.note_own(key, after);
-        self.ledger.grew |= after > before;
-        self.commit(key, Some(before), Some(after), None, Change::Edited);
+    #[inline(never)]
+    fn try_insert_described(
+        &mut self,
+        key: HashedKey<'_>,
+        value: &mut Option<V>,
+        lifetime: Lifetime,
+        labels: Option<&Labels>,
+    ) -> Result<Option<NeedsSpace<V>>> {
+        let Some(unstored) = value else { return Ok(None) };
+        let prepared = self.prepare(key, unstored, lifetime, labels.cloned())?;
+        Ok(self.try_put(key, value, prepared))
     }
 
     #[inline(always)]
-    fn weigh(&self, key: HashedKey<'_>, value: &V) -> Result<u64> {
+    fn check_entry(&self, key: HashedKey<'_>, heap_bytes: u64) -> Result<()> {
         if key.bytes().len() > Entry::<V>::MAX_KEY_LEN {
             return Err(key_too_long(key.bytes().len()));
         }
-        let weigher = self.store.config.options.weigher.as_ref();
-        let heap_bytes = weigher.map_or(0, |weigh| weigh(key.bytes(), value) as u64);
-        self.check_fits(Usage::entry(Entry::<V>::weight_of(key.bytes(), heap_bytes)))?;
-        Ok(heap_bytes)
+        self.store().budget.check_fits(Usage::entry(Entry::<V>::weight_of(key.bytes(), heap_bytes)))
     }
 
     #[inline(always)]
-    fn prepared(&self, value: &V, meta: Meta, hotness: Option<u8>) -> Prepared<V> {
-        let copy = self.pending.as_ref().and_then(|pending| Some(pending.keep(self.copy(value)?)));
-        Prepared { meta, hotness, copy, value: PhantomData }
+    fn stage_copy(&self, value: &V) -> Option<Staged> {
+        self.partition.batch.as_ref().map(|batch| batch.stage_copy(value))
     }
 
-    /// Puts a value in the table. It comes back if it must stay `within_bounds` and cannot.
+    #[inline]
+    fn note_own(&mut self, key: HashedKey<'_>, weight: u64) {
+        let key = self.config().hasher.fingerprint_starting(key.bytes(), key.first_bytes());
+        self.partition.deferred.own.push((key, weight));
+    }
+
+    /// Makes the room that entries of this usage need beyond what those of `keys` have.
+    #[inline(never)]
+    fn make_room_to_replace(&mut self, keys: &[HashedKey<'_>], need: Usage) -> Result<(), Stuck> {
+        let held = keys.iter().filter_map(|&key| self.reader().find(key));
+        let held = held.fold(Usage::NONE, |sum, entry| sum + Usage::entry(entry.weight()));
+        let need = Usage {
+            entries: need.entries.saturating_sub(held.entries),
+            bytes: need.bytes.saturating_sub(held.bytes),
+        };
+        let hasher = &self.config().hasher;
+        let spared = keys.iter().map(|key| hasher.fingerprint(key.bytes()));
+        Evictor(&mut self.partition).make_room_sparing(need, spared)
+    }
+
+    /// Puts a value in the table. With `makes_room`, it comes back if that would mean waiting.
     #[inline(always)]
     fn place(
         &mut self,
         key: HashedKey<'_>,
         value: V,
-        prepared: Prepared<V>,
-        within_bounds: bool,
+        prepared: Prepared,
+        makes_room: bool,
     ) -> Result<(), V> {
-        let Prepared { meta, hotness, copy, .. } = prepared;
-        let weight = Entry::<V>::weight_of(key.bytes(), meta.heap_bytes);
-        if within_bounds && meta.heap_bytes > 0 && !self.make_room_to_grow(key, weight) {
+        let after = prepared.usage::<V>(key);
+        let Prepared { meta, hotness, labels, copy, has_expired } = prepared;
+        let makes_room = makes_room && !has_expired && self.partition.origin != Origin::Master;
+        if makes_room && meta.heap_bytes > 0 && !self.make_room_to_grow(key, after) {
             return Err(value);
         }
-        let (time, now) = (&self.store.config.time, self.now);
-        match self.data.table.get_mut(key.hash(), key.bytes()) {
-            Some(entry) => {
-                let has_expired = entry.can_expire() && has_expired(entry, time, now);
-                let before = Entry::<V>::weight_of(key.bytes(), entry.heap_bytes());
-                let old = mem::replace(&mut entry.value, value);
-                entry.set_meta(meta);
-                entry.warm();
-                if has_expired && !self.is_quiet {
-                    self.announce(key.bytes(), Change::Left(Cause::Expired));
-                }
-                let cause = if has_expired { Cause::Expired } else { Cause::Replaced };
-                self.depart(key.bytes(), old, cause);
-                self.commit(key, Some(before), Some(weight), meta.expires_at(), Change::Stored);
+        let (store, now) = (self.store(), self.now);
+        let mut before = Usage::NONE;
+        if let Some(entry) = self.find_mut(key) {
+            let had_expired = entry.can_expire() && is_expired(entry, &store.config.time, now);
+            before = Usage::entry(Entry::<V>::weight_of(key.bytes(), entry.heap_bytes()));
+            let old = mem::replace(&mut entry.value, value);
+            entry.describe(meta, labels);
+            store.note_use(entry, key.position());
+            if had_expired {
+                self.commit(
+                    key,
+                    KeyChange::Removed(Cause::Expired),
+                    Usage::NONE,
+                    Usage::NONE,
+                    None,
+                );
             }
-            None => self.create(key, value, meta, hotness, within_bounds)?,
+            let cause = if had_expired { Cause::Expired } else { Cause::Replaced };
+            self.partition.depart(key.bytes(), old, cause);
+        } else {
+            let (entry, mut evictor) =
+                (Entry::new(key, value, meta, labels), Evictor(&mut self.partition));
+            evictor.add(key.position(), entry, after.bytes, hotness, makes_room)?;
         }
-        if let Some(copy) = copy.and_then(|place| self.pending.as_mut()?.take(place)) {
-            self.record(|| Effect::Put(Entry::new(key.bytes(), copy, meta, hotness.unwrap_or(0))));
+        self.commit(key, KeyChange::Stored(copy), before, after, meta.expires_at());
+        if has_expired {
+            self.purge(key);
         }
         Ok(())
     }
 
-    /// [`place`](Self::place), for a key that has no entry.
-    #[inline(always)]
-    pub(super) fn create(
-        &mut self,
-        key: HashedKey<'_>,
-        value: V,
-        meta: Meta,
-        hotness: Option<u8>,
-        within_bounds: bool,
-    ) -> Result<(), V> {
-        let entry = Entry::new(key.bytes(), value, meta, hotness.unwrap_or(0));
-        let weight = Entry::<V>::weight_of(key.bytes(), meta.heap_bytes);
-        self.add(key.hash(), entry, weight, hotness, within_bounds)?;
-        self.commit(key, None, Some(weight), meta.expires_at(), Change::Stored);
-        Ok(())
+    /// Makes room for a key's value, if it has one, to be replaced by a heavier one.
+    #[inline]
+    fn make_room_to_grow(&mut self, key: HashedKey<'_>, after: Usage) -> bool {
+        let grows = self.reader().find(key).is_some_and(|entry| entry.weight() < after.bytes);
+        !grows || self.make_room_to_replace(&[key], after).is_ok()
     }
 }
 
 #[inline(never)]
-fn has_expired<V>(entry: &Entry<V>, time: &Time, frozen: Option<Timestamp>) -> bool {
+fn is_expired<V>(entry: &Entry<V>, time: &Time, frozen: Option<Timestamp>) -> bool {
     entry.expires_at().is_some_and(|deadline| time.has_passed(deadline, frozen))
 }
 

@@ -1,22 +1,30 @@
 //! What can be done with a slot under its shared lock.
 
-use std::{fmt, sync::atomic::Ordering::Relaxed};
+use std::fmt;
 
-use super::{Cell, SlotData, Store, StoreConfig, Usage, stats::Count};
+use super::Store;
 use crate::{
     Slot,
-    key::{HashedKey, HashedTag},
+    capacity::Usage,
+    config::StoreConfig,
+    key::{HashedKey, HashedTag, Position},
+    partition::{Partition, PartitionData},
+    slot::Slots,
+    stats::Count,
     table::{Entry, Page},
     ticket::{Claim, Purpose, Ticket},
     time::Timestamp,
 };
 
 /// A locked slot. Entries past their deadline are hidden, except where a method says otherwise.
+///
+/// The methods that list or count see the whole partition. The call's [`Target`](super::Target)
+/// decides whether that may hold other slots' entries.
 pub struct SlotReader<'a, V> {
     pub(super) store: &'a Store<V>,
     pub(super) slot: Slot,
-    pub(super) data: &'a SlotData<V>,
-    pub(super) cell: &'a Cell<V>,
+    pub(super) partition: &'a Partition<V>,
+    pub(super) data: &'a PartitionData<V>,
     /// The present, once it has been frozen.
     pub(super) now: Option<Timestamp>,
 }
@@ -32,10 +40,14 @@ impl<'a, V> SlotReader<'a, V> {
         self.slot
     }
 
-    /// The router's state of this slot on this node, 0 at first.
-    #[inline]
-    pub fn state(self) -> u8 {
-        self.cell.flags().gate.load(Relaxed)
+    /// All the slots that share its lock.
+    pub fn locked_slots(self) -> Slots {
+        self.partition.slots()
+    }
+
+    /// Whether no other slot shares its lock.
+    pub fn has_own_lock(self) -> bool {
+        !self.partition.is_shared()
     }
 
     /// The present.
@@ -51,11 +63,20 @@ impl<'a, V> SlotReader<'a, V> {
         if self.data.due == Timestamp::MAX { self } else { Self { now: Some(self.now()), ..self } }
     }
 
+    /// This slot with nothing hidden. A follower holds an expired entry until it is told to drop it.
+    #[must_use]
+    pub fn including_expired(self) -> Self {
+        Self { now: Some(Timestamp::MIN), ..self }
+    }
+
     /// Reads an entry as a user does: it counts as a hit or a miss, and keeps the entry alive.
     #[inline(always)]
     pub fn get(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         let found = self.touch(key);
-        self.store.locals.count(if found.is_some() { Count::Hit } else { Count::Miss });
+        match found {
+            Some(_) => self.store.counters.count(Count::Hit),
+            None => count_miss(self.store, key.position()),
+        }
         found
     }
 
@@ -66,7 +87,7 @@ impl<'a, V> SlotReader<'a, V> {
         if entry.can_expire() && !prolong(&self.store.config, self.now, entry) {
             return None;
         }
-        entry.warm();
+        self.store.note_use(entry, key.position());
         Some(entry)
     }
 
@@ -74,6 +95,17 @@ impl<'a, V> SlotReader<'a, V> {
     #[inline]
     pub fn peek(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
         self.find(key).filter(|entry| self.is_live(entry))
+    }
+
+    /// A key's entry that has expired, but is still kept in case its loader fails.
+    pub(crate) fn stale(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
+        self.find(key).filter(|entry| !self.is_live(entry) && !self.is_reclaimable(entry))
+    }
+
+    /// Whether a key has an entry that has expired and is of no more use.
+    #[inline(always)]
+    pub(crate) fn has_reclaimable(self, key: HashedKey<'_>) -> bool {
+        self.data.due != Timestamp::MAX && self.find(key).is_some_and(|it| self.is_reclaimable(it))
     }
 
     /// Every entry.
@@ -87,13 +119,27 @@ impl<'a, V> SlotReader<'a, V> {
         self.entries().filter(|entry| tag.covers(entry.key()))
     }
 
-    /// About `limit` entries from the hash `from` on; start at 0. A page may be empty and still
-    /// have a next. Pages give every key that stays throughout, once, in any sibling store.
+    /// About `limit` entries of one slot, from the hash `from` on; start at 0. A page may be empty
+    /// and still have a next. Pages give every key that stays throughout, once, in any sibling store.
     pub fn page(self, from: u32, limit: usize) -> Page<'a, V> {
-        let mut page = self.data.table.page(from, limit, &self.store.config.hasher);
-        let this = self.frozen();
-        page.entries.retain(|entry| this.is_live(entry));
-        page
+        let (mut page, hasher) = (self.data.table.segment(from), &self.store.config.hasher);
+        if from > 0 || page.entries.len() > limit {
+            page = page.cut(from, limit, |entry| entry.hash(hasher));
+        }
+        self.without_expired(page)
+    }
+
+    /// [`page`](Self::page) through all the [locked slots](Self::locked_slots).
+    pub fn page_of_partition(self, from: Position, limit: usize) -> Page<'a, V, Position> {
+        if !self.partition.is_shared() {
+            let Page { entries, next } = self.page(from.hash(), limit);
+            return Page { entries, next: next.map(|hash| Position::new(self.slot, hash)) };
+        }
+        let mut page = Page { entries: self.data.table.iter().collect(), next: None };
+        if from > Position::new(self.partition.first_slot(), 0) || page.entries.len() > limit {
+            page = page.cut(from, limit, |entry| self.store.config.key(entry.key()).position());
+        }
+        self.without_expired(page)
     }
 
     /// How many entries the slot holds, expired ones included.
@@ -125,7 +171,7 @@ impl<'a, V> SlotReader<'a, V> {
     }
 
     /// A [`watch`](Self::watch) that also makes the key's writers wait until it is dropped, for a
-    /// second at most. [`Store::write_slot`] does not wait.
+    /// second at most. [`Store::write_at_once`] does not wait.
     pub fn hold(self, key: HashedKey<'_>) -> Ticket {
         self.ticketed().tickets.issue(key, Purpose::Hold)
     }
@@ -147,21 +193,37 @@ impl<'a, V> SlotReader<'a, V> {
     }
 
     #[inline]
-    pub(super) fn is_live(self, entry: &Entry<V>) -> bool {
+    pub(crate) fn is_live(self, entry: &Entry<V>) -> bool {
         entry.expires_at().is_none_or(|deadline| !self.has_passed(deadline))
     }
 
     /// An entry, even an expired one.
     #[inline(always)]
-    pub(super) fn find(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
-        debug_assert_eq!(key.slot(), self.slot);
-        self.data.table.get(key.hash(), key.bytes())
+    pub(crate) fn find(self, key: HashedKey<'_>) -> Option<&'a Entry<V>> {
+        debug_assert!(self.locked_slots().contains(&key.slot()));
+        self.data.table.get(key)
+    }
+
+    fn is_reclaimable(self, entry: &Entry<V>) -> bool {
+        entry.expires_at().is_some_and(|at| self.has_passed(self.store.config.reclaimable_at(at)))
+    }
+
+    fn without_expired<At>(self, mut page: Page<'a, V, At>) -> Page<'a, V, At> {
+        let this = self.frozen();
+        page.entries.retain(|entry| this.is_live(entry));
+        page
     }
 
     fn ticketed(self) -> &'a Store<V> {
-        self.cell.flags().set_ticketed(true);
+        self.partition.set_ticketed(true);
         self.store
     }
+}
+
+#[inline(never)]
+fn count_miss<V>(store: &Store<V>, position: Position) {
+    store.counters.count(Count::Miss);
+    store.policy.note_miss(position);
 }
 
 /// Restarts an entry's idle time. False if it has expired.

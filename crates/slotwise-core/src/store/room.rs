@@ -3,38 +3,63 @@
 use std::{
     collections::HashMap,
     fmt, mem,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
-use super::{Bounds, SlotWriter, Store, Usage, ledger::Ledger};
+use super::{
+    SlotWriter, Store, evictor::Evictor, partition_writer::PartitionWriter, scope::Deferred,
+};
 use crate::{
-    Result, Slot,
-    eviction::Stuck,
+    Bounds, Error, ErrorKind, Result, Slot,
+    capacity::{Credit, Usage, eviction::Stuck},
+    partition::Sharing,
     sync::{Inside, yield_now},
-    table::Entry,
+    table::{Entry, Marks},
 };
 
 /// Evicting many entries, a call lets go of its lock after this many.
 const VICTIMS_PER_LOCK: usize = 64;
 
-impl<V> Store<V> {
-    /// The bounds.
-    pub fn bounds(&self) -> Bounds {
-        self.budget.bounds()
-    }
+/// Why evicting more would be of no use.
+enum GaveUp {
+    AllPinned,
+    /// An app's clock panicked.
+    Panicked,
+}
 
+impl<V> Store<V> {
     /// Changes the bounds, and evicts until they hold.
     pub fn set_bounds(&self, change: impl FnOnce(&mut Bounds)) {
         self.assert_not_reentered();
-        let turn = self.bounds_turn.lock();
+        let lock = self.bounds_lock.lock();
         let mut bounds = self.bounds();
         change(&mut bounds);
         if bounds != Bounds::default() && !self.is_queueing.swap(true, SeqCst) {
-            Slot::all().for_each(|slot| self.adopt(slot));
+            let mut next = Some(Slot::FIRST);
+            while let Some(slot) = next {
+                next = self.queue_partition(slot).next();
+            }
         }
-        self.apply_bounds(bounds);
-        drop(turn);
+        self.policy.resize(bounds, self.len() as u64);
+        self.budget.set_bounds(bounds);
+        drop(lock);
+        crate::trace::bounds_changed(&self.config, bounds);
         self.enforce_bounds();
+    }
+
+    /// Evicts until the bounds hold.
+    pub fn enforce_bounds(&self) {
+        let (mut deferred, mut can_evict) = (Deferred::new(), true);
+        loop {
+            let lock = self.bounds_lock.lock();
+            let is_last_step = self.budget.step_limit(!can_evict || self.is_follower());
+            drop(lock);
+            can_evict = can_evict && self.shed(Slot::FIRST, &mut deferred);
+            if is_last_step {
+                return deferred.departures.finish(&self.config);
+            }
+        }
     }
 
     /// Evicts until there is room for `need`, and sets it aside.
@@ -43,173 +68,148 @@ impl<V> Store<V> {
     /// store in between.
     ///
     /// # Errors
-    /// `TooLarge` if it is more than the bounds.
+    /// `TooLarge` if it is more than the bounds, and `Full` if pinned entries have the room.
     pub fn reserve(&self, need: Usage) -> Result<Reservation<V>> {
         self.assert_not_reentered();
-        let mut room = Reservation { store: self.share(), ledger: Ledger::new(), reserved: 0 };
-        let turn = self.room_turn.lock();
-        let mut slot = Slot::wrapping(0);
-        while !self.is_follower() && !room.ledger.has_panicked() {
+        let mut room = Reservation { store: self.share(), deferred: Deferred::new(), reserved: 0 };
+        let _one_at_a_time = self.reserve_lock.lock();
+        let (mut slot, is_covered) =
+            (Slot::FIRST, |credit: &mut _| self.budget.cover(credit, need));
+        while !self.is_follower() {
             self.budget.check_fits(need)?;
-            let is_covered = |credit: &mut _| self.budget.cover(credit, need);
-            if is_covered(&mut room.ledger.credit) {
+            if is_covered(&mut room.deferred.credit) {
                 break;
             }
-            self.evict_some(&mut slot, &mut room.ledger, is_covered);
+            match self.evict_some(&mut slot, &mut room.deferred, is_covered) {
+                Ok(()) => {}
+                Err(GaveUp::AllPinned) => return Err(all_pinned()),
+                Err(GaveUp::Panicked) => break,
+            }
         }
-        drop(turn);
-        room.reserved = room.ledger.credit.entries();
+        room.reserved = room.deferred.credit.entries();
         self.reserved.fetch_add(room.reserved, SeqCst);
         Ok(room)
     }
 
-    pub(super) fn apply_bounds(&self, bounds: Bounds) {
-        let capacity = bounds.entries.filter(|_| bounds.bytes.is_none());
-        self.policy.resize(capacity.map(|entries| entries as u64), self.len() as u64);
-        self.budget.set_bounds(bounds);
-    }
-
-    /// Evicts until the bounds hold.
-    pub fn enforce_bounds(&self) {
-        let mut ledger = Ledger::new();
-        self.shed(Slot::wrapping(0), &mut ledger);
-        ledger.close(self);
-    }
-
-    /// Evicts until the bounds hold again, sparing what the ledger's call wrote in `own_slot`.
+    /// Evicts until the limit holds again, sparing what the call wrote. False if it gave up.
     #[cold]
-    pub(super) fn shed(&self, own_slot: Slot, ledger: &mut Ledger<V>) {
-        let (mut slot, mut spared_within) = (own_slot, None);
+    pub(super) fn shed(&self, mut slot: Slot, deferred: &mut Deferred<V>) -> bool {
+        let mut spared_within = None;
         while self.budget.is_exceeded() && !self.is_follower() {
             if spared_within.replace(self.bounds()) != Some(self.bounds()) {
-                self.spare_what_fits(own_slot, ledger);
+                self.spare_what_fits(deferred);
             }
-            let finished = self.evict_some(&mut slot, ledger, |credit| {
+            let outcome = self.evict_some(&mut slot, deferred, |credit| {
                 self.budget.settle(mem::take(credit));
                 !self.budget.is_exceeded()
             });
-            self.budget.settle(mem::take(&mut ledger.credit));
+            self.budget.settle(mem::take(&mut deferred.credit));
             // A listener may write, so it waits for the bounds, unless too many values would.
-            if ledger.own.is_empty() {
-                ledger.deliver(self);
+            if deferred.own.is_empty() {
+                deferred.departures.deliver(&self.config);
             }
-            if !finished {
-                return;
+            match outcome {
+                Ok(()) => {}
+                // The bounds come before the call's own entries.
+                Err(GaveUp::AllPinned) if deferred.spare_only(Vec::new()) => {}
+                Err(_) => return false,
             }
         }
+        true
     }
 
-    fn spare_what_fits(&self, slot: Slot, ledger: &mut Ledger<V>) {
-        let last_weights: HashMap<_, _> = ledger.own.iter().copied().collect();
+    fn spare_what_fits(&self, deferred: &mut Deferred<V>) {
+        let last_weights: HashMap<_, _> = deferred.own.iter().copied().collect();
         let (mut unseen, mut total, mut spared) = (last_weights, Usage::NONE, Vec::new());
-        for &(key, _) in &ledger.own {
+        for &(key, _) in &deferred.own {
             if let Some(with_it) = unseen.remove(&key).map(|weight| total + Usage::entry(weight))
                 && self.budget.check_fits(with_it).is_ok()
             {
                 total = with_it;
-                spared.push((slot, key));
+                spared.push(key);
             }
         }
-        spared.sort_unstable();
-        ledger.rare().spared = spared;
+        deferred.spare_only(spared);
     }
 
     /// Waits for `slot` and frees entries until there is `enough` credit, or for a while. If the
-    /// victims are behind another lock, that becomes `slot`. False if a user's clock panicked.
+    /// victims are behind another lock, that becomes `slot`.
     fn evict_some(
         &self,
         slot: &mut Slot,
-        ledger: &mut Ledger<V>,
-        enough: impl Fn(&mut super::budget::Credit) -> bool,
-    ) -> bool {
-        let outcome = ledger.guard(|ledger| {
+        deferred: &mut Deferred<V>,
+        enough: impl Fn(&mut Credit) -> bool,
+    ) -> Result<(), GaveUp> {
+        let evict = || {
             let _inside = Inside::enter(self.config.id);
-            let mut data = self.cell(*slot).data.write();
-            let mut writer = SlotWriter::open(self, *slot, &mut data, ledger);
-            let mut visit = self.policy.enter(&self.locals.mine().turns);
+            let (partition, mut data) = self.lock_to_write(*slot, Sharing::Any);
+            let mut writer = PartitionWriter::open(self, partition, &mut data, deferred);
+            let mut evictor = Evictor(&mut writer);
+            let mut policy = evictor.lock_policy();
             for _ in 0..VICTIMS_PER_LOCK {
-                if enough(&mut writer.ledger.credit) {
+                if enough(&mut evictor.0.deferred.credit) {
                     break;
                 }
-                writer.free_one(&mut visit)?;
+                evictor.free_one(&mut policy)?;
             }
             Ok(())
-        });
-        match outcome {
-            Some(Err(Stuck::Busy(busy))) => *slot = busy,
-            Some(Err(Stuck::NoVictim)) => yield_now(),
-            _ => {}
+        };
+        match catch_unwind(AssertUnwindSafe(evict)) {
+            Ok(Ok(())) => {}
+            Ok(Err(Stuck::Busy(busy))) => *slot = busy,
+            Ok(Err(Stuck::NoVictim | Stuck::Contended)) => yield_now(),
+            Ok(Err(Stuck::AllPinned)) => return Err(GaveUp::AllPinned),
+            Err(panic) => {
+                deferred.departures.keep_panic(panic);
+                return Err(GaveUp::Panicked);
+            }
         }
-        outcome.is_some()
+        Ok(())
     }
 
-    /// Queues all the entries of a slot for eviction, a segment at a time.
-    pub(super) fn adopt(&self, slot: Slot) {
-        let mut next = Some(0).filter(|_| self.is_queueing.load(SeqCst));
-        while let Some(from) = next {
-            let (mut data, mut ledger) = (self.cell(slot).data.write(), Ledger::new());
-            next = data.table.end_of_segment(from);
-            if data.table.len() == 0 {
-                return;
+    /// Gives the policy all the entries of a slot's partition, a segment at a time. Returns the
+    /// partition's last slot.
+    pub(super) fn queue_partition(&self, slot: Slot) -> Slot {
+        let mut from = 0;
+        loop {
+            let (partition, mut data) = self.lock_to_write(slot, Sharing::Any);
+            if data.table.len() == 0 || !self.is_queueing.load(SeqCst) {
+                return *partition.slots().end();
             }
-            let mut visit = self.policy.enter(&self.locals.mine().turns);
-            let restamp = |entry: &mut Entry<V>| {
-                let hash = self.config.hasher.hash(entry.key());
-                let handle = visit.new_handle(slot, hash, self.queue_weight(entry.weight()));
-                entry.set_stamp(handle.stamp());
-                (handle, entry.hotness() > 0)
+            let mut policy = self.policy.lock(&self.counters.mine().rotation);
+            let restamp = |entry: &Entry<V>| {
+                let (position, weight) = (self.config.key(entry.key()).position(), entry.weight());
+                let (handle, hotness) = (policy.new_handle(position, weight), entry.hotness());
+                entry.set_marks(Marks::new(handle.stamp(), hotness));
+                (handle, weight, hotness)
             };
-            let handles: Vec<_> = data.table.segment_mut(from).into_iter().map(restamp).collect();
-            let mut writer = SlotWriter::open(self, slot, &mut data, &mut ledger);
-            for (handle, is_hot) in handles {
-                visit.adopt(handle, is_hot, &mut writer);
+            // A shared partition may split between two steps, so it is done in one.
+            let (handles, next): (Vec<_>, _) = if partition.is_shared() {
+                (data.table.iter().map(restamp).collect(), None)
+            } else {
+                let segment = data.table.segment(from);
+                (segment.entries.into_iter().map(restamp).collect(), segment.next)
+            };
+            let mut deferred = Deferred::new();
+            let mut writer = PartitionWriter::open(self, partition, &mut data, &mut deferred);
+            for (handle, weight, hotness) in handles {
+                policy.push(handle, weight, Some(hotness), &mut Evictor(&mut writer));
             }
-            drop(writer);
-            drop(visit);
-            self.cell(slot).data.unlock_fairly(data);
-            if next.is_some() {
-                // A waiter on this core spins by yielding, and would always find the lock retaken.
-                yield_now();
-            }
+            drop((writer, policy));
+            data.unlock_fairly();
+            let Some(next) = next else { return *partition.slots().end() };
+            from = next;
+            // A waiter on this core spins by yielding, and would always find the lock retaken.
+            yield_now();
         }
-    }
-
-    /// What an entry counts for when probation is compared with the rest.
-    #[inline]
-    pub(super) fn queue_weight(&self, weight: u64) -> u64 {
-        if self.budget.bounds_bytes() { weight } else { 1 }
     }
 }
 
-impl<V> SlotWriter<'_, V> {
-    /// Spends `need` of this store's `room` and keeps the rest, topping it up from what is free.
-    /// False, with nothing spent, if both together are too little.
-    pub fn spend_part(&mut self, room: &mut Reservation<V>, need: Usage) -> bool {
-        let is_covered = self.store.budget.cover(&mut room.ledger.credit, need);
-        if is_covered {
-            let reserved = room.reserved.min(need.entries);
-            room.reserved -= reserved;
-            self.store.reserved.fetch_sub(reserved, SeqCst);
-            room.ledger.credit.exchange(Usage::NONE, need);
-            self.ledger.credit.exchange(need, Usage::NONE);
-        }
-        is_covered
-    }
-
-    /// Lets this writer's next puts use room that was set aside, if it is this store's.
-    pub fn spend(&mut self, room: &mut Reservation<V>) {
-        if std::ptr::eq(&*room.store, self.store) {
-            self.store.reserved.fetch_sub(mem::take(&mut room.reserved), SeqCst);
-            self.ledger.credit.absorb(mem::take(&mut room.ledger.credit));
-            // The bounds may have shrunk since.
-            self.ledger.grew = true;
-        }
-    }
-
-    #[cold]
-    pub(super) fn shortfall(&self, need: Usage) -> NeedsSpace<V> {
-        NeedsSpace { store: self.store.share(), need }
-    }
+#[cold]
+pub(super) fn all_pinned() -> Error {
+    let message = "the cache is full, and every entry that could make room is pinned: \
+                   release some, or raise the bound";
+    Error::new(ErrorKind::Full, message)
 }
 
 /// Room that a write needs and could not make without waiting.
@@ -220,6 +220,11 @@ pub struct NeedsSpace<V> {
 }
 
 impl<V> NeedsSpace<V> {
+    #[cold]
+    pub(super) fn new(store: &Store<V>, need: Usage) -> Self {
+        Self { store: store.share(), need }
+    }
+
     /// Waits for the room. No lock, and no other [`Reservation`], may be held.
     pub fn wait(self) -> Result<Reservation<V>> {
         self.store.reserve(self.need)
@@ -230,15 +235,41 @@ impl<V> NeedsSpace<V> {
 /// only then does the listener, which may need room itself, hear of the evictions.
 pub struct Reservation<V> {
     store: Arc<Store<V>>,
-    ledger: Ledger<V>,
+    deferred: Deferred<V>,
     reserved: u64,
+}
+
+impl<V> Reservation<V> {
+    /// Lets a writer's next puts use all of the room, if it is in that writer's store.
+    pub fn spend(&mut self, writer: &mut SlotWriter<'_, V>) {
+        if std::ptr::eq(&*self.store, writer.store()) {
+            self.store.reserved.fetch_sub(mem::take(&mut self.reserved), SeqCst);
+            writer.partition.deferred.credit.absorb(mem::take(&mut self.deferred.credit));
+            // The bounds may have shrunk since.
+            writer.partition.deferred.may_exceed_bounds = true;
+        }
+    }
+
+    /// Gives `need` to a writer of its store and keeps the rest, topping it up from what is free.
+    /// False, with nothing spent, if both together are too little.
+    pub fn spend_part(&mut self, writer: &mut SlotWriter<'_, V>, need: Usage) -> bool {
+        let is_covered = self.store.budget.cover(&mut self.deferred.credit, need);
+        if is_covered {
+            let reserved = self.reserved.min(need.entries);
+            self.reserved -= reserved;
+            self.store.reserved.fetch_sub(reserved, SeqCst);
+            self.deferred.credit.exchange(Usage::NONE, need);
+            writer.partition.deferred.credit.exchange(need, Usage::NONE);
+        }
+        is_covered
+    }
 }
 
 impl<V> Drop for Reservation<V> {
     fn drop(&mut self) {
-        self.store.budget.settle(mem::take(&mut self.ledger.credit));
+        self.store.budget.settle(mem::take(&mut self.deferred.credit));
         self.store.reserved.fetch_sub(self.reserved, SeqCst);
-        self.ledger.close(&self.store);
+        self.deferred.departures.finish(&self.store.config);
     }
 }
 

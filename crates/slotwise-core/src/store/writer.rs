@@ -1,83 +1,45 @@
 //! What can be done with a slot under its exclusive lock. Storing values is in `put`.
 
-use std::{
-    fmt,
-    mem::{self, ManuallyDrop},
-    sync::{Arc, atomic::Ordering::SeqCst},
-};
+use std::{fmt, mem, sync::Arc};
 
-use super::{
-    Cell, Effect, SlotData, SlotReader, Store, StoreConfig,
-    commit::Change,
-    journal::Pending,
-    ledger::{Ledger, cause_at},
-};
+use super::{SlotReader, Store, partition_writer::PartitionWriter};
 use crate::{
     Cause, KeyBuf, Slot,
-    key::{HashedKey, HashedTag, KeyHasher},
-    table::{Entry, Meta, Table},
+    capacity::Usage,
+    change::{Change, Departures, KeyChange, Origin, cause_at},
+    config::StoreConfig,
+    key::{HashedKey, HashedTag},
+    slot::Slots,
+    table::{Entry, Meta},
+    ticket::Purpose,
     time::Timestamp,
 };
 
-/// A slot that is locked for writing. All that one writer does is one batch in the journal.
+/// A slot that is locked for writing.
 pub struct SlotWriter<'a, V> {
-    pub(super) store: &'a Store<V>,
+    pub(crate) partition: PartitionWriter<'a, V>,
     pub(super) slot: Slot,
-    pub(super) data: &'a mut SlotData<V>,
-    pub(super) cell: &'a Cell<V>,
-    pub(super) ledger: &'a mut Ledger<V>,
     pub(super) now: Option<Timestamp>,
-    /// Whether the listener, subscribers and statistics hear nothing of its changes.
-    pub(super) is_quiet: bool,
-    /// This writer's batch, if the journal is being fed. `drop` takes it, and so stays small
-    /// enough to be inlined.
-    pub(super) pending: ManuallyDrop<Option<Pending<V>>>,
-    /// False for a victim's slot, whose room stays with the call that evicts.
-    pub(super) settles_credit: bool,
 }
 
 impl<'a, V> SlotWriter<'a, V> {
-    #[inline(always)]
-    pub(super) fn open(
-        store: &'a Store<V>,
-        slot: Slot,
-        data: &'a mut SlotData<V>,
-        ledger: &'a mut Ledger<V>,
-    ) -> Self {
-        Self {
-            store,
-            slot,
-            cell: store.cell(slot),
-            data,
-            ledger,
-            now: None,
-            is_quiet: store.is_follower(),
-            pending: ManuallyDrop::new(store.is_journaling().then(Pending::new)),
-            settles_credit: false,
-        }
-    }
-
     /// The slot, for reading.
     #[inline(always)]
     pub fn reader(&self) -> SlotReader<'_, V> {
-        SlotReader {
-            store: self.store,
-            slot: self.slot,
-            data: self.data,
-            cell: self.cell,
-            now: self.now,
-        }
+        let PartitionWriter { store, partition, ref data, .. } = self.partition;
+        SlotReader { store, slot: self.slot, partition, data, now: self.now }
     }
 
     /// The store that this slot is in.
+    #[inline(always)]
     pub fn store(&self) -> &'a Store<V> {
-        self.store
+        self.partition.store
     }
 
     /// What this store shares with its siblings.
-    #[inline]
+    #[inline(always)]
     pub fn config(&self) -> &'a StoreConfig<V> {
-        &self.store.config
+        &self.store().config
     }
 
     /// Stops the time, so that no key expires in the middle of several steps.
@@ -86,42 +48,37 @@ impl<'a, V> SlotWriter<'a, V> {
         self.now = self.reader().frozen().now;
     }
 
-    /// Sets the router's state of this slot. A change voids the slot's tickets, since their keys
-    /// may be written on another node from now on.
-    pub fn set_state(&mut self, gate: u8) {
-        if self.cell.flags().gate.swap(gate, SeqCst) != gate {
-            self.void_tickets(|_| true);
-        }
-    }
-
-    /// Runs `f` with no listener, subscriber or statistic hearing of its changes, as when entries
-    /// move between stores. The journal and tickets still do.
-    pub fn quietly<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
-        let was_quiet = mem::replace(&mut self.is_quiet, true);
+    /// Runs `f` with its changes coming from `origin`.
+    pub fn on_behalf_of<R>(&mut self, origin: Origin, f: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = self.partition.replace_origin(origin);
         let result = f(self);
-        self.is_quiet = was_quiet;
+        self.partition.origin = outer;
         result
     }
 
     /// Drops a value once the lock is released.
     pub fn drop_later(&mut self, value: V) {
-        self.ledger.drop_later(value);
+        self.partition.deferred.departures.drop_later(value);
     }
 
     /// Removes a key. False if it had no live value.
     pub fn remove(&mut self, key: HashedKey<'_>) -> bool {
-        self.unlink(key)
-            .map(|entry| self.depart(key.bytes(), entry.value, Cause::Removed))
-            .is_some()
+        let entry = self.unlink(key);
+        entry.map(|it| self.partition.depart(key.bytes(), it.value, Cause::Removed)).is_some()
+    }
+
+    /// [`remove`](Self::remove), which leaves a load of the key alone if its entry had expired.
+    pub(crate) fn discard(&mut self, key: HashedKey<'_>) -> bool {
+        self.purge_if_expired(key);
+        self.reader().find(key).is_some() && self.remove(key)
     }
 
     /// Removes a key and gives its value to the caller, who must open it after the lock.
     #[inline]
     pub fn take(&mut self, key: HashedKey<'_>) -> Option<Taken<V>> {
         let value = self.unlink(key)?.value;
-        let listener = self
-            .is_listened_to()
-            .then(|| Box::new((self.store.config.clone(), KeyBuf::of(key.bytes()))));
+        let listener = (self.partition.is_listened_to())
+            .then(|| Box::new((self.store().config.clone(), KeyBuf::of(key.bytes()))));
         Some(Taken { value, listener })
     }
 
@@ -129,26 +86,29 @@ impl<'a, V> SlotWriter<'a, V> {
     /// called: the caller puts it under another key or in another store.
     #[inline]
     pub fn unlink(&mut self, key: HashedKey<'_>) -> Option<Entry<V>> {
-        if self.data.due != Timestamp::MAX {
+        if self.partition.data.due != Timestamp::MAX {
             self.purge_if_expired(key);
         }
-        let entry = self.detach(key, Cause::Removed);
-        if entry.is_none() && self.cell.flags().is_ticketed() {
+        let entry = self.partition.detach(key, Cause::Removed);
+        if entry.is_none() && self.partition.partition.is_ticketed() {
             // Whatever made the caller remove this key also outdates a load of it.
-            self.store.tickets.void_loads(key);
+            self.store().tickets.void_key(key, |purpose| purpose == Purpose::Load);
         }
         entry
     }
 
-    /// Reclaims a key's entry if it has expired. A follower waits to be told.
+    /// Removes a key's entry if it has expired. A follower waits to be told.
     pub fn purge_if_expired(&mut self, key: HashedKey<'_>) {
         let reader = self.reader();
-        if reader.find(key).is_some_and(|entry| !reader.is_live(entry))
-            && !self.store.is_follower()
-            && let Some(entry) = self.detach(key, Cause::Expired)
-        {
-            self.depart(key.bytes(), entry.value, Cause::Expired);
+        if reader.find(key).is_some_and(|entry| !reader.is_live(entry)) {
+            self.purge(key);
         }
+    }
+
+    /// [`purge_if_expired`](Self::purge_if_expired), unless the entry is kept in case its loader
+    /// fails. Returns whether there was one to reclaim.
+    pub(crate) fn reclaim(&mut self, key: HashedKey<'_>) -> bool {
+        self.reader().has_reclaimable(key) && self.purge(key)
     }
 
     /// Sets or clears a key's deadline. False if it has no live value.
@@ -156,85 +116,39 @@ impl<'a, V> SlotWriter<'a, V> {
         self.reader().peek(key).is_some() && self.overwrite_deadline(key, deadline)
     }
 
-    /// Removes every key of a tag, voids their loads, and returns how many had a live value.
+    /// Removes every key of a tag, voids their tickets, and returns how many had a live value.
     pub fn remove_tag(&mut self, tag: &HashedTag) -> usize {
-        let now = self.reader().frozen().now.unwrap_or(Timestamp::from_bits(0));
-        self.void_tickets(|key| tag.covers(key));
-        let gone =
-            self.reshape(|table, hasher| table.extract(|entry| tag.covers(entry.key()), hasher));
+        self.partition.void_tickets(&(self.slot..=self.slot), |key, _| tag.covers(key));
+        let (hasher, now) = (&self.config().hasher, self.time_of_removal());
+        let gone = self.partition.reshape(|it, _| it.extract(|it| tag.covers(it.key()), hasher));
         let live = gone.iter().filter(|entry| cause_at(entry, now) == Cause::Removed).count();
         for entry in gone {
             let cause = cause_at(&entry, now);
-            self.retire(entry, cause);
+            self.partition.retire(entry.hash(hasher), entry, cause);
         }
         live
     }
 
-    /// Keeps the loads that are under way in this slot from being cached.
-    pub(crate) fn void_loads(&mut self) {
-        if self.cell.flags().is_ticketed() {
-            self.store.tickets.void_loads_in_slot(self.slot);
-        }
-    }
-
-    /// Removes every key, and voids every ticket.
+    /// Removes every key, and keeps the loads under way from being cached.
     pub fn clear(&mut self) {
-        self.void_tickets(|_| true);
-        if self.reader().is_empty() {
-            return;
-        }
-        let now = self.reader().frozen().now.unwrap_or(Timestamp::from_bits(0));
-        let table = self.take_contents().table;
-        self.record(|| Effect::Clear);
-        if !self.is_quiet {
-            for entry in table.iter() {
-                self.announce(entry.key(), Change::Left(cause_at(entry, now)));
-            }
-        }
-        self.ledger.rare().cleared.push((table, Some(now).filter(|_| !self.is_quiet)));
+        self.clear_slots(&(self.slot..=self.slot));
     }
 
-    /// Removes a key's entry, even an expired one, and leaves its value to the caller.
-    #[inline]
-    pub(super) fn detach(&mut self, key: HashedKey<'_>, cause: Cause) -> Option<Entry<V>> {
-        let is_it = |entry: &Entry<V>| entry.has_key(key.bytes());
-        let entry =
-            self.reshape(|table, hasher| table.remove_if(key.hash(), is_it, |_| true, hasher))?;
-        self.commit_removal(key, entry.weight(), cause);
-        Some(entry)
+    /// Voids every load, watch and hold of the slot, since its keys may be written elsewhere next.
+    pub fn void_tickets(&mut self) {
+        self.partition.void_tickets(&(self.slot..=self.slot), |_, _| true);
     }
 
-    /// Accounts for an entry that is out of the table, and sees its value off.
-    pub(super) fn retire(&mut self, entry: Entry<V>, cause: Cause) {
-        let hash = self.store.config.hasher.hash(entry.key());
-        self.retire_hashed(hash, entry, cause);
+    /// [`clear`](Self::clear) for a partition that holds entries of these slots only.
+    pub(crate) fn clear_slots(&mut self, slots: &Slots) {
+        let now = self.time_of_removal();
+        let (table, _) = self.partition.take_table(slots, now);
+        let removed_at = self.partition.is_listened_to().then_some(now);
+        self.partition.deferred.departures.drop_table_later(table, removed_at);
     }
 
-    #[inline(always)]
-    pub(super) fn retire_hashed(&mut self, hash: u32, entry: Entry<V>, cause: Cause) {
-        self.commit_removal(
-            HashedKey::from_parts(entry.key(), self.slot, hash),
-            entry.weight(),
-            cause,
-        );
-        if self.is_listened_to() {
-            self.ledger.rare().departed.push((KeyBuf::of(entry.key()), entry.value, cause));
-        } else {
-            self.ledger.drop_later(entry.value);
-        }
-    }
-
-    /// Hands a value that has left to the listener, and drops it, once the lock is released.
-    #[inline(always)]
-    pub(super) fn depart(&mut self, key: &[u8], value: V, cause: Cause) {
-        if self.is_listened_to() {
-            self.ledger.tell_later(key, value, cause);
-        } else {
-            self.ledger.drop_later(value);
-        }
-    }
-
-    pub(super) fn overwrite_deadline(
+    /// Sets or clears the deadline of a key's entry, even an expired one.
+    pub(crate) fn overwrite_deadline(
         &mut self,
         key: HashedKey<'_>,
         deadline: Option<Timestamp>,
@@ -242,49 +156,48 @@ impl<'a, V> SlotWriter<'a, V> {
         let Some(entry) = self.find_mut(key) else { return false };
         let meta = Meta { deadline, ..entry.meta() };
         entry.set_meta(meta);
-        self.commit(key, None, None, meta.expires_at(), Change::Deadline);
-        self.record(|| Effect::Deadline { key: key.bytes().into(), deadline });
+        self.commit(key, KeyChange::Deadline, Usage::NONE, Usage::NONE, meta.expires_at());
         true
     }
 
     #[inline(always)]
-    pub(super) fn find_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
-        debug_assert_eq!(key.slot(), self.slot);
-        self.data.table.get_mut(key.hash(), key.bytes())
+    pub(crate) fn find_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
+        debug_assert!(self.reader().locked_slots().contains(&key.slot()));
+        self.partition.data.table.get_mut(key)
     }
 
-    /// Runs a change that may add or remove entries, and so move the others.
     #[inline(always)]
-    pub(super) fn reshape<R>(&mut self, change: impl FnOnce(&mut Table<V>, &KeyHasher) -> R) -> R {
-        let hasher = &self.store.config.hasher;
-        self.data.table.reshape(
-            &self.cell.hint,
-            #[inline(always)]
-            |table| change(table, hasher),
-        )
+    pub(super) fn commit(
+        &mut self,
+        key: HashedKey<'_>,
+        kind: KeyChange,
+        before: Usage,
+        after: Usage,
+        expires_at: Option<Timestamp>,
+    ) {
+        let (key, hash) = (key.bytes(), key.hash());
+        self.partition.commit(Change::Key { key, hash, kind, before, after, expires_at });
     }
 
-    pub(super) fn void_tickets(&mut self, of_key: impl Fn(&[u8]) -> bool) {
-        self.cell.flags().set_ticketed(
-            self.cell.flags().is_ticketed() && self.store.tickets.void_in_slot(self.slot, of_key),
-        );
+    /// Removes a key's entry as expired, unless the store is a follower.
+    pub(super) fn purge(&mut self, key: HashedKey<'_>) -> bool {
+        self.partition.origin != Origin::Master
+            && (self.partition.detach(key, Cause::Expired))
+                .map(|entry| self.partition.depart(key.bytes(), entry.value, Cause::Expired))
+                .is_some()
     }
 
-    #[inline]
-    pub(crate) fn is_listened_to(&self) -> bool {
-        !self.is_quiet && self.store.config.options.listener.is_some()
+    /// The present, or any time if no entry here has a deadline.
+    fn time_of_removal(&self) -> Timestamp {
+        self.reader().frozen().now.unwrap_or(Timestamp::MIN)
     }
 }
 
+/// The credit is settled under the lock, so that the counts are right for whoever has it next.
 impl<V> Drop for SlotWriter<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.pending.is_some() {
-            self.feed_journal();
-        }
-        if self.settles_credit {
-            self.store.budget.settle(mem::take(&mut self.ledger.credit));
-        }
+        self.store().budget.settle(mem::take(&mut self.partition.deferred.credit));
     }
 }
 
@@ -307,7 +220,7 @@ impl<V> Taken<V> {
     #[inline]
     pub fn open(self) -> V {
         if let Some((config, key)) = self.listener.as_deref() {
-            Ledger::tell_now(config, key, &self.value);
+            Departures::announce_now(config, key, &self.value);
         }
         self.value
     }

@@ -3,12 +3,17 @@
 //! The store takes them from here, so that with `--cfg shuttle` a test can explore its
 //! interleavings. Hints and statistics, which no guarantee rests on, use `std`'s atomics.
 
+#[cfg(not(shuttle))]
+mod biased_lock;
+#[cfg(not(shuttle))]
+mod lock_parts;
+mod per_thread;
 mod prefetch;
 mod reentry;
 #[cfg(shuttle)]
 mod simulated;
-#[cfg(not(shuttle))]
-mod slot_lock;
+#[cfg(all(test, not(shuttle)))]
+mod tests;
 mod thread_index;
 
 #[cfg(not(shuttle))]
@@ -30,10 +35,12 @@ pub use {
     simulated::{Condvar, Mutex, MutexGuard},
 };
 
+#[cfg(not(shuttle))]
+pub(crate) use biased_lock::{BiasedLock, ReadGuard, WriteGuard};
+pub(crate) use once_cell::race::OnceBox;
+pub(crate) use per_thread::PerThread;
 pub(crate) use prefetch::prefetch;
 pub(crate) use reentry::{CacheId, Inside};
 #[cfg(shuttle)]
-pub(crate) use simulated::SlotLock;
-#[cfg(not(shuttle))]
-pub(crate) use slot_lock::SlotLock;
+pub(crate) use simulated::{BiasedLock, ReadGuard, WriteGuard};
 pub(crate) use thread_index::ThreadIndex;

@@ -18,26 +18,26 @@ impl CacheId {
 }
 
 super::thread_local! {
-    /// The first family in which this thread holds a lock.
+    /// The first cache in which this thread holds a lock.
     static OUTERMOST: Cell<Option<CacheId>> = const { Cell::new(None) };
     /// The others, when a closure of one cache calls another.
     static NESTED: RefCell<Vec<CacheId>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Marks the thread as holding a lock of a family, until dropped.
+/// Marks the thread as holding a lock of a cache, until dropped.
 pub(crate) struct Inside {
     nested: bool,
 }
 
 impl Inside {
     /// # Panics
-    /// If the thread is inside that family already.
+    /// If the thread is inside that cache already.
     #[inline]
-    pub(crate) fn enter(config: CacheId) -> Self {
+    pub(crate) fn enter(cache: CacheId) -> Self {
         let outermost = OUTERMOST.with(Cell::get);
         match outermost {
-            None => OUTERMOST.with(|cell| cell.set(Some(config))),
-            Some(outermost) => enter_nested(outermost, config),
+            None => OUTERMOST.with(|cell| cell.set(Some(cache))),
+            Some(outermost) => enter_nested(outermost, cache),
         }
         Self { nested: outermost.is_some() }
     }
@@ -52,14 +52,14 @@ impl Drop for Inside {
 
 // The list is gone while a thread's other locals are being dropped, and they may still use a cache.
 #[cold]
-fn enter_nested(outermost: CacheId, config: CacheId) {
-    let among_nested = NESTED.try_with(|nested| nested.borrow().contains(&config));
+fn enter_nested(outermost: CacheId, cache: CacheId) {
+    let among_nested = NESTED.try_with(|nested| nested.borrow().contains(&cache));
     assert!(
-        outermost != config && !among_nested.unwrap_or(false),
+        outermost != cache && !among_nested.unwrap_or(false),
         "re-entrant call: a closure that runs under a slot's lock called back into the same \
          cache, which could deadlock. Return from the closure first, or use a transaction",
     );
-    let _ = NESTED.try_with(|nested| nested.borrow_mut().push(config));
+    let _ = NESTED.try_with(|nested| nested.borrow_mut().push(cache));
 }
 
 #[cold]

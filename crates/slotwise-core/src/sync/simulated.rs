@@ -3,7 +3,7 @@
 
 use std::{
     ops::{Deref, DerefMut},
-    sync::{LazyLock, PoisonError, TryLockError, TryLockResult},
+    sync::{OnceLock, PoisonError, TryLockError, TryLockResult},
     time::Duration,
 };
 
@@ -17,33 +17,55 @@ fn unless_busy<G>(attempt: TryLockResult<G>) -> Option<G> {
     }
 }
 
-/// Made on first use: each schedule builds a store, and touches a handful of its 16384 slots.
-pub(crate) struct SlotLock<T, B> {
-    lock: LazyLock<Box<sync::RwLock<T>>>,
-    pub(crate) beside: B,
+/// The lock is made on first use: a split makes many partitions, and a test touches a handful.
+pub(crate) struct BiasedLock<T, H = ()> {
+    lock: OnceLock<Box<sync::RwLock<T>>>,
+    initial: std::sync::Mutex<Option<T>>,
+    pub(crate) header: H,
 }
 
-impl<T: Default, B: Default> Default for SlotLock<T, B> {
-    fn default() -> Self {
-        Self { lock: LazyLock::new(Box::default), beside: B::default() }
+pub(crate) type ReadGuard<'a, T> = sync::RwLockReadGuard<'a, T>;
+
+pub(crate) struct WriteGuard<'a, T>(sync::RwLockWriteGuard<'a, T>);
+
+impl<T, H> BiasedLock<T, H> {
+    pub(crate) fn new(data: T, header: H) -> Self {
+        Self { lock: OnceLock::new(), initial: Some(data).into(), header }
+    }
+
+    pub(crate) fn read(&self) -> ReadGuard<'_, T> {
+        self.lock().read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn write(&self) -> WriteGuard<'_, T> {
+        WriteGuard(self.lock().write().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn try_write(&self) -> Option<WriteGuard<'_, T>> {
+        unless_busy(self.lock().try_write()).map(WriteGuard)
+    }
+
+    fn lock(&self) -> &sync::RwLock<T> {
+        let initial = || self.initial.lock().unwrap().take().expect("it is taken once");
+        self.lock.get_or_init(|| Box::new(sync::RwLock::new(initial())))
     }
 }
 
-impl<T, B> SlotLock<T, B> {
-    pub(crate) fn read<R>(&self, f: impl FnOnce(&T) -> R) -> R {
-        f(&self.lock.read().unwrap_or_else(PoisonError::into_inner))
-    }
+impl<T> WriteGuard<'_, T> {
+    pub(crate) fn unlock_fairly(self) {}
+}
 
-    pub(crate) fn write(&self) -> sync::RwLockWriteGuard<'_, T> {
-        self.lock.write().unwrap_or_else(PoisonError::into_inner)
-    }
+impl<T> Deref for WriteGuard<'_, T> {
+    type Target = T;
 
-    pub(crate) fn try_write(&self) -> Option<sync::RwLockWriteGuard<'_, T>> {
-        unless_busy(self.lock.try_write())
+    fn deref(&self) -> &T {
+        &self.0
     }
+}
 
-    pub(crate) fn unlock_fairly(&self, guard: sync::RwLockWriteGuard<'_, T>) {
-        drop(guard);
+impl<T> DerefMut for WriteGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
     }
 }
 

@@ -63,7 +63,7 @@ fn assign() -> usize {
     static SHARERS: AtomicUsize = AtomicUsize::new(0);
     let take_lowest_free = |taken: u64| Some(taken | taken.checked_add(1)?);
     // A thread that is already ending could not give an index back.
-    let owned = LEASE.try_with(|_| TAKEN.try_update(SeqCst, SeqCst, take_lowest_free));
+    let owned = LEASE.try_with(|_| TAKEN.fetch_update(SeqCst, SeqCst, take_lowest_free));
     let index = match owned {
         Ok(Ok(taken)) => taken.trailing_ones() as usize,
         _ => OWNED + SHARERS.fetch_add(1, Relaxed) % SHARED,

@@ -10,7 +10,7 @@ use crate::{key::KeyHasher, time::Timestamp};
 
 /// A segment splits rather than outgrow 2048 buckets. A split slot cannot be prefetched, so this is
 /// high enough that keys with no tag split none below 25 million entries.
-pub(super) const SEGMENT_LIMIT: usize = 1700;
+pub(crate) const SEGMENT_LIMIT: usize = 1700;
 /// Past this many bits segments grow instead: keys with one hash could never be parted.
 const MAX_DEPTH: u32 = 20;
 
@@ -21,6 +21,8 @@ pub(super) struct Directory<V> {
     pub(super) parts: Vec<Part<V>>,
     pub(super) len: usize,
     pub(super) weight: u64,
+    /// The bytes of all the segments.
+    pub(super) allocated: usize,
 }
 
 pub(super) struct Part<V> {
@@ -37,6 +39,7 @@ impl<V> Directory<V> {
         let (len, weight) = (segment.len(), segment.iter().map(Entry::weight).sum());
         let due = segment.iter().filter_map(Entry::expires_at).min().unwrap_or(Timestamp::MAX);
         Box::new(Self {
+            allocated: segment.allocated(),
             index: vec![0],
             depth: 0,
             parts: vec![Part { segment, depth: 0, due }],
@@ -47,13 +50,13 @@ impl<V> Directory<V> {
 
     #[inline]
     pub(super) fn part(&self, hash: u32) -> &Part<V> {
-        &self.parts[self.index[self.prefix(hash)] as usize]
+        &self.parts[self.index_of(hash)]
     }
 
     #[inline]
     pub(super) fn part_mut(&mut self, hash: u32) -> &mut Part<V> {
-        let part = self.index[self.prefix(hash)];
-        &mut self.parts[part as usize]
+        let index = self.index_of(hash);
+        &mut self.parts[index]
     }
 
     /// The first hash of the part after the one that holds `hash`.
@@ -74,8 +77,24 @@ impl<V> Directory<V> {
         if part.segment.len() >= SEGMENT_LIMIT && part.depth < MAX_DEPTH {
             self.split(hash, hasher);
         }
-        self.part_mut(hash).segment.insert(hash, entry, hasher);
-        self.len += 1;
+        self.change(self.index_of(hash), |part| part.segment.insert(hash, entry, hasher));
+    }
+
+    /// Runs a change that adds or removes a part's entries, and keeps the sums.
+    #[inline]
+    pub(super) fn change<R>(&mut self, index: usize, change: impl FnOnce(&mut Part<V>) -> R) -> R {
+        let part = &mut self.parts[index];
+        self.len -= part.segment.len();
+        self.allocated -= part.segment.allocated();
+        let result = change(part);
+        self.len += part.segment.len();
+        self.allocated += part.segment.allocated();
+        result
+    }
+
+    #[inline]
+    pub(super) fn index_of(&self, hash: u32) -> usize {
+        self.index[self.prefix(hash)] as usize
     }
 
     #[inline]
@@ -89,17 +108,20 @@ impl<V> Directory<V> {
             self.index = self.index.iter().flat_map(|&part| iter::repeat_n(part, 2)).collect();
             self.depth += 1;
         }
-        let lower = self.part_mut(hash);
+        let index = self.index_of(hash);
+        let lower = &mut self.parts[index];
+        self.allocated -= lower.segment.allocated();
         lower.depth += 1;
         let (depth, due) = (lower.depth, lower.due);
         let half = || Segment::with_capacity(SEGMENT_LIMIT / 2);
         let mut upper = half();
         let deciding_bit = 1 << (u32::BITS - depth);
         for entry in mem::replace(&mut lower.segment, half()).into_entries() {
-            let hash = hasher.hash(entry.key());
+            let hash = entry.hash(hasher);
             let side = if hash & deciding_bit == 0 { &mut lower.segment } else { &mut upper };
             side.insert(hash, entry, hasher);
         }
+        self.allocated += lower.segment.allocated() + upper.allocated();
         let first = self.prefix((hash | deciding_bit) & !(deciding_bit - 1));
         self.index[first..][..1 << (self.depth - depth)].fill(self.parts.len() as u32);
         self.parts.push(Part { segment: upper, depth, due });

@@ -1,9 +1,15 @@
 use std::{fmt, sync::atomic::Ordering::Relaxed};
 
-use super::head::{Head, Meta};
-use crate::{eviction::Stamp, time::Timestamp};
+use super::{Marks, Meta, Stamp, head::Head};
+use crate::{
+    key::{Fingerprint, HashedKey, KeyHasher},
+    label::{LabelList, Labels},
+    slot::short::first_bytes,
+    time::Timestamp,
+};
 
-/// A key with its value, deadlines, weight and hotness. It moves unchanged between sibling stores.
+/// A key with its value, deadlines, weight, labels and hotness. It moves unchanged between sibling
+/// stores.
 // The head comes first so that a lookup in a table of large values reads one cache line.
 #[repr(C)]
 pub struct Entry<V> {
@@ -11,16 +17,13 @@ pub struct Entry<V> {
     pub(crate) value: V,
 }
 
-/// The low bits of the marks count hits; the rest are the stamp.
-const HOTTEST: u16 = 0b11;
-
 impl<V> Entry<V> {
     /// The longest key, as in Redis.
     pub const MAX_KEY_LEN: usize = 512 << 20;
 
     #[inline(always)]
-    pub(crate) fn new(key: &[u8], value: V, meta: Meta, hotness: u8) -> Self {
-        Self { head: Head::new(key, meta, u16::from(hotness).min(HOTTEST)), value }
+    pub(crate) fn new(key: HashedKey<'_>, value: V, meta: Meta, labels: Option<Labels>) -> Self {
+        Self { head: Head::new(key.bytes(), key.first_bytes(), meta, labels), value }
     }
 
     /// What an entry counts against a bound on bytes: itself, its key and its value's heap.
@@ -30,7 +33,7 @@ impl<V> Entry<V> {
     }
 
     /// The key.
-    #[inline]
+    #[inline(always)]
     pub fn key(&self) -> &[u8] {
         self.head.key()
     }
@@ -52,6 +55,18 @@ impl<V> Entry<V> {
         self.head.meta()
     }
 
+    /// The labels, if it has any.
+    #[inline]
+    pub fn labels(&self) -> Option<&Labels> {
+        self.head.labels()
+    }
+
+    /// The labels, as files store them.
+    #[inline]
+    pub fn label_list(&self) -> LabelList<'_> {
+        self.labels().map(Labels::list).unwrap_or_default()
+    }
+
     /// When the entry expires, as things stand.
     #[inline]
     pub fn expires_at(&self) -> Option<Timestamp> {
@@ -59,9 +74,28 @@ impl<V> Entry<V> {
     }
 
     /// What this entry counts against a bound on bytes.
-    #[inline]
+    #[inline(always)]
     pub fn weight(&self) -> u64 {
         Self::weight_of(self.key(), self.head.heap_bytes())
+    }
+
+    /// How much it is in use, from 0 to 3.
+    #[inline]
+    pub fn hotness(&self) -> u8 {
+        self.marks().hotness()
+    }
+
+    /// The same entry with another value, such as a clone of this one's.
+    pub fn with_value(&self, value: V) -> Self {
+        let (key, labels) = (self.key(), self.labels().cloned());
+        let copy = Self { head: Head::new(key, first_bytes(key), self.meta(), labels), value };
+        copy.set_marks(Marks::new(Stamp::default(), self.hotness()));
+        copy
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_parts(self) -> (OwnedKey, V) {
+        (OwnedKey(self.head), self.value)
     }
 
     #[inline(always)]
@@ -69,23 +103,22 @@ impl<V> Entry<V> {
         self.head.heap_bytes()
     }
 
-    /// Recent hits, from 0 to 3.
-    #[inline]
-    pub fn hotness(&self) -> u8 {
-        (self.head.marks().load(Relaxed) & HOTTEST) as u8
-    }
-
-    /// The same entry with another value, such as a clone of this one's.
-    pub fn with_value(&self, value: V) -> Self {
-        Self::new(self.key(), value, self.meta(), self.hotness())
+    #[inline(always)]
+    pub(crate) fn has_key(&self, key: HashedKey<'_>) -> bool {
+        self.head.has_key(key.bytes(), key.first_bytes())
     }
 
     #[inline(always)]
-    pub(crate) fn has_key(&self, key: &[u8]) -> bool {
-        self.head.has_key(key)
+    pub(crate) fn fingerprint(&self, hasher: &KeyHasher) -> Fingerprint {
+        hasher.fingerprint_starting(self.key(), self.head.first_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(crate) fn hash(&self, hasher: &KeyHasher) -> u32 {
+        self.fingerprint(hasher).hash()
+    }
+
+    #[inline(always)]
     pub(crate) fn can_expire(&self) -> bool {
         self.head.can_expire()
     }
@@ -95,38 +128,36 @@ impl<V> Entry<V> {
         self.head.set_meta(meta);
     }
 
+    /// Replaces all that describes the value.
+    #[inline(always)]
+    pub(crate) fn describe(&mut self, meta: Meta, labels: Option<Labels>) {
+        self.head.describe(meta, labels);
+    }
+
     #[inline]
     pub(crate) fn extend_idle(&self, until: Timestamp) {
         self.head.extend_idle(until);
     }
 
-    /// Counts a hit. Two readers may count as one, and a hot entry is not written at all.
-    #[inline]
-    pub(crate) fn warm(&self) {
-        let marks = self.head.marks().load(Relaxed);
-        if marks & HOTTEST != HOTTEST {
-            self.head.marks().store(marks + 1, Relaxed);
-        }
+    #[inline(always)]
+    pub(crate) fn marks(&self) -> Marks {
+        Marks(self.head.marks().load(Relaxed))
     }
 
-    #[inline]
-    pub(crate) fn set_hotness(&mut self, hotness: u8) {
-        self.set_marks(self.stamp(), hotness);
+    /// Readers call this too. They all make the same change, so a race between them loses nothing.
+    #[inline(always)]
+    pub(crate) fn set_marks(&self, marks: Marks) {
+        self.head.marks().store(marks.0, Relaxed);
     }
+}
 
-    #[inline]
-    pub(crate) fn stamp(&self) -> Stamp {
-        Stamp::wrapping(self.head.marks().load(Relaxed) >> 2)
-    }
+/// What is left of an entry without its value.
+pub(crate) struct OwnedKey(Head);
 
-    #[inline]
-    pub(crate) fn set_stamp(&mut self, stamp: Stamp) {
-        self.set_marks(stamp, self.hotness());
-    }
-
-    #[inline]
-    fn set_marks(&mut self, stamp: Stamp, hotness: u8) {
-        self.head.marks().store(stamp.get() << 2 | u16::from(hotness), Relaxed);
+impl OwnedKey {
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.0.key()
     }
 }
 

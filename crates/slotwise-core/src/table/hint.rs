@@ -1,21 +1,29 @@
-//! Where a slot's entries lie in memory, readable without the slot's lock.
+//! Where a table's entries lie in memory, readable without its lock.
 //!
 //! The address is only ever prefetched, so one that is stale, or a change in hashbrown's layout,
 //! costs speed alone.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Entry, segment::widen};
+use super::Entry;
 use crate::sync::prefetch;
 
-/// The low bits of a table's address, shifted up to make room for the mask of its buckets.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Landmark(u64);
+/// Hashbrown takes its bucket from the low bits and its tag from the top seven. The keys of a
+/// segment share the top bits of their own hash, so the tag gets those above the bucket's eleven.
+#[inline(always)]
+pub(super) fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 46 | u64::from(hash)
+}
 
-impl Landmark {
+/// The low bits of a table's address, shifted up to make room for the mask of its buckets.
+/// The default stands for a table that is not worth prefetching.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PrefetchAddress(u64);
+
+impl PrefetchAddress {
     /// Of an array of entries: as of a table of one bucket, which is the first of them.
     #[inline]
-    pub(super) fn few<T>(first: *const T) -> Self {
+    pub(super) fn array<T>(first: *const T) -> Self {
         Self((first.wrapping_add(1).addr() as u64) << u16::BITS)
     }
 
@@ -31,15 +39,15 @@ pub(crate) struct Hint(AtomicU64);
 
 impl Hint {
     #[inline]
-    pub(super) fn set(&self, landmark: Landmark) {
-        self.0.store(landmark.0, Relaxed);
+    pub(crate) fn set(&self, address: PrefetchAddress) {
+        self.0.store(address.0, Relaxed);
     }
 
     /// Starts loading the control bytes for `hash` and the bucket where its entry most likely is,
     /// so that a lookup waits for memory once and not twice. Returns that bucket's address.
     #[inline(always)]
-    pub(crate) fn prefetch<V>(&self, hash: u32) -> usize {
-        let hint = self.0.load(Relaxed);
+    pub(crate) fn prefetch<V>(&self, hash: u32) -> Option<usize> {
+        let hint = Some(self.0.load(Relaxed)).filter(|&hint| hint != 0)?;
         let (control, bucket) =
             ((hint >> u16::BITS) as usize, usize::from((widen(hash) & hint) as u16));
         let entry = control.wrapping_sub((bucket + 1) * size_of::<Entry<V>>());
@@ -48,6 +56,6 @@ impl Hint {
         prefetch(end);
         // A collision puts an entry in the next bucket, which lies below.
         prefetch(end.wrapping_sub(64));
-        entry
+        Some(entry)
     }
 }

@@ -1,49 +1,58 @@
-//! The entries of one slot. Nothing here knows of locks, bounds or the time.
+//! The entries of one partition. Nothing here knows of locks, bounds or the present time.
 //!
-//! A slot is one hashbrown table, except at the extremes: [`Few`] while it has a handful of
-//! entries, and a [`Directory`] of tables when one hash tag has given it thousands.
+//! They are in one hashbrown table, except at the extremes: a [`SmallTable`] for a handful, and a
+//! [`Directory`] of tables when one hash tag has given a slot thousands.
 
 mod directory;
 mod entry;
-mod few;
 mod head;
 mod hint;
 mod key_bytes;
+mod marks;
+mod meta;
 mod page;
 mod segment;
+mod small;
 #[cfg(test)]
 mod tests;
 
 use std::mem;
 
-use directory::{Directory, SEGMENT_LIMIT};
+use Extreme::{Small, Split};
+use Layout::{Other, Single};
+use directory::Directory;
+pub(crate) use directory::SEGMENT_LIMIT;
 pub use entry::Entry;
-use few::{FEW, Few};
-pub use head::Meta;
-pub(crate) use hint::Hint;
+pub(crate) use head::fits_inline;
+pub(crate) use hint::{Hint, PrefetchAddress};
+pub(crate) use marks::{Marks, Stamp};
+pub use meta::Meta;
 pub use page::Page;
 use segment::Segment;
+use small::{SMALL_LIMIT, SmallTable};
 
-use crate::{key::KeyHasher, sync::prefetch, time::Timestamp};
+use crate::{
+    key::{HashedKey, KeyHasher},
+    sync::prefetch,
+    time::Timestamp,
+};
 
 pub(crate) struct Table<V>(Layout<V>);
 
-/// Two enums, because only so does the compiler fit them in the size of a hashbrown table.
+/// One enum of three variants would be larger than a hashbrown table, and a partition would no
+/// longer fit a cache line.
 enum Layout<V> {
-    Whole(Segment<V>),
-    Extreme(Extreme<V>),
+    Single(Segment<V>),
+    Other(Extreme<V>),
 }
 
 enum Extreme<V> {
-    Small(Few<V>),
+    Small(SmallTable<V>),
     Split(Box<Directory<V>>),
 }
 
-use Extreme::{Small, Split};
-use Layout::{Extreme as Or, Whole};
-
 /// What [`Table::extract_expired`] found.
-pub(crate) struct Reaped<V> {
+pub(crate) struct Expired<V> {
     pub(crate) entries: Vec<Entry<V>>,
     /// How many entries it looked at.
     pub(crate) visited: usize,
@@ -53,7 +62,7 @@ pub(crate) struct Reaped<V> {
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        Self(Or(Small(Few::default())))
+        Self(Other(Small(SmallTable::default())))
     }
 }
 
@@ -61,27 +70,40 @@ impl<V> Table<V> {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         match &self.0 {
-            Whole(segment) => segment.len(),
-            Or(Small(few)) => few.len(),
-            Or(Split(directory)) => directory.len,
+            Single(segment) => segment.len(),
+            Other(Small(small)) => small.len(),
+            Other(Split(directory)) => directory.len,
         }
     }
 
     /// The sum of the entries' weights, in no more time than one segment takes.
     pub(crate) fn weight(&self) -> u64 {
         match &self.0 {
-            Or(Split(directory)) => directory.weight,
+            Other(Split(directory)) => directory.weight,
             _ => self.iter().map(Entry::weight).sum(),
+        }
+    }
+
+    /// The bytes that it has allocated, apart from its entries' own.
+    pub(crate) fn allocated(&self) -> usize {
+        match &self.0 {
+            Single(segment) => segment.allocated(),
+            Other(Small(small)) => small.allocated(),
+            Other(Split(directory)) => directory.allocated,
         }
     }
 
     /// The entry of a key.
     #[inline(always)]
-    pub(crate) fn get(&self, hash: u32, key: &[u8]) -> Option<&Entry<V>> {
+    pub(crate) fn get(&self, key: HashedKey<'_>) -> Option<&Entry<V>> {
         // The first entry with the right tag is nearly always the one. Comparing outside the search
         // keeps this path short, and the same for every layout.
-        let first = self.find(hash, |_| true)?;
-        if first.has_key(key) { Some(first) } else { self.get_among_lookalikes(hash, key) }
+        let first = self.find(key.hash(), |_| true)?;
+        if first.has_key(key) {
+            Some(first)
+        } else {
+            self.get_among_lookalikes(key.bytes(), key.hash())
+        }
     }
 
     /// Starts loading the key of the likely entry for `hash`, which may be on the heap.
@@ -94,39 +116,35 @@ impl<V> Table<V> {
     }
 
     #[cold]
-    fn get_among_lookalikes(&self, hash: u32, key: &[u8]) -> Option<&Entry<V>> {
-        self.find(hash, |entry| entry.has_key(key))
+    fn get_among_lookalikes(&self, key: &[u8], hash: u32) -> Option<&Entry<V>> {
+        self.find(hash, |entry| entry.key() == key)
     }
 
     #[inline(always)]
-    pub(crate) fn get_mut(&mut self, hash: u32, key: &[u8]) -> Option<&mut Entry<V>> {
+    pub(crate) fn get_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
         self.find_mut(
-            hash,
+            key.hash(),
             #[inline(always)]
             |entry| entry.has_key(key),
         )
     }
 
     #[inline(always)]
-    fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
+    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&Entry<V>> {
         let segment = match &self.0 {
-            Whole(segment) => segment,
-            Or(Small(few)) => return few.find(hash, is_it),
-            Or(Split(directory)) => &directory.part(hash).segment,
+            Single(segment) => segment,
+            Other(Small(small)) => return small.find(hash, is_it),
+            Other(Split(directory)) => &directory.part(hash).segment,
         };
         segment.find(hash, is_it)
     }
 
     #[inline(always)]
-    pub(crate) fn find_mut(
-        &mut self,
-        hash: u32,
-        is_it: impl Fn(&Entry<V>) -> bool,
-    ) -> Option<&mut Entry<V>> {
+    fn find_mut(&mut self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&mut Entry<V>> {
         let segment = match &mut self.0 {
-            Whole(segment) => segment,
-            Or(Small(few)) => return few.find_mut(hash, is_it),
-            Or(Split(directory)) => &mut directory.part_mut(hash).segment,
+            Single(segment) => segment,
+            Other(Small(small)) => return small.find_mut(hash, is_it),
+            Other(Split(directory)) => &mut directory.part_mut(hash).segment,
         };
         segment.find_mut(hash, is_it)
     }
@@ -135,9 +153,9 @@ impl<V> Table<V> {
     #[inline(always)]
     pub(crate) fn insert(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
         match &mut self.0 {
-            Or(Small(few)) if !few.is_full() => few.insert(hash, entry),
-            Whole(segment) if segment.len() < SEGMENT_LIMIT => segment.insert(hash, entry, hasher),
-            Or(Split(directory)) => directory.insert(hash, entry, hasher),
+            Other(Small(small)) if !small.is_full() => small.insert(hash, entry),
+            Single(segment) if segment.len() < SEGMENT_LIMIT => segment.insert(hash, entry, hasher),
+            Other(Split(directory)) => directory.insert(hash, entry, hasher),
             _ => self.outgrow(hash, entry, hasher),
         }
     }
@@ -145,8 +163,8 @@ impl<V> Table<V> {
     #[cold]
     fn outgrow(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
         match &mut self.0 {
-            Whole(segment) => self.0 = Or(Split(Directory::boxed(mem::take(segment)))),
-            Or(_) => self.rebuild(FEW + 1, hasher),
+            Single(segment) => self.0 = Other(Split(Directory::boxed(mem::take(segment)))),
+            Other(_) => self.rebuild(SMALL_LIMIT + 1, hasher),
         }
         self.insert(hash, entry, hasher);
     }
@@ -160,13 +178,14 @@ impl<V> Table<V> {
         goes: impl FnOnce(&mut Entry<V>) -> bool,
         hasher: &KeyHasher,
     ) -> Option<Entry<V>> {
-        let segment = match &mut self.0 {
-            Whole(segment) => segment,
-            Or(Small(few)) => return few.remove_if(hash, is_it, goes),
-            Or(Split(directory)) => &mut directory.part_mut(hash).segment,
-        };
-        let entry = segment.remove_if(hash, is_it, goes, hasher)?;
-        self.count_removed(1, hasher);
+        let entry = match &mut self.0 {
+            Single(segment) => segment.remove_if(hash, is_it, goes, hasher),
+            Other(Small(small)) => return small.remove_if(hash, is_it, goes),
+            Other(Split(directory)) => directory.change(directory.index_of(hash), |part| {
+                part.segment.remove_if(hash, is_it, goes, hasher)
+            }),
+        }?;
+        self.shrink_layout(hasher);
         Some(entry)
     }
 
@@ -178,20 +197,20 @@ impl<V> Table<V> {
     ) -> Vec<Entry<V>> {
         let mut gone = Vec::new();
         match &mut self.0 {
-            Whole(segment) => segment.extract(goes, &mut gone, hasher),
-            Or(Small(few)) => few.extract(goes, &mut gone),
-            Or(Split(directory)) => {
-                for part in &mut directory.parts {
-                    part.segment.extract(&mut goes, &mut gone, hasher);
+            Single(segment) => segment.extract(goes, &mut gone, hasher),
+            Other(Small(small)) => small.extract(goes, &mut gone),
+            Other(Split(directory)) => {
+                for index in 0..directory.parts.len() {
+                    directory.change(index, |it| it.segment.extract(&mut goes, &mut gone, hasher));
                 }
             }
         }
-        self.count_removed(gone.len(), hasher);
+        self.shrink_layout(hasher);
         gone
     }
 
     /// Removes what has expired by `now` from the segment that is due first.
-    pub(crate) fn extract_expired(&mut self, now: Timestamp, hasher: &KeyHasher) -> Reaped<V> {
+    pub(crate) fn extract_expired(&mut self, now: Timestamp, hasher: &KeyHasher) -> Expired<V> {
         let (mut visited, mut due) = (0, Timestamp::MAX);
         let expired = |entry: &Entry<V>| {
             visited += 1;
@@ -201,23 +220,23 @@ impl<V> Table<V> {
             }
             deadline <= now
         };
-        let Or(Split(directory)) = &mut self.0 else {
-            return Reaped { entries: self.extract(expired, hasher), visited, due };
+        let Other(Split(directory)) = &mut self.0 else {
+            return Expired { entries: self.extract(expired, hasher), visited, due };
         };
         let mut entries = Vec::new();
-        if let Some(part) = directory.parts.iter_mut().min_by_key(|part| part.due) {
-            part.segment.extract(expired, &mut entries, hasher);
-            part.due = due;
+        if let Some(first) = (0..directory.parts.len()).min_by_key(|&at| directory.parts[at].due) {
+            directory.change(first, |part| part.segment.extract(expired, &mut entries, hasher));
+            directory.parts[first].due = due;
         }
         let due = directory.parts.iter().fold(due, |due, part| due.min(part.due));
-        self.count_removed(entries.len(), hasher);
-        Reaped { entries, visited, due }
+        self.shrink_layout(hasher);
+        Expired { entries, visited, due }
     }
 
     /// Must follow every change to the entry at `hash`: a split table keeps sums.
     #[inline(always)]
     pub(crate) fn recount(&mut self, hash: u32, added_weight: i64, expires_at: Option<Timestamp>) {
-        if let Or(Split(directory)) = &mut self.0 {
+        if let Other(Split(directory)) = &mut self.0 {
             directory.recount(hash, added_weight, expires_at);
         }
     }
@@ -225,9 +244,9 @@ impl<V> Table<V> {
     /// Prepares for this many entries in all.
     pub(crate) fn reserve(&mut self, entries: usize, hasher: &KeyHasher) {
         let (entries, capacity) = match &self.0 {
-            Whole(segment) => (entries.min(SEGMENT_LIMIT), segment.capacity()),
-            Or(Small(_)) => (entries.min(SEGMENT_LIMIT), FEW),
-            Or(Split(_)) => return,
+            Single(segment) => (entries.min(SEGMENT_LIMIT), segment.capacity()),
+            Other(Small(_)) => (entries.min(SEGMENT_LIMIT), SMALL_LIMIT),
+            Other(Split(_)) => return,
         };
         if entries > capacity {
             self.rebuild(entries, hasher);
@@ -235,76 +254,62 @@ impl<V> Table<V> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Entry<V>> {
-        let (few, whole, parts) = match &self.0 {
-            Whole(segment) => (None, Some(segment), &[][..]),
-            Or(Small(few)) => (Some(few), None, &[][..]),
-            Or(Split(directory)) => (None, None, &directory.parts[..]),
+        let (small, single, parts) = match &self.0 {
+            Single(segment) => (None, Some(segment), &[][..]),
+            Other(Small(small)) => (Some(small), None, &[][..]),
+            Other(Split(directory)) => (None, None, &directory.parts[..]),
         };
-        let segments = whole.into_iter().chain(parts.iter().map(|part| &part.segment));
-        few.into_iter().flat_map(Few::iter).chain(segments.flat_map(Segment::iter))
+        let segments = single.into_iter().chain(parts.iter().map(|part| &part.segment));
+        small.into_iter().flat_map(SmallTable::iter).chain(segments.flat_map(Segment::iter))
     }
 
     pub(crate) fn into_entries(self) -> impl Iterator<Item = Entry<V>> {
-        let (few, whole, parts) = match self.0 {
-            Whole(segment) => (None, Some(segment), Vec::new()),
-            Or(Small(few)) => (Some(few), None, Vec::new()),
-            Or(Split(directory)) => (None, None, directory.parts),
+        let (small, single, parts) = match self.0 {
+            Single(segment) => (None, Some(segment), Vec::new()),
+            Other(Small(small)) => (Some(small), None, Vec::new()),
+            Other(Split(directory)) => (None, None, directory.parts),
         };
-        let segments = whole.into_iter().chain(parts.into_iter().map(|part| part.segment));
-        few.into_iter().flat_map(Few::into_entries).chain(segments.flat_map(Segment::into_entries))
+        let segments = single.into_iter().chain(parts.into_iter().map(|part| part.segment));
+        small
+            .into_iter()
+            .flat_map(SmallTable::into_entries)
+            .chain(segments.flat_map(Segment::into_entries))
     }
 
     /// The entries of the segment that holds `hash`.
-    pub(crate) fn segment_mut(&mut self, hash: u32) -> Vec<&mut Entry<V>> {
-        match &mut self.0 {
-            Whole(segment) => segment.iter_mut().collect(),
-            Or(Small(few)) => few.iter_mut().collect(),
-            Or(Split(directory)) => directory.part_mut(hash).segment.iter_mut().collect(),
-        }
-    }
-
-    /// The first hash after the segment that holds `hash`.
-    pub(crate) fn end_of_segment(&self, hash: u32) -> Option<u32> {
-        match &self.0 {
-            Or(Split(directory)) => directory.end_of_part(hash),
-            _ => None,
-        }
-    }
-
-    /// One page of the segment that holds the hash `from`.
-    pub(crate) fn page(&self, from: u32, limit: usize, hasher: &KeyHasher) -> Page<'_, V> {
-        let entries = match &self.0 {
-            Whole(segment) => segment.iter().collect(),
-            Or(Small(few)) => few.iter().collect(),
-            Or(Split(directory)) => directory.part(from).segment.iter().collect(),
+    pub(crate) fn segment(&self, hash: u32) -> Page<'_, V> {
+        let Other(Split(directory)) = &self.0 else {
+            return Page { entries: self.iter().collect(), next: None };
         };
-        Page { entries, next: self.end_of_segment(from) }.cut(from, limit, hasher)
+        let entries = directory.part(hash).segment.iter().collect();
+        Page { entries, next: directory.end_of_part(hash) }
     }
 
-    /// Runs `change`, and keeps `hint` pointing at the entries.
+    /// A number that stays the same for as long as the entries stay where they are.
     #[inline(always)]
-    pub(crate) fn reshape<R>(&mut self, hint: &Hint, change: impl FnOnce(&mut Self) -> R) -> R {
-        // A table that has moved has another capacity, if only by the tombstones that it shed.
-        let capacity = if let Whole(segment) = &self.0 { segment.capacity() } else { 0 };
-        let result = change(self);
+    pub(crate) fn placement(&self) -> usize {
         match &self.0 {
-            Whole(segment) if segment.capacity() == capacity => {}
-            Whole(segment) => hint.set(segment.landmark()),
-            Or(Small(few)) => hint.set(few.landmark()),
-            Or(Split(_)) => {}
+            // A table that has moved has another capacity, if only by the tombstones that it shed.
+            Single(segment) => segment.capacity(),
+            Other(Small(small)) => small.allocated() << 16,
+            Other(Split(_)) => usize::MAX,
         }
-        result
+    }
+
+    pub(crate) fn address(&self) -> PrefetchAddress {
+        match &self.0 {
+            Single(segment) => segment.address(),
+            Other(Small(small)) => small.address(),
+            Other(Split(_)) => PrefetchAddress::default(),
+        }
     }
 
     #[inline(always)]
-    fn count_removed(&mut self, removed: usize, hasher: &KeyHasher) {
-        let (len, too_few) = match &mut self.0 {
-            Whole(segment) => (segment.len(), FEW - 2),
-            Or(Small(_)) => return,
-            Or(Split(directory)) => {
-                directory.len -= removed;
-                (directory.len, SEGMENT_LIMIT / 4)
-            }
+    fn shrink_layout(&mut self, hasher: &KeyHasher) {
+        let (len, too_few) = match &self.0 {
+            Single(segment) => (segment.len(), SMALL_LIMIT - 2),
+            Other(Small(_)) => return,
+            Other(Split(directory)) => (directory.len, SEGMENT_LIMIT / 4),
         };
         if len <= too_few {
             self.rebuild(len, hasher);
@@ -314,13 +319,13 @@ impl<V> Table<V> {
     /// Moves the entries to the layout for this many, which one segment must hold.
     #[cold]
     fn rebuild(&mut self, entries: usize, hasher: &KeyHasher) {
-        let fresh = if entries <= FEW {
+        let fresh = if entries <= SMALL_LIMIT {
             Self::default()
         } else {
-            Self(Whole(Segment::with_capacity(entries)))
+            Self(Single(Segment::with_capacity(entries)))
         };
         for entry in mem::replace(self, fresh).into_entries() {
-            self.insert(hasher.hash(entry.key()), entry, hasher);
+            self.insert(entry.hash(hasher), entry, hasher);
         }
     }
 }

@@ -4,17 +4,13 @@ use std::mem;
 
 use hashbrown::HashTable;
 
-use super::{Entry, hint::Landmark};
+use super::{
+    Entry,
+    hint::{PrefetchAddress, widen},
+};
 use crate::key::KeyHasher;
 
 pub(super) struct Segment<V>(HashTable<Entry<V>>);
-
-/// Hashbrown takes its bucket from the low bits and its tag from the top seven. The keys of a
-/// segment share the top bits of their own hash, so the tag gets those above the bucket's eleven.
-#[inline(always)]
-pub(super) fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 46 | u64::from(hash)
-}
 
 impl<V> Default for Segment<V> {
     fn default() -> Self {
@@ -35,6 +31,11 @@ impl<V> Segment<V> {
     #[inline]
     pub(super) fn capacity(&self) -> usize {
         self.0.capacity()
+    }
+
+    #[inline]
+    pub(super) fn allocated(&self) -> usize {
+        self.0.allocation_size()
     }
 
     #[inline(always)]
@@ -58,10 +59,10 @@ impl<V> Segment<V> {
         if self.len() == self.capacity() {
             self.rebuild(self.len() + 1, hasher);
         }
-        self.0.insert_unique(widen(hash), entry, |entry| widen(hasher.hash(entry.key())));
+        self.0.insert_unique(widen(hash), entry, |entry| widen(entry.hash(hasher)));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove_if(
         &mut self,
         hash: u32,
@@ -93,28 +94,23 @@ impl<V> Segment<V> {
         self.0.iter()
     }
 
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Entry<V>> {
-        self.0.iter_mut()
-    }
-
     pub(super) fn into_entries(self) -> impl Iterator<Item = Entry<V>> {
         self.0.into_iter()
     }
 
     #[inline(never)]
-    pub(super) fn landmark(&self) -> Landmark {
+    pub(super) fn address(&self) -> PrefetchAddress {
         let of_bucket = |bucket| {
-            Some(Landmark::table(self.0.get_bucket(bucket)?, bucket, self.0.num_buckets()))
+            Some(PrefetchAddress::table(self.0.get_bucket(bucket)?, bucket, self.0.num_buckets()))
         };
         self.0.iter_buckets().next().and_then(of_bucket).unwrap_or_default()
     }
 
     /// Halves a table that would then be three quarters full, and frees an empty one.
-    #[inline]
+    #[inline(always)]
     fn shrink_if_sparse(&mut self, hasher: &KeyHasher) {
-        if self.len() == 0 {
-            *self = Self::default();
-        } else if self.len() * 8 <= self.0.num_buckets() * 3 && self.0.num_buckets() > 16 {
+        let buckets = self.0.num_buckets();
+        if self.len() * 8 <= buckets * 3 && (buckets > 16 || self.len() == 0) {
             self.rebuild(self.len(), hasher);
         }
     }
@@ -123,7 +119,7 @@ impl<V> Segment<V> {
     #[inline(never)]
     fn rebuild(&mut self, entries: usize, hasher: &KeyHasher) {
         let entries = entries + entries / 32;
-        let hash = |entry: &Entry<V>| widen(hasher.hash(entry.key()));
+        let hash = |entry: &Entry<V>| widen(entry.hash(hasher));
         for entry in mem::replace(self, Self::with_capacity(entries)).into_entries() {
             self.0.insert_unique(hash(&entry), entry, hash);
         }

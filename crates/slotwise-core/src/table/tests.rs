@@ -18,22 +18,23 @@ impl Window {
 
     fn push(&mut self) {
         let key = self.keys.end.to_le_bytes();
-        let entry = Entry::new(&key, (), Meta::default(), 0);
-        self.table.insert(self.hasher.hash(&key), entry, &self.hasher);
+        let key = self.hasher.key(&key);
+        self.table.insert(key.hash(), Entry::new(key, (), Meta::default(), None), &self.hasher);
         self.keys.end += 1;
     }
 
     fn pop(&mut self) {
         let key = self.keys.next().unwrap().to_le_bytes();
-        let (hash, is_it) = (self.hasher.hash(&key), |entry: &Entry<()>| entry.has_key(&key));
+        let key = self.hasher.key(&key);
+        let (hash, is_it) = (key.hash(), |entry: &Entry<()>| entry.has_key(key));
         assert!(self.table.remove_if(hash, is_it, |_| true, &self.hasher).is_some());
     }
 
     fn capacities(&self) -> Vec<usize> {
         match &self.table.0 {
-            Whole(segment) => vec![segment.capacity()],
-            Or(Small(few)) => vec![few.capacity()],
-            Or(Split(directory)) => {
+            Single(segment) => vec![segment.capacity()],
+            Other(Small(small)) => vec![small.capacity()],
+            Other(Split(directory)) => {
                 directory.parts.iter().map(|part| part.segment.capacity()).collect()
             }
         }
@@ -73,6 +74,6 @@ fn tombstones_do_not_double_a_table() {
 
 #[test]
 fn a_few_entries_lie_in_an_array() {
-    assert!(matches!(Window::of(FEW).table.0, Or(Small(_))));
-    assert!(matches!(Window::of(FEW + 1).table.0, Whole(_)));
+    assert!(matches!(Window::of(SMALL_LIMIT).table.0, Other(Small(_))));
+    assert!(matches!(Window::of(SMALL_LIMIT + 1).table.0, Single(_)));
 }

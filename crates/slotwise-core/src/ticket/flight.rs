@@ -6,7 +6,7 @@
 
 use std::{
     any::Any,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     mem,
     sync::{
         Arc,
@@ -24,6 +24,9 @@ const HOLD_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How many tasks a vacancy wakes. One would do, unless its future has been set aside unpolled.
 const SUCCESSORS: usize = 8;
+
+/// A load that outlasts the invalidation of more labels than this may not store any label.
+const MAX_INVALIDATED_LABELS: usize = 1024;
 
 /// What a load came to. Waiters may differ in their error types, so each downcasts for itself.
 #[derive(Clone)]
@@ -59,6 +62,8 @@ struct State {
     /// In the order in which the tasks began to wait.
     wakers: BTreeMap<u64, Waker>,
     tasks: u64,
+    /// The hashes of the labels that have been invalidated since the loader began.
+    invalidated: BTreeSet<u64>,
 }
 
 impl Flight {
@@ -69,6 +74,18 @@ impl Flight {
         drop(state);
         self.changed.notify_all();
         wakers.into_values().for_each(Waker::wake);
+    }
+
+    pub(super) fn note_invalidated(&self, label: u64) {
+        let invalidated = &mut self.state.lock().invalidated;
+        if invalidated.len() <= MAX_INVALIDATED_LABELS {
+            invalidated.insert(label);
+        }
+    }
+
+    pub(super) fn has_outlived(&self, mut labels: impl Iterator<Item = u64>) -> bool {
+        let invalidated = &self.state.lock().invalidated;
+        labels.any(|it| invalidated.len() > MAX_INVALIDATED_LABELS || invalidated.contains(&it))
     }
 
     /// Leaves the load to a waiter. False if there is none.
@@ -95,6 +112,7 @@ impl Flight {
         let is_vacant = state.phase == Phase::Vacant;
         if is_vacant {
             state.phase = Phase::Running;
+            state.invalidated.clear();
         } else {
             state.waiters += 1;
         }

@@ -50,17 +50,23 @@ impl Ticket {
         self.shard.lock().contains(self.id)
     }
 
-    /// Runs part of this ticket's load, so that a wait inside it that could never end is caught.
-    pub(crate) fn run<R>(&self, style: Style, loader: impl FnOnce() -> R) -> R {
-        Self::run_all([self], style, loader)
+    /// Whether one of the labels with these hashes has been invalidated since this load began.
+    pub(crate) fn has_outlived(&self, labels: impl Iterator<Item = u64>) -> bool {
+        self.flight.as_ref().is_some_and(|flight| flight.has_outlived(labels))
     }
 
-    /// [`run`](Self::run) until the mark is dropped, on this thread. That ends later marks too.
+    /// A place among those who wait for this ticket's load.
+    pub(crate) fn waiter(&self) -> Option<Waiter> {
+        let flight = self.flight.clone().filter(|flight| !flight.take_over_or_join())?;
+        Some(Waiter { shard: self.shard.clone(), id: self.id, flight })
+    }
+
+    /// Counts this thread as running the load until the mark is dropped. That ends later marks too.
     pub(crate) fn mark_running(&self) -> cycle::Running {
         cycle::Running::enter(self.flight.as_deref().into_iter(), Style::Blocking)
     }
 
-    /// [`run`](Self::run) for a loader of many keys.
+    /// Runs part of these tickets' load, so that a wait inside it that could never end is caught.
     pub(crate) fn run_all<'a, R>(
         tickets: impl IntoIterator<Item = &'a Self>,
         style: Style,
@@ -71,12 +77,12 @@ impl Ticket {
         loader()
     }
 
-    /// Ends the load, and gives its outcome to those who wait, if any do.
-    pub(crate) fn finish(mut self, outcome: impl FnOnce() -> Outcome) {
+    /// Ends the load, and gives its outcome to those who wait, if any do. With none, they load again.
+    pub(crate) fn finish(mut self, outcome: impl FnOnce() -> Option<Outcome>) {
         self.shard.lock().remove(self.id);
         // Without its record, the flight can gain no waiter.
         if let Some(flight) = self.flight.as_ref().filter(|flight| Arc::strong_count(flight) > 1) {
-            flight.end(Some(outcome()));
+            flight.end(outcome());
         }
         self.is_finished = true;
     }

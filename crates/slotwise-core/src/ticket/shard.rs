@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 use smallvec::SmallVec;
 
 use super::{Flight, Purpose};
-use crate::{Slot, key::HashedKey, sync::Mutex};
+use crate::{Slot, key::HashedKey, slot::Slots, sync::Mutex};
 
 pub(super) type TicketShard = Mutex<Records>;
 
@@ -19,13 +19,9 @@ pub(super) struct TicketId {
 pub(super) type IdRange = RangeInclusive<TicketId>;
 
 impl TicketId {
-    pub(super) fn all() -> IdRange {
-        let last = Slot::wrapping(Slot::COUNT as u16 - 1);
-        *Self::of_slot(Slot::wrapping(0)).start()..=*Self::of_slot(last).end()
-    }
-
-    pub(super) fn of_slot(slot: Slot) -> IdRange {
-        Self { slot, hash: 0, serial: 0 }..=Self { slot, hash: u32::MAX, serial: u64::MAX }
+    pub(super) fn of_slots(slots: &Slots) -> IdRange {
+        let first = Self { slot: *slots.start(), hash: 0, serial: 0 };
+        first..=Self { slot: *slots.end(), hash: u32::MAX, serial: u64::MAX }
     }
 
     /// The range also holds the tickets of other keys with the same hash.

@@ -4,16 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use super::{
     Claim, Flight, Purpose, Ticket, Waiter,
-    shard::{IdRange, TicketId, TicketRecord, TicketShard},
+    shard::{TicketId, TicketRecord, TicketShard},
 };
-use crate::{Slot, key::HashedKey};
+use crate::{Slot, key::HashedKey, slot::Slots};
 
 const SHARDS: usize = 16;
 
 /// Two words until the first ticket. Each shard is made when one of its slots first needs it.
-///
-/// The calls that void many slots' tickets need no slot's lock. Void first and then remove the
-/// entries: a load that has passed its check stores its value before the removal gets the lock.
 #[derive(Default)]
 pub(crate) struct TicketTable {
     shards: OnceLock<Box<[OnceLock<Arc<TicketShard>>; SHARDS]>>,
@@ -65,88 +62,80 @@ impl TicketTable {
             && ticket.is_valid()
     }
 
-    /// A hold that a writer of these keys should wait for. `None` stands for all of the slot's.
-    #[cold]
-    pub(crate) fn hold_on(&self, slot: Slot, keys: Option<&[HashedKey<'_>]>) -> Option<Hold> {
-        let records = self.shard(slot)?.lock();
-        let flight = match keys {
-            Some(keys) => keys.iter().find_map(|&key| records.flight(key, Purpose::Hold))?.1,
-            None => {
-                let mut of_slot = records.range(TicketId::of_slot(slot));
-                of_slot.find(|(_, record)| record.purpose == Purpose::Hold)?.1.flight.clone()?
-            }
-        };
-        Some(Hold(flight))
-    }
-
-    /// Voids a key's tickets. Returns whether its slot has others.
-    #[cold]
-    pub(crate) fn void(&self, key: HashedKey<'_>) -> bool {
-        self.void_range(TicketId::of_key(key), |record| *record.key == *key.bytes())
-    }
-
-    /// Voids a key's loads, and leaves its watches.
-    #[cold]
-    pub(crate) fn void_loads(&self, key: HashedKey<'_>) {
-        self.void_range(TicketId::of_key(key), |record| {
-            record.purpose == Purpose::Load && *record.key == *key.bytes()
+    /// A hold that a writer of these keys should wait for. `None` stands for all keys of `slots`.
+    pub(crate) fn hold_on(&self, slots: &Slots, keys: Option<&[HashedKey<'_>]>) -> Option<Hold> {
+        let flight = self.shards(slots).find_map(|shard| {
+            let records = shard.lock();
+            let Some(keys) = keys else {
+                let mut all = records.range(TicketId::of_slots(slots));
+                return all.find(|(_, record)| record.purpose == Purpose::Hold)?.1.flight.clone();
+            };
+            Some(keys.iter().find_map(|&key| records.flight(key, Purpose::Hold))?.1)
         });
+        flight.map(Hold)
     }
 
-    /// Voids a slot's loads, and leaves its other tickets.
-    pub(crate) fn void_loads_in_slot(&self, slot: Slot) {
-        self.void_range(TicketId::of_slot(slot), |record| record.purpose == Purpose::Load);
+    /// Voids those of a key's tickets whose purpose `covers` accepts.
+    pub(crate) fn void_key(&self, key: HashedKey<'_>, covers: impl Fn(Purpose) -> bool) {
+        self.void_records(key, |record| covers(record.purpose));
     }
 
-    /// Voids the tickets of some of a slot's keys. Returns whether it has others.
-    pub(crate) fn void_in_slot(&self, slot: Slot, covers: impl Fn(&[u8]) -> bool) -> bool {
-        self.void_range(TicketId::of_slot(slot), |record| covers(&record.key))
-    }
-
-    /// Voids every ticket.
-    #[allow(dead_code, reason = "for calls on the whole store")]
-    pub(crate) fn void_all(&self) {
-        self.void_where(|_, _| true);
-    }
-
-    /// Voids the tickets, of any slot, whose key and purpose `covers` accepts.
-    #[allow(dead_code, reason = "for calls on the whole store")]
-    pub(crate) fn void_where(&self, covers: impl Fn(&[u8], Purpose) -> bool) {
-        for shard in self.shards() {
-            shard.lock().remove_where(TicketId::all(), |it| covers(&it.key, it.purpose));
+    /// Voids the tickets in `slots` whose key and purpose `covers` accepts.
+    pub(crate) fn void_slots(&self, slots: &Slots, covers: impl Fn(&[u8], Purpose) -> bool) {
+        for shard in self.shards(slots) {
+            shard.lock().remove_where(TicketId::of_slots(slots), |it| covers(&it.key, it.purpose));
         }
     }
 
     /// Gives a key's new tickets a digest of what it holds, and voids those that have another.
-    pub(crate) fn stamp(&self, key: HashedKey<'_>, digest: u64) {
-        self.void_range(TicketId::of_key(key), |record| {
-            *record.key == *key.bytes() && *record.digest.get_or_insert(digest) != digest
-        });
+    pub(crate) fn check_digest(&self, key: HashedKey<'_>, digest: u64) {
+        self.void_records(key, |record| *record.digest.get_or_insert(digest) != digest);
+    }
+
+    /// Tells every load under way that the label with this hash has been invalidated.
+    pub(crate) fn note_invalidated_label(&self, label: u64) {
+        let slots = Slot::FIRST..=Slot::LAST;
+        for shard in self.shards(&slots) {
+            let records = shard.lock();
+            let all = records.range(TicketId::of_slots(&slots)).map(|(_, record)| record);
+            let loads = all.filter(|record| record.purpose == Purpose::Load);
+            loads.flat_map(|record| &record.flight).for_each(|it| it.note_invalidated(label));
+        }
+    }
+
+    pub(crate) fn has_any(&self, slots: &Slots) -> bool {
+        self.shards(slots).any(|it| it.lock().range(TicketId::of_slots(slots)).next().is_some())
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.shards().map(|shard| shard.lock().len()).sum()
+        self.shards(&(Slot::FIRST..=Slot::LAST)).map(|shard| shard.lock().len()).sum()
     }
 
-    /// The range lies within one slot. Returns whether that slot has tickets left.
-    fn void_range(&self, ids: IdRange, is_void: impl FnMut(&mut TicketRecord) -> bool) -> bool {
-        let slot = ids.start().slot;
-        let Some(shard) = self.shard(slot) else { return false };
-        let mut records = shard.lock();
-        records.remove_where(ids, is_void);
-        records.range(TicketId::of_slot(slot)).next().is_some()
+    fn void_records(&self, key: HashedKey<'_>, mut is_void: impl FnMut(&mut TicketRecord) -> bool) {
+        if let Some(shard) = self.shard(key.slot()) {
+            let is_void = |it: &mut TicketRecord| *it.key == *key.bytes() && is_void(it);
+            shard.lock().remove_where(TicketId::of_key(key), is_void);
+        }
     }
 
-    fn shards(&self) -> impl Iterator<Item = &Arc<TicketShard>> {
-        self.shards.get().into_iter().flat_map(|shards| shards.iter().filter_map(OnceLock::get))
+    fn shards(&self, slots: &Slots) -> impl Iterator<Item = &Arc<TicketShard>> + use<'_> {
+        let indices = shard_index(*slots.start())..=shard_index(*slots.end());
+        self.shards
+            .get()
+            .map_or(&[][..], |shards| &shards[indices])
+            .iter()
+            .filter_map(OnceLock::get)
     }
 
     fn shard(&self, slot: Slot) -> Option<&Arc<TicketShard>> {
-        self.shards.get()?[usize::from(slot.index()) % SHARDS].get()
+        self.shards.get()?[shard_index(slot)].get()
     }
 
     fn shard_or_new(&self, slot: Slot) -> Arc<TicketShard> {
-        let shards = self.shards.get_or_init(Box::default);
-        shards[usize::from(slot.index()) % SHARDS].get_or_init(Arc::default).clone()
+        self.shards.get_or_init(Box::default)[shard_index(slot)].get_or_init(Arc::default).clone()
     }
+}
+
+fn shard_index(slot: Slot) -> usize {
+    usize::from(slot.index()) / (Slot::COUNT / SHARDS)
 }

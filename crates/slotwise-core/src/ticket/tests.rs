@@ -1,9 +1,12 @@
 use super::{Purpose, Ticket, TicketTable};
-use crate::{Slot, key::HashedKey};
+use crate::{
+    Slot,
+    key::{HashedKey, Position},
+};
 
 fn issue(table: &TicketTable, key: &str, purpose: Purpose) -> Ticket {
     let key = key.as_bytes();
-    table.issue(HashedKey::from_parts(key, Slot::of_bytes(key), 7), purpose)
+    table.issue(HashedKey::from_parts(key, Position::new(Slot::of_bytes(key), 7)), purpose)
 }
 
 #[test]
@@ -23,8 +26,9 @@ fn voiding_reaches_every_slot_and_only_what_is_covered() {
         issue_all("b", Purpose::Load),
     ];
     let valid = || groups.each_ref().map(|all| all.iter().filter(|it| table.honours(it)).count());
-    table.void_where(|key, purpose| key.starts_with(b"a") && purpose == Purpose::Load);
+    let all = Slot::FIRST..=Slot::LAST;
+    table.void_slots(&all, |key, purpose| key.starts_with(b"a") && purpose == Purpose::Load);
     assert_eq!(valid(), [0, 100, 100]);
-    table.void_all();
+    table.void_slots(&all, |_, _| true);
     assert_eq!((valid(), table.len()), ([0; 3], 0));
 }

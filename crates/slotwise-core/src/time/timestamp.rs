@@ -28,6 +28,11 @@ impl Timestamp {
         }
     }
 
+    /// This time minus `duration`.
+    pub fn saturating_sub(self, duration: Duration) -> Self {
+        Self::from_epoch(self.since_epoch().saturating_sub(duration))
+    }
+
     /// The time from `earlier` to this, or zero.
     pub fn since(self, earlier: Self) -> Duration {
         self.since_epoch().saturating_sub(earlier.since_epoch())

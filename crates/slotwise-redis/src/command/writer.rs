@@ -59,9 +59,9 @@ impl<'a, 'b> Writer<'a, 'b> {
     /// Stores a value, and keeps the key's deadline or its lack of one.
     pub fn update(&mut self, key: &[u8], value: Value) -> Result {
         let key = self.key(key);
-        let lifetime =
-            self.0.reader().peek(key).map_or(Lifetime::Default, |old| old.meta().deadline.into());
-        Ok(self.0.set(key, value, lifetime)?)
+        let old = self.0.reader().peek(key);
+        let lifetime = old.map_or(Lifetime::Default, |old| old.meta().deadline.into());
+        Ok(self.0.set_labelled(key, value, lifetime, old.and_then(Entry::labels).cloned())?)
     }
 
     /// Stores all of these strings, or none.
@@ -69,11 +69,11 @@ impl<'a, 'b> Writer<'a, 'b> {
         let (mut staged, mut need) = (Vec::new(), Usage::default());
         for &[key, value] in pairs {
             let (key, value) = (self.key(key), Value::from(value));
-            let prepared = self.0.prepare(key, &value, Lifetime::Default)?;
-            need = need + prepared.usage(key);
+            let prepared = self.0.prepare(key, &value, Lifetime::Default, None)?;
+            need = need + prepared.usage::<Value>(key);
             staged.push((key, value, prepared));
         }
-        self.0.check_fits(need)?;
+        self.0.check_room(staged.iter().map(|&(key, ..)| key), need)?;
         staged.into_iter().for_each(|(key, value, prepared)| self.0.put(key, value, prepared));
         Ok(())
     }
@@ -95,7 +95,8 @@ impl<'a, 'b> Writer<'a, 'b> {
     pub fn rename(&mut self, from: &[u8], to: &[u8]) -> Result {
         let (from, to) = (self.key(from), self.key(to));
         let entry = self.0.reader().peek(from).ok_or(Refusal::NO_SUCH_KEY)?;
-        let prepared = self.0.prepare(to, entry.value(), entry.meta().deadline.into())?;
+        let labels = self.0.config().move_labels(to.bytes(), entry.labels());
+        let prepared = self.0.prepare(to, entry.value(), entry.meta().deadline.into(), labels)?;
         let entry = self.0.unlink(from).ok_or(Refusal::NO_SUCH_KEY)?;
         self.0.put(to, entry.into_value(), prepared);
         Ok(())

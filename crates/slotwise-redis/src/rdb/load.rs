@@ -4,7 +4,7 @@ use std::path::Path;
 
 use slotwise_core::{
     Error, LoadReport, Result, SnapshotOptions,
-    raw::{Keyspace, Target, payload, snapshot::Snapshot},
+    raw::{Keyspace, Target, node::put_in_free_room, payload, snapshot::Snapshot},
 };
 use slotwise_router::Client;
 
@@ -98,7 +98,7 @@ fn add(
             return &mut report.already_present;
         }
         let mut value = Some(value);
-        slot.put_in_free_room(key, &mut value, deadline.into());
+        put_in_free_room(slot, key, &mut value, deadline.into());
         if value.is_none() { &mut report.loaded } else { &mut report.no_room }
     })?;
     *count += 1;

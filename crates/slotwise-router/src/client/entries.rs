@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use slotwise_core::{
-    ErrorKind, Key, Result, Ttl, Update,
+    ErrorKind, Item, Key, Result, Ttl, Update,
     raw::{Lifetime, Timestamp, ops},
 };
 
@@ -15,7 +15,15 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     where
         V: Clone,
     {
-        self.read(key, V::clone)
+        ops::get(self, key)
+    }
+
+    /// [`get`](Self::get) that is no hit or miss, and does not keep the entry alive.
+    pub fn peek(&self, key: impl Key) -> Result<Option<V>>
+    where
+        V: Clone,
+    {
+        ops::peek(self, key)
     }
 
     /// Runs `f` on a key's value, under its slot's lock.
@@ -52,6 +60,12 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         ops::insert(&self.with(Intent::Overwrite), key, value, Lifetime::For(ttl))?
     }
 
+    /// [`insert`](Self::insert), with labels and perhaps a lifetime of its own. On a remote slot,
+    /// labels are refused as [`Unsupported`](ErrorKind::Unsupported).
+    pub fn insert_item(&self, key: impl Key, item: Item<V>) -> Result<()> {
+        ops::insert_item(&self.with(Intent::Overwrite), key, item)?
+    }
+
     /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
     #[doc(alias = "or_insert")]
     pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
@@ -78,6 +92,16 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         mut decide: impl FnMut(Option<&V>) -> Update<V>,
     ) -> Result<()> {
+        self.compute(key, |value| (decide(value), ()))
+    }
+
+    /// [`update`](Self::update), where `decide` also gives a result for the caller.
+    #[inline]
+    pub fn compute<R>(
+        &self,
+        key: impl Key,
+        mut decide: impl FnMut(Option<&V>) -> (Update<V>, R),
+    ) -> Result<R> {
         self.retrying(Intent::Any, |call| ops::update(call, &key, &mut decide))?
     }
 
@@ -103,6 +127,17 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     #[doc(alias = "invalidate_entries_if")]
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) -> Result<()> {
         self.over_all_slots(|call| ops::retain(call, keep))
+    }
+
+    /// Removes the keys that start with these bytes, and returns how many there were. It visits every
+    /// entry, a slot at a time.
+    pub fn invalidate_prefix(&self, prefix: impl Key) -> Result<usize> {
+        self.over_all_slots(|call| ops::invalidate_prefix(call, prefix))
+    }
+
+    /// Removes the entries that have a [label](Item), on any shard, and returns how many there were.
+    pub fn invalidate_label(&self, label: impl Key) -> Result<usize> {
+        ops::invalidate_label(self, label)
     }
 
     /// Removes every entry, a slot at a time.

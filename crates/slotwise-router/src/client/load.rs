@@ -1,8 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
 use slotwise_core::{
-    Key, KeyBuf, Refresh, Result, Slot,
-    raw::{Lifetime, ops},
+    Item, Key, KeyBuf, LoadGuard, LoadTask, Refresh, Result, Slot,
+    raw::ops::{self, Lander, Need, blocking, in_task, present},
 };
 
 use crate::Client;
@@ -12,7 +12,7 @@ type Loaded<T, E> = Result<Result<T, Arc<E>>>;
 
 /// # Loading
 ///
-/// One loader runs for a key, however many clients want it. Where the loader can fail, the outer
+/// Clients that miss the same key share one load. Where the loader can fail, the outer
 /// `Result` is the cluster's and the inner one the loader's. A value whose slot moves or fails over
 /// while it loads is returned but not cached.
 ///
@@ -32,7 +32,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<V, E>,
     ) -> Loaded<V, E> {
-        ops::load(self, key, || Ok((loader()?, Lifetime::Default)))
+        ops::load(self, key, Need::Value, || ops::plain(loader())).map(present)
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with), where the loader also says how
@@ -42,7 +42,34 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<(V, Duration), E>,
     ) -> Loaded<V, E> {
-        ops::load(self, key, || ops::with_ttl(loader()))
+        ops::load(self, key, Need::Value, || ops::with_ttl(loader())).map(present)
+    }
+
+    /// A key's value, from a `loader` that may find none. That answer is not cached.
+    pub fn optionally_get_or_insert_with(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> Option<V>,
+    ) -> Result<Option<V>> {
+        self.try_get_or_insert_item_with(key, || ops::optional(loader())).map(ops::loaded)
+    }
+
+    /// The most general load: `loader` may fail, may find nothing, and may give its value a lifetime
+    /// and labels. On a remote slot, labels are refused.
+    pub fn try_get_or_insert_item_with<E: Send + Sync + 'static>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> Result<Option<Item<V>>, E>,
+    ) -> Loaded<Option<V>, E> {
+        ops::load(self, key, Need::Answer, loader)
+    }
+
+    /// A key's value, or else the duty to load it.
+    pub fn get_or_guard(&self, key: impl Key) -> Result<Result<V, LoadGuard<V>>>
+    where
+        C: Send + Sync + 'static,
+    {
+        ops::now(ops::get_or_guard(&blocking(self), key, || Lander::new(self.clone())))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -51,9 +78,9 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V> {
-        ops::load_async(self, key, loader, |value| Ok((value, Lifetime::Default)))
-            .await
-            .map(ops::loaded)
+        let runner = in_task(self);
+        let load = ops::load_async(&runner, key, Need::Value, loader, |it| ops::plain(Ok(it)));
+        load.await.map(present).map(ops::loaded)
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with) for a task.
@@ -65,7 +92,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         F: Future<Output = Result<V, E>>,
     {
-        ops::load_async(self, key, loader, |value| Ok((value?, Lifetime::Default))).await
+        ops::load_async(&in_task(self), key, Need::Value, loader, ops::plain).await.map(present)
     }
 
     /// [`try_get_or_insert_with_ttl`](Self::try_get_or_insert_with_ttl) for a task.
@@ -77,7 +104,52 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         F: Future<Output = Result<(V, Duration), E>>,
     {
-        ops::load_async(self, key, loader, ops::with_ttl).await
+        ops::load_async(&in_task(self), key, Need::Value, loader, ops::with_ttl).await.map(present)
+    }
+
+    /// [`optionally_get_or_insert_with`](Self::optionally_get_or_insert_with) for a task.
+    pub async fn optionally_get_or_insert_with_async<F: Future<Output = Option<V>>>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Option<V>> {
+        let runner = in_task(self);
+        ops::load_async(&runner, key, Need::Answer, loader, ops::optional).await.map(ops::loaded)
+    }
+
+    /// [`try_get_or_insert_item_with`](Self::try_get_or_insert_item_with) for a task.
+    pub async fn try_get_or_insert_item_with_async<E: Send + Sync + 'static, F>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Loaded<Option<V>, E>
+    where
+        F: Future<Output = Result<Option<Item<V>>, E>>,
+    {
+        ops::load_async(&in_task(self), key, Need::Answer, loader, |loaded| loaded).await
+    }
+
+    /// [`get_or_guard`](Self::get_or_guard) for a task.
+    pub async fn get_or_guard_async(&self, key: impl Key) -> Result<Result<V, LoadGuard<V>>>
+    where
+        C: Send + Sync + 'static,
+    {
+        ops::get_or_guard(&in_task(self), key, || Lander::new(self.clone())).await
+    }
+
+    /// [`try_get_or_insert_with_async`](Self::try_get_or_insert_with_async), with the loader in a task
+    /// that `spawn` starts, which goes on if every caller times out. See `Cache::try_get_or_spawn`.
+    pub async fn try_get_or_spawn<E: Send + Sync + 'static, F, H>(
+        &self,
+        key: impl Key,
+        spawn: impl FnOnce(LoadTask) -> H,
+        loader: impl FnOnce() -> F,
+    ) -> Loaded<V, E>
+    where
+        C: Send + Sync + 'static,
+        F: Future<Output = Result<V, E>> + Send + 'static,
+    {
+        ops::load_spawned(&in_task(self), key, || Lander::new(self.clone()), spawn, loader).await
     }
 
     /// The values of keys, in their order, with the missing ones of all shards from one call of
@@ -104,7 +176,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         F: Future<Output = Result<Found, E>>,
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        ops::load_many_async(self, keys, loader).await
+        ops::load_many_async(&in_task(self), keys, loader).await
     }
 
     /// A key's value, at once, and for one reader of an old value the duty to reload it.

@@ -48,6 +48,23 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         self.with(Intent::Any).write_parts(slot, f)
     }
 
+    fn for_each_store(&self, mut f: impl FnMut(&Store<V>)) {
+        self.cluster.nodes.iter().for_each(|node| f(&node.store));
+        self.cluster.remotes.all().iter().for_each(|backend| f(&backend.scratch.store));
+    }
+
+    #[cold]
+    fn reclaim(&self, key: &[u8]) {
+        let node = self.cluster.nodes.at(self.routes.node_index(Slot::of(key), true));
+        if node.is_serving() {
+            node.store.reclaim(key);
+        }
+    }
+
+    fn allow_labels(&self, slot: Slot) -> Result<()> {
+        self.expect_local(|| slot.into(), "entries cannot have labels")
+    }
+
     #[inline]
     fn prefetch(&self, keys: &[HashedKey<'_>]) {
         Store::prefetch_batch(keys, |slot| {
@@ -152,14 +169,14 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     #[cfg(feature = "async")]
     pub(crate) fn is_served_plainly(&self, slot: Slot) -> bool {
         let node = self.cluster.nodes.at(self.routes.node_index(slot, true));
-        node.try_read_fast(Target::slot(slot), <_>::default(), |_| ()).is_ok() && node.is_serving()
+        node.try_read_fast(Target::partition(slot), <_>::default(), |_| ()).is_ok()
+            && node.is_serving()
     }
 
-    /// Counts a call, and finds the node that the map names while the slot is loaded from memory.
+    /// Counts a call, and finds the node that the map names.
     #[inline(always)]
     fn first_node(&self, target: Target<'_>, at_master: bool) -> &LocalNode<V> {
         let map = self.routes.map(at_master);
-        Store::<V>::prefetch_slot_at(map.address(target.slot), target.slot);
         self.cluster.traffic.count(target);
         self.cluster.nodes.at(map.node_index(target.slot))
     }
@@ -204,7 +221,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 #[inline(always)]
 fn copied<'a>(target: Target<'a>, copy: &'a mut Option<HashedKey<'a>>) -> Target<'a> {
     match target.keys {
-        Some(&[key]) => Target::key(copy.insert(key)),
+        Some(&[key]) => target.with_keys(std::slice::from_ref(copy.insert(key))),
         _ => target,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU16, AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicU16, Ordering::Relaxed},
 };
 
 use slotwise_core::Slot;
@@ -21,8 +21,6 @@ pub(super) struct RouteMap(Arc<NodeIndexes>);
 /// Shards own long ranges, so most calls read only `blocks`, which stays in the processor's cache.
 struct NodeIndexes {
     blocks: [AtomicU16; BLOCKS],
-    /// The address of the store that has each block's first slot.
-    addresses: [AtomicUsize; BLOCKS],
     slots: [AtomicU16; Slot::COUNT],
 }
 
@@ -30,7 +28,6 @@ impl RouteMap {
     pub fn new() -> Self {
         Self(Arc::new(NodeIndexes {
             blocks: [const { AtomicU16::new(0) }; BLOCKS],
-            addresses: [const { AtomicUsize::new(0) }; BLOCKS],
             slots: [const { AtomicU16::new(0) }; Slot::COUNT],
         }))
     }
@@ -43,12 +40,6 @@ impl RouteMap {
         }
     }
 
-    /// The likely address of the slot's store: one load away, where the store itself is three.
-    #[inline(always)]
-    pub fn address(&self, slot: Slot) -> usize {
-        self.0.addresses[block_of(slot)].load(Relaxed)
-    }
-
     pub fn set(&self, slot: Slot, node: NodeId) {
         let (index, node_index) = (usize::from(slot.index()), node.index() as u16);
         self.0.slots[index].store(node_index, Relaxed);
@@ -58,12 +49,11 @@ impl RouteMap {
         }
     }
 
-    fn summarize<V: Send + Sync + 'static>(&self, cluster: &Shared<V>) {
+    fn summarize(&self) {
         for (block, slots) in self.0.slots.chunks(SLOTS_PER_BLOCK).enumerate() {
             let first = slots[0].load(Relaxed);
             let is_uniform = slots.iter().all(|slot| slot.load(Relaxed) == first);
             self.0.blocks[block].store(if is_uniform { first } else { MIXED }, Relaxed);
-            self.0.addresses[block].store(cluster.nodes.at(first.into()).store.address(), Relaxed);
         }
     }
 
@@ -74,7 +64,7 @@ impl RouteMap {
                 shard.slots.iter().for_each(|slot| self.set(slot, master));
             }
         }
-        self.summarize(cluster);
+        self.summarize();
     }
 
     /// Spreads each shard's slots over its healthy replicas, if it has any.
@@ -91,7 +81,7 @@ impl RouteMap {
                 self.set(slot, nodes[block_of(slot) % nodes.len()]);
             }
         }
-        self.summarize(cluster);
+        self.summarize();
     }
 }
 

@@ -9,6 +9,7 @@ mod persistence;
 mod route;
 mod transaction;
 mod wait;
+mod weak;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -16,8 +17,12 @@ pub use listing::ClientIter;
 use parking_lot::Mutex;
 pub use route::RouteStats;
 use route::Routes;
-use slotwise_core::{Bincode, Filter, Result, Slot, Stats, Subscription, raw::Store};
+use slotwise_core::{
+    Bincode, Filter, Result, Slot, Stats, Subscription,
+    raw::{Keyspace, Store},
+};
 use wait::Writes;
+pub use weak::WeakClient;
 
 use crate::{NodeId, SlotSet, shared::Handle};
 
@@ -90,18 +95,19 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         Ok(self.cluster.total(Store::bytes))
     }
 
-    /// The hits, misses, inserts, evictions and expirations of the whole cluster so far.
+    /// The hits, misses, inserts, evictions, expirations and loads of the whole cluster so far.
     #[doc(alias("hits", "misses"))]
     pub fn stats(&self) -> Result<Stats> {
-        let remote = self.cluster.remotes.all().into_iter().map(|it| it.scratch.store.stats());
-        Ok(self.cluster.nodes.iter().map(|node| node.store.stats()).chain(remote).sum())
+        let mut all = vec![self.cluster.config.load_stats()];
+        self.for_each_store(|store| all.push(store.stats()));
+        Ok(all.into_iter().sum())
     }
 
     /// Gives [`stats`](Self::stats), [`len`](Self::len) and [`bytes`](Self::bytes) to the `metrics`
     /// crate's recorder, under the names that `Cache::record_metrics` uses.
     ///
-    /// It needs the feature `metrics`.
-    #[cfg(feature = "metrics")]
+    /// It needs the feature `metrics` or `metrics-0-24`.
+    #[cfg(any(feature = "metrics", feature = "metrics-0-24"))]
     pub fn record_metrics(&self, name: &str) -> Result<()> {
         slotwise_core::raw::record_metrics(name, self.stats()?, self.len()?, self.bytes()?);
         Ok(())

@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Journal, Reservation, Usage},
+    raw::{Effect, Journal, Reservation, Target, Usage, node},
 };
 
 use super::{LocalNode, SlotState};
@@ -41,34 +41,31 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     /// change nodes. Returns how many went, or `None` if they have outgrown `room`.
     pub fn hand_over(&self, slot: Slot, heir: &Self, room: &mut Reservation<V>) -> Option<u64> {
         self.handed_to.store(heir.id().to_bits(), SeqCst);
-        self.store.write_both(&heir.store, slot, |ours, theirs| {
+        node::write_both((&self.store, &heir.store), slot, |ours, theirs| {
             let usage = ours.reader().usage();
-            if !theirs.spend_part(room, usage) {
-                return None;
-            }
-            if !theirs.reader().is_empty() {
-                heir.record(slot, [Effect::Clear]);
-            }
-            theirs.install(ours.take_contents());
-            ours.set_state(SlotState::HANDED_OVER.0);
-            theirs.set_state(SlotState::OWNED.0);
-            if usage.entries > 0 {
-                self.record(slot, [Effect::Clear]);
-            }
-            Some(usage.entries)
+            room.spend_part(theirs, usage).then(|| {
+                node::install(theirs, node::take_contents(ours));
+                self.states.set(ours, SlotState::HANDED_OVER);
+                heir.states.set(theirs, SlotState::OWNED);
+                usage.entries
+            })
         })
     }
 
+    pub fn state_of(&self, slot: Slot) -> SlotState {
+        self.store.read_target(Target::partition(slot), |slot| self.states.get(slot))
+    }
+
     pub fn has_handed_over(&self, slot: Slot) -> bool {
-        self.store.read_slot(slot, |slot| slot.state() == SlotState::HANDED_OVER.0)
+        self.state_of(slot) == SlotState::HANDED_OVER
     }
 
     /// Turns a key-by-key move around under both locks, so that neither side is ever unreachable.
     pub fn swap_ends(&self, slot: Slot, importer: &Self) {
         self.imports.fetch_add(1, SeqCst);
-        self.store.write_both(&importer.store, slot, |ours, theirs| {
-            ours.set_state(SlotState::IMPORTING.0);
-            theirs.set_state(SlotState::MIGRATING.0);
+        node::write_both((&self.store, &importer.store), slot, |ours, theirs| {
+            self.states.set(ours, SlotState::IMPORTING);
+            importer.states.set(theirs, SlotState::MIGRATING);
         });
     }
 
@@ -77,12 +74,12 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         let store_of = |node: &NodeId| Arc::clone(&shared.nodes.get(*node).store);
         *self.siblings.write() = siblings.iter().map(store_of).collect();
         if !siblings.is_empty() {
-            self.recorder.get_or_init(|| shared.recorder_for(&self.log));
+            self.recorder.get_or_init(|| shared.recorder_for(self));
         }
         self.set_journaling(self.is_master());
     }
 
-    /// Logs changes that the store does not. The caller holds the slot's lock.
+    /// Sends the replicas entries that have not changed. The caller holds the slot's lock.
     pub fn record(&self, slot: Slot, effects: impl IntoIterator<Item = Effect<V>>) {
         if let Some(recorder) = self.recorder.get().filter(|_| self.store.is_journaling()) {
             recorder.append(slot, &mut effects.into_iter().collect());
@@ -98,36 +95,40 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     }
 
     pub(super) fn set_state(&self, slot: Slot, state: SlotState) {
-        self.store.write_slot(slot, |slot| slot.set_state(state.0));
+        self.store.write_at_once(Target::partition(slot), |slot| self.states.set(slot, state));
     }
 
     pub(super) fn set_states(&self, slots: &SlotSet, state: SlotState) {
         slots.iter().for_each(|slot| self.set_state(slot, state));
     }
 
+    /// Gives the state `to` to those of `slots` whose state is `from`.
+    pub fn swap_states(&self, slots: &SlotSet, from: SlotState, to: SlotState) {
+        for slot in slots.iter() {
+            self.store.write_at_once(Target::partition(slot), |slot| {
+                if self.states.get(slot.reader()) == from {
+                    self.states.set(slot, to);
+                }
+            });
+        }
+    }
+
     /// Returns once every write that was admitted before the status changed is done.
     pub(super) fn wait_for_writers(&self, slots: &SlotSet) {
-        slots.iter().for_each(|slot| self.store.read_slot(slot, |_| ()));
+        slots.iter().for_each(|slot| self.store.read_target(Target::partition(slot), |_| ()));
     }
 
     /// [`Self::wait_for_writers`], and voids every load and watch: another node may write next.
     pub(super) fn void_tickets(&self, slots: &SlotSet) {
         for slot in slots.iter() {
-            self.store.write_slot(slot, |slot| {
-                let gate = slot.reader().state();
-                slot.set_state(!gate);
-                slot.set_state(gate);
-            });
+            self.store.write_at_once(Target::partition(slot), |slot| slot.void_tickets());
         }
     }
 
     /// Drops the entries of slots, with no event.
     pub fn discard(&self, slots: impl Iterator<Item = Slot>, deferred: &mut DeferredDrops) {
         for slot in self.occupied(slots) {
-            deferred.add(self.store.write_slot(slot, |writer| {
-                self.record(slot, [Effect::Clear]);
-                writer.take_contents()
-            }));
+            deferred.add(self.store.write_slot(slot, node::take_contents));
         }
     }
 

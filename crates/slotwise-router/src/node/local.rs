@@ -17,6 +17,7 @@ use slotwise_core::{
 use super::{
     DeferredDrops,
     admission::{SlotState, Status},
+    states::SlotStates,
 };
 use crate::{
     NodeId, ShardId, SlotMark, SlotSet,
@@ -37,9 +38,10 @@ pub enum Life {
     Killed,
 }
 
-/// Runs one node. When that node is removed, the server waits, empty, for the next one added.
+/// Runs one node. When that node is removed, this waits, empty, for the next one added.
 pub(crate) struct LocalNode<V> {
     pub store: Arc<Store<V>>,
+    pub states: SlotStates,
     /// A [`Status`].
     status: AtomicU64,
     id: AtomicU64,
@@ -55,7 +57,7 @@ pub(crate) struct LocalNode<V> {
     pub recorder: OnceLock<Recorder<V>>,
     /// The stores of the shard's other nodes, for which its master keeps a log.
     pub(super) siblings: RwLock<Vec<Arc<Store<V>>>>,
-    /// What is large is boxed, since the cluster's table has room for every server there can be.
+    /// What is large is boxed, since the cluster's table has room for every node there can be.
     pub view: Box<Mutex<View>>,
     /// The writes to slots that are leaving for a server.
     pub departures: Box<Changes>,
@@ -110,8 +112,9 @@ impl View {
 impl<V: Send + Sync + 'static> LocalNode<V> {
     pub fn new(store: Arc<Store<V>>, view: View, backlog: u64, reads_when_down: bool) -> Self {
         let flags = if reads_when_down { Status::READS_WHEN_DOWN } else { 0 };
-        let server = Self {
+        let node = Self {
             store,
+            states: SlotStates::new(),
             status: AtomicU64::new((flags | Status::KILLED).into()),
             id: AtomicU64::new(view.gossip.id().to_bits()),
             shard: AtomicU64::new(0),
@@ -124,8 +127,8 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             siblings: RwLock::default(),
             view: Box::new(Mutex::new(view)),
         };
-        server.store.set_follower(true);
-        server
+        node.store.set_follower(true);
+        node
     }
 
     /// Puts a new node in the place of one that was removed.

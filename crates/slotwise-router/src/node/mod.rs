@@ -7,6 +7,7 @@ mod local;
 mod refusal;
 mod request;
 mod serve;
+mod states;
 mod table;
 
 pub use admission::Mode;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotwise_core::{
     Key, Result,
-    raw::{Keyspace, Lifetime, SlotReader, SlotWriter, StoreConfig, Target, ops},
+    raw::{Keyspace, Lifetime, SlotReader, SlotWriter, Store, StoreConfig, Target, ops},
 };
 
 use super::{Mode, Node, Refusal};
@@ -22,7 +22,7 @@ impl<V: Send + Sync + 'static> Request<'_, V> {
     where
         V: Clone,
     {
-        ops::read(&self, key, V::clone)
+        ops::get(&self, key)
     }
 
     /// The values of keys of one slot, at one moment, like Redis's MGET.
@@ -83,10 +83,14 @@ impl<V: Send + Sync + 'static> Keyspace<V> for Request<'_, V> {
             node.local().write(target, self.mode, |slot| node.is_current().then(|| f(slot)));
         self.conclude(target, outcome.map_err(|refused| refused.1))
     }
+
+    fn for_each_store(&self, mut f: impl FnMut(&Store<V>)) {
+        f(&self.node.local().store);
+    }
 }
 
 impl<V: Send + Sync + 'static> Request<'_, V> {
-    /// Another node may have taken this one's seat, and its answers are not this one's.
+    /// Another node may have taken this one's place in the table, and its answers are not this one's.
     #[inline(always)]
     fn conclude<R>(
         &self,

@@ -26,7 +26,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         let Ok(outcome) = self.store.read(
             target,
             #[inline(always)]
-            |slot| match can_read_fast(self.status(), SlotState(slot.state()), mode) {
+            |slot| match can_read_fast(self.status(), self.states.get(slot), mode) {
                 true => Ok(f(slot)),
                 false => Err(f),
             },
@@ -44,7 +44,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         self.lock_to_write(
             target,
             #[inline(always)]
-            |slot| match can_write_fast(self.status(), SlotState(slot.reader().state())) {
+            |slot| match can_write_fast(self.status(), self.states.get(slot.reader())) {
                 true => Ok(f(slot)),
                 false => Err(f),
             },
@@ -61,7 +61,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     ) -> Result<R, (F, Refusal)> {
         self.answer(target, false, mode, f, |f| {
             let Ok(outcome) = self.store.read(target, |mut slot| {
-                if !can_read_fast(self.status(), SlotState(slot.state()), mode) {
+                if !can_read_fast(self.status(), self.states.get(slot), mode) {
                     // A key that was found present must not expire before `f` looks.
                     slot = slot.frozen();
                     if let Err(denial) = self.admit(slot, target, false, mode) {
@@ -84,7 +84,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     ) -> Result<R, (F, Refusal)> {
         self.answer(target, true, mode, f, |f| {
             self.lock_to_write(target, |slot| {
-                if !can_write_fast(self.status(), SlotState(slot.reader().state())) {
+                if !can_write_fast(self.status(), self.states.get(slot.reader())) {
                     slot.freeze_time();
                     if let Err(denial) = self.admit(slot.reader(), target, true, mode) {
                         if denial == Denial::Ask {
@@ -121,7 +121,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             keys.any(|&key| slot.including_expired().peek(key).is_some())
         };
         let siblings = self.siblings.read().clone();
-        siblings.iter().any(|store| store.read_slot(target.slot, holds_one))
+        siblings.iter().any(|store| store.read_target(Target::partition(target.slot), holds_one))
     }
 
     /// Repeats an attempt until it runs, or until the node can say why not.
@@ -168,7 +168,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
                 _ => Presence::Mixed,
             }
         };
-        let state = SlotState(slot.state());
+        let state = self.states.get(slot);
         admit(self.status(), state, is_write, self.without_stale_asking(mode), presence)?;
         let must_wait = is_write && state == SlotState::LEAVING && !self.departures.admit(target);
         if must_wait { Err(Denial::WritesPaused) } else { Ok(()) }

@@ -7,7 +7,7 @@ use std::{
 
 use slotwise_core::{
     Slot,
-    raw::{SlotReader, SlotWriter, Target},
+    raw::{SlotReader, SlotWriter, Target, node::write_both},
 };
 
 use super::{LocalNode, Mode, Refusal, SlotState};
@@ -78,10 +78,10 @@ impl<V: Send + Sync + 'static> NodeTable<V> {
     ) -> Result<R, Refusal> {
         let importer = self.importer(source, slot)?;
         let serves = |node: &LocalNode<V>, half: SlotReader<'_, V>, state: SlotState| {
-            half.state() == state.0
+            node.states.get(half) == state
                 && node.admit(half, Target::slot(slot), is_write, Mode::LOCAL).is_ok()
         };
-        source.store.write_both(&importer.store, slot, |ours, theirs| {
+        write_both((&source.store, &importer.store), slot, |ours, theirs| {
             let is_served = serves(source, ours.reader(), SlotState::MIGRATING)
                 && serves(importer, theirs.reader(), SlotState::IMPORTING);
             if is_served { Ok(f(ours, theirs)) } else { Err(Refusal::TryAgain) }

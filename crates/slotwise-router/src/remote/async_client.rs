@@ -1,19 +1,22 @@
 //! [`AsyncClient`]: a [`Client`] whose calls wait for servers on threads of their own.
 
 use std::{
-    collections::HashMap,
-    fmt,
+    fmt, mem,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use slotwise_core::{
-    Bincode, Error, Key, KeyBuf, Result, Slot, Ttl, Update,
-    raw::{HashedTag, Lifetime, ops},
+    Bincode, Error, EventStream, Filter, Item, Key, KeyBuf, LoadGuard, LoadTask, Refresh, Result,
+    Slot, Stats, Subscription, Ttl, Update, Upkeep,
+    raw::{
+        HashedTag,
+        ops::{self, Lander, Load, Need, Runner, Step, present},
+    },
 };
 use slotwise_txn::{Transaction, Watch};
 
-use crate::Client;
+use crate::{Client, WeakClient};
 
 /// A [`Client`] for tasks, on any executor. No call blocks its task on the network.
 ///
@@ -98,6 +101,14 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         self.on_key(key, |client, key| client.get(key)).await
     }
 
+    /// [`Client::peek`].
+    pub async fn peek(&self, key: impl Key) -> Result<Option<V>>
+    where
+        V: Clone,
+    {
+        self.on_key(key, |client, key| client.peek(key)).await
+    }
+
     /// [`Client::read`].
     pub async fn read<R: Send + 'static>(
         &self,
@@ -130,6 +141,11 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         self.on_key(key, move |client, key| client.insert_with_ttl(key, value, ttl)).await
     }
 
+    /// [`Client::insert_item`].
+    pub async fn insert_item(&self, key: impl Key, item: Item<V>) -> Result<()> {
+        self.on_key(key, |client, key| client.insert_item(key, item)).await
+    }
+
     /// [`Client::insert_if_absent`].
     pub async fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
         self.on_key(key, |client, key| client.insert_if_absent(key, value)).await
@@ -152,6 +168,15 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         decide: impl FnMut(Option<&V>) -> Update<V> + Send + 'static,
     ) -> Result<()> {
         self.on_key(key, |client, key| client.update(key, decide)).await
+    }
+
+    /// [`Client::compute`].
+    pub async fn compute<R: Send + 'static>(
+        &self,
+        key: impl Key,
+        decide: impl FnMut(Option<&V>) -> (Update<V>, R) + Send + 'static,
+    ) -> Result<R> {
+        self.on_key(key, |client, key| client.compute(key, decide)).await
     }
 
     /// [`Client::modify`].
@@ -247,6 +272,46 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
     pub async fn invalidate_tag(&self, tag: impl Key) -> Result<usize> {
         self.on_tag(tag, |client, tag| client.invalidate_tag(tag)).await
     }
+
+    /// [`Client::invalidate_prefix`]. It always runs on the pool.
+    pub async fn invalidate_prefix(&self, prefix: impl Key) -> Result<usize> {
+        let prefix = KeyBuf::of(prefix);
+        self.run(|client| client.invalidate_prefix(prefix)).await
+    }
+
+    /// [`Client::invalidate_label`]. It always runs on the pool.
+    pub async fn invalidate_label(&self, label: impl Key) -> Result<usize> {
+        let label = KeyBuf::of(label);
+        self.run(|client| client.invalidate_label(label)).await
+    }
+
+    /// [`Client::subscribe`].
+    pub fn subscribe(&self, filter: Filter, capacity: usize) -> Result<EventStream> {
+        self.0.subscribe(filter, capacity).map(Subscription::into_stream)
+    }
+
+    /// [`Client::stats`].
+    pub fn stats(&self) -> Result<Stats> {
+        self.0.stats()
+    }
+
+    /// [`Client::start_upkeep`].
+    pub fn start_upkeep(&self) -> Result<Upkeep> {
+        self.0.start_upkeep()
+    }
+
+    /// [`Client::upkeep`].
+    pub fn upkeep<S: Future, F: FnMut(Duration) -> S>(
+        &self,
+        sleep: F,
+    ) -> impl Future<Output = ()> + use<V, C, S, F> {
+        self.0.upkeep(sleep)
+    }
+
+    /// [`Client::downgrade`].
+    pub fn downgrade(&self) -> WeakAsyncClient<V, C> {
+        WeakAsyncClient(self.0.downgrade())
+    }
 }
 
 /// # Loading
@@ -260,7 +325,8 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V> {
-        self.load(key, loader, |value| Ok((value, Lifetime::Default))).await.map(ops::loaded)
+        let load = ops::load_async(self, key, Need::Value, loader, |it| ops::plain(Ok(it)));
+        load.await.map(present).map(ops::loaded)
     }
 
     /// [`Client::try_get_or_insert_with`].
@@ -272,7 +338,7 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<Result<V, Arc<E>>> {
-        self.load(key, loader, |value| Ok((value?, Lifetime::Default))).await
+        ops::load_async(self, key, Need::Value, loader, ops::plain).await.map(present)
     }
 
     /// [`Client::try_get_or_insert_with_ttl`].
@@ -284,62 +350,109 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
     where
         F: Future<Output = Result<(V, Duration), E>>,
     {
-        self.load(key, loader, ops::with_ttl).await
+        ops::load_async(self, key, Need::Value, loader, ops::with_ttl).await.map(present)
+    }
+
+    /// [`Client::optionally_get_or_insert_with`].
+    pub async fn optionally_get_or_insert_with<F: Future<Output = Option<V>>>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Option<V>> {
+        ops::load_async(self, key, Need::Answer, loader, ops::optional).await.map(ops::loaded)
+    }
+
+    /// [`Client::try_get_or_insert_item_with`].
+    pub async fn try_get_or_insert_item_with<E: Send + Sync + 'static, F>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Result<Option<V>, Arc<E>>>
+    where
+        F: Future<Output = Result<Option<Item<V>>, E>>,
+    {
+        ops::load_async(self, key, Need::Answer, loader, |loaded| loaded).await
+    }
+
+    /// [`Client::get_or_guard`]. End the load with [`LoadGuard::insert_item_async`].
+    pub async fn get_or_guard(&self, key: impl Key) -> Result<Result<V, LoadGuard<V>>> {
+        ops::get_or_guard(self, key, || self.lander()).await
+    }
+
+    /// [`Client::try_get_or_spawn`].
+    pub async fn try_get_or_spawn<E: Send + Sync + 'static, F, H>(
+        &self,
+        key: impl Key,
+        spawn: impl FnOnce(LoadTask) -> H,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Result<V, Arc<E>>>
+    where
+        F: Future<Output = Result<V, E>> + Send + 'static,
+    {
+        ops::load_spawned(self, key, || self.lander(), spawn, loader).await
+    }
+
+    /// [`Client::get_or_refresh`].
+    pub async fn get_or_refresh(&self, key: impl Key) -> Result<Option<(V, Option<Refresh<V>>)>> {
+        self.on_key(key, |client, key| client.get_or_refresh(key)).await
     }
 
     /// [`Client::try_get_many_or_insert_with`].
     pub async fn try_get_many_or_insert_with<'k, K: Key, E, F, Found, FoundKey: Key>(
         &self,
         keys: &'k [K],
-        mut loader: impl FnMut(Vec<&'k K>) -> F,
+        loader: impl FnMut(Vec<&'k K>) -> F,
     ) -> Result<Result<Vec<Option<V>>, Arc<E>>>
     where
         E: Send + Sync + 'static,
         F: Future<Output = Result<Found, E>>,
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        let load = |missing: Vec<usize>| {
-            let loading = loader(missing.iter().map(|&at| &keys[at]).collect());
-            async move {
-                let by_key = |(key, value)| (KeyBuf::of(key), (value, Lifetime::Default));
-                let mut found: HashMap<_, _> = loading.await?.into_iter().map(by_key).collect();
-                Ok(missing.into_iter().map(|at| found.remove(&KeyBuf::of(&keys[at]))).collect())
-            }
-        };
-        ops::load_offloaded(self, owned(keys), load).await
+        ops::load_many_async(self, keys, loader).await
     }
 
-    async fn load<E: Send + Sync + 'static, F: Future>(
-        &self,
-        key: impl Key,
-        loader: impl FnOnce() -> F,
-        outcome: impl Fn(F::Output) -> Result<(V, Lifetime), E> + Copy,
-    ) -> Result<Result<V, Arc<E>>> {
-        let (key, mut loader) = (owned(&[key]), Some(loader));
-        loop {
-            let load = |_| {
-                let loading = loader.take().expect("a load that has run has its answer")();
-                async move { outcome(loading.await).map(|loaded| vec![Some(loaded)]) }
-            };
-            // A bulk load that this one waited for may have found nothing for the key.
-            let loaded = ops::load_offloaded(self, Arc::clone(&key), load).await?;
-            if let Some(loaded) = loaded.map(|mut values| values.pop().flatten()).transpose() {
-                return Ok(loaded);
-            }
-        }
+    fn lander(&self) -> Lander<V> {
+        Lander::new(Client::clone(&self.0)).through(self.clone())
     }
 }
 
 #[doc(hidden)]
-impl<V: Send + Sync + 'static, C: Send + Sync + 'static> ops::Offload<V> for AsyncClient<V, C> {
+impl<V: Send + Sync + 'static, C: Send + Sync + 'static> Runner<V> for AsyncClient<V, C> {
     type Space = Client<V, C>;
 
-    fn offload<R: Send + 'static>(
-        &self,
-        keys: &Arc<[KeyBuf]>,
-        step: impl FnOnce(&Client<V, C>, &[KeyBuf]) -> R + Send + 'static,
-    ) -> impl Future<Output = R> + Send {
-        self.on_keys(Arc::clone(keys), step)
+    const BLOCKS: bool = false;
+
+    fn space(&self) -> Option<&Client<V, C>> {
+        None
+    }
+
+    async fn step(&self, load: &mut Load<V>, step: Step<V, Client<V, C>>) -> Result<()> {
+        let (slots, mut moved) = (load.slots(), mem::take(load));
+        let outcome;
+        (outcome, *load) = self.on_slots(slots, move |it| (step(&mut moved, it), moved)).await;
+        outcome
+    }
+}
+
+/// An [`AsyncClient`] that does not keep its cluster alive.
+pub struct WeakAsyncClient<V, C = Bincode>(WeakClient<V, C>);
+
+impl<V, C> WeakAsyncClient<V, C> {
+    /// A client like the one that it came from, unless the cluster has been dropped.
+    pub fn upgrade(&self) -> Option<AsyncClient<V, C>> {
+        self.0.upgrade().map(|client| AsyncClient(Arc::new(client)))
+    }
+}
+
+impl<V, C> Clone for WeakAsyncClient<V, C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<V, C> fmt::Debug for WeakAsyncClient<V, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WeakAsyncClient").finish_non_exhaustive()
     }
 }
 

@@ -10,7 +10,9 @@ use std::{
 use parking_lot::Mutex;
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{HashedKey, HashedTag, Keyspace, SlotReader, SlotWriter, StoreConfig, Target, quoted},
+    raw::{
+        HashedKey, HashedTag, Keyspace, SlotReader, SlotWriter, Store, StoreConfig, Target, quoted,
+    },
 };
 
 use super::{
@@ -123,6 +125,18 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
     fn write_parts(&self, slot: Slot, f: impl FnMut(&mut SlotWriter<'_, V>)) -> Result<()> {
         self.client
             .write_parts_or(slot, f, |backend, f| self.write_at(backend, Target::slot(slot), f))
+    }
+
+    fn for_each_store(&self, f: impl FnMut(&Store<V>)) {
+        self.client.for_each_store(f);
+    }
+
+    fn reclaim(&self, key: &[u8]) {
+        self.client.reclaim(key);
+    }
+
+    fn allow_labels(&self, slot: Slot) -> Result<()> {
+        self.client.allow_labels(slot)
     }
 
     #[inline]

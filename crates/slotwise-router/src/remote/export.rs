@@ -212,8 +212,7 @@ impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
     /// The commit point. Returns how many keys the slots held.
     fn commit(&mut self, control: &mut Control<'_, V>) -> Result<usize> {
         let Self { export, source, slots, .. } = *self;
-        let is_leaving =
-            |slot| source.store.read_slot(slot, |it| it.state() == SlotState::LEAVING.0);
+        let is_leaving = |slot| source.state_of(slot) == SlotState::LEAVING;
         if !std::ptr::eq(control.source(slots, export.from)?, source)
             || !slots.iter().all(is_leaving)
         {
@@ -252,19 +251,6 @@ impl<'a, V: Send + Sync + 'static> Control<'a, V> {
             self.tell(node, |gossip, now| gossip.assign(now, slots, backend.id, None, epoch));
         }
         backend.gain(slots);
-    }
-}
-
-impl<V: Send + Sync + 'static> LocalNode<V> {
-    /// Gives the state `to` to those of `slots` whose state is `from`.
-    pub(super) fn swap_states(&self, slots: &SlotSet, from: SlotState, to: SlotState) {
-        for slot in slots.iter() {
-            self.store.write_slot(slot, |slot| {
-                if slot.reader().state() == from.0 {
-                    slot.set_state(to.0);
-                }
-            });
-        }
     }
 }
 

@@ -7,7 +7,10 @@ use std::{
 };
 
 use parking_lot::RwLockWriteGuard;
-use slotwise_core::{Error, ErrorKind, Result, Slot};
+use slotwise_core::{
+    Error, ErrorKind, Result, Slot,
+    raw::{Origin, Target, node::put_in_free_room},
+};
 
 use super::{
     RemoteBackend,
@@ -99,9 +102,9 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
             let hashed = store.config().key(key);
             self.unreadable.remove(key);
             if self.copied.remove(key).is_some() {
-                drop_later(
-                    store.write_slot(hashed.slot(), |it| it.quietly(|it| it.unlink(hashed))),
-                );
+                drop_later(store.write_slot(hashed.slot(), |it| {
+                    it.on_behalf_of(Origin::Transfer, |it| it.unlink(hashed))
+                }));
             }
             let Some(stored) = stored else { continue };
             let Ok((value, lifetime)) = scratch.decode(key, &stored) else {
@@ -110,7 +113,9 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
             };
             let mut value = Some(value);
             store.write_slot(hashed.slot(), |slot| {
-                slot.quietly(|slot| slot.put_in_free_room(hashed, &mut value, lifetime));
+                slot.on_behalf_of(Origin::Transfer, |slot| {
+                    put_in_free_room(slot, hashed, &mut value, lifetime)
+                });
             });
             if let Some(value) = value {
                 drop_later(value);
@@ -194,7 +199,9 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         self.shared.remotes.generation.fetch_add(1, SeqCst);
         backend.lose(slots, stopped);
         // Their keys are written elsewhere from now on, which no ticket here would hear of.
-        slots.iter().for_each(|slot| backend.scratch.store.write_slot(slot, |slot| slot.clear()));
+        for slot in slots.iter() {
+            backend.scratch.store.write_at_once(Target::partition(slot), |it| it.void_tickets());
+        }
         self.assign(slots, to)
     }
 }

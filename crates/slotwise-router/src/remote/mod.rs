@@ -27,7 +27,7 @@ use std::sync::{
 };
 
 #[cfg(feature = "async")]
-pub use async_client::AsyncClient;
+pub use async_client::{AsyncClient, WeakAsyncClient};
 pub(crate) use backend::RemoteBackend;
 pub(crate) use call::Intent;
 pub(crate) use changes::Changes;

@@ -82,7 +82,8 @@ impl<V: Send + Sync + 'static> Handle<V> {
             Err(error) => error,
         };
         // Trying again cannot mend these. The server answers, so its copies can go at once.
-        if matches!(error.kind(), ErrorKind::KeyExists | ErrorKind::TooLarge | ErrorKind::Codec) {
+        use ErrorKind::{Codec, KeyExists, TooLarge, Unsupported};
+        if matches!(error.kind(), KeyExists | TooLarge | Codec | Unsupported) {
             let _check_reports_what_is_left = backend.delete_leftovers();
             return Err(error);
         }

@@ -27,8 +27,8 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// for apps to implement.
     ///
     /// # Errors
-    /// [`Unsupported`](ErrorKind::Unsupported) in a cluster with `time_to_idle`, which a server
-    /// cannot keep.
+    /// [`Unsupported`](ErrorKind::Unsupported) in a cluster with `time_to_idle` or
+    /// `stale_if_error`, which a server cannot keep.
     pub fn add_remote(&self, server: impl Remote) -> Result<ShardId>
     where
         C: Codec<V>,
@@ -36,6 +36,11 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         let (config, remotes) = (&self.handle.config, &self.handle.remotes);
         if config.options().time_to_idle.is_some() {
             let message = "a server cannot expire idle keys: use time_to_live, and expire on use";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        if config.options().stale_if_error.is_some() {
+            let message =
+                "a server keeps no expired value for stale_if_error: leave that option out";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let mut control = self.handle.control();

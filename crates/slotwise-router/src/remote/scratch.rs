@@ -12,8 +12,11 @@ use std::{
 };
 
 use slotwise_core::{
-    Bounds, Codec, Error, Result, Slot,
-    raw::{Entry, Lifetime, SlotWriter, Store, StoreConfig, Timestamp, crc64, payload, quoted},
+    Bounds, Codec, Error, ErrorKind, Result, Slot,
+    raw::{
+        Entry, Lifetime, Origin, SlotWriter, Store, StoreConfig, Target, Timestamp, crc64, node,
+        payload, quoted,
+    },
 };
 
 use super::{
@@ -74,6 +77,10 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     /// Encodes an entry under its slot's lock. Call [`read_back`](Self::read_back) before sending it.
     pub(super) fn encode(&self, entry: &Entry<V>) -> Result<Stored> {
         let (key, mut payload) = (entry.key(), Vec::with_capacity(64));
+        if entry.labels().is_some() {
+            let message = format!("the key {} has labels, which a server cannot keep", quoted(key));
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         (self.encode)(entry.value(), &mut payload).map_err(|error| at_key(key, &error))?;
         let to_steady = |at| self.deadlines.to_steady(self.store.config(), key, at);
         Ok(Stored { payload, deadline: entry.expires_at().map(to_steady) })
@@ -122,20 +129,21 @@ impl<V: Send + Sync + 'static> Scratch<V> {
             }
         }
         let lend_and_run = |slot: &mut SlotWriter<'_, V>| {
-            versions.iter().for_each(|&(key, version)| slot.stamp_tickets(key, version));
+            versions.iter().for_each(|&(key, version)| node::check_digest(slot, key, version));
             while let Some((index, (value, lifetime))) = values.0.last() {
                 let key = config.key(&fetched.keys[*index]);
-                let prepared = slot.prepare(key, value, *lifetime)?;
+                let prepared = slot.prepare(key, value, *lifetime, None)?;
                 let (_, (value, _)) = values.0.pop().expect("it was just borrowed");
-                slot.lend(key, value, prepared);
+                node::lend(slot, key, value, prepared);
             }
             let outcome = self.observe(slot, fetched.keys, f);
-            versions.iter().for_each(|&(key, version)| slot.stamp_tickets(key, version));
+            versions.iter().for_each(|&(key, version)| node::check_digest(slot, key, version));
             outcome
         };
-        let (outcome, leaving) = self.store.write_slot(fetched.slot, |slot| {
-            (catch_unwind(AssertUnwindSafe(|| lend_and_run(slot))), slot.end_loans())
-        });
+        let (outcome, leaving) =
+            self.store.write_at_once(Target::slot(fetched.slot).alone(), |slot| {
+                (catch_unwind(AssertUnwindSafe(|| lend_and_run(slot))), node::end_loans(slot))
+            });
         if mem::needs_drop::<V>() {
             drop_later(leaving);
         }
@@ -157,7 +165,7 @@ impl<V: Send + Sync + 'static> Scratch<V> {
         let config = slot.config();
         let tickets: Vec<_> = keys.iter().map(|key| slot.reader().watch(config.key(key))).collect();
         // Nothing is announced, since the server may yet refuse it.
-        let result = slot.quietly(f);
+        let result = slot.on_behalf_of(Origin::Transfer, f);
         let (slot, mut changes) = (slot.reader().frozen(), Vec::new());
         for (key, _) in keys.iter().zip(&tickets).filter(|(_, ticket)| !slot.honours(ticket)) {
             let stored = slot.peek(config.key(key)).map(|entry| self.encode(entry)).transpose()?;

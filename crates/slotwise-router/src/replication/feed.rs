@@ -146,12 +146,12 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn count_good_replicas(&self) {
         let Some((wanted, max_lag)) = self.shared.settings.min_replicas else { return };
         for member in &self.state.members {
-            let server = self.node(member.id);
+            let node = self.node(member.id);
             let is_good = |&(acked, at): &(Position, Millis)| {
-                acked.history == server.log.end().history && self.state.now - at <= max_lag
+                acked.history == node.log.end().history && self.state.now - at <= max_lag
             };
             let feeds = self.feeds_of(member.id).iter();
-            server.set_lacks_replicas(
+            node.set_lacks_replicas(
                 feeds.filter_map(|it| it.acked).filter(is_good).count() < wanted,
             );
         }

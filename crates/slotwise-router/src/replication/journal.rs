@@ -1,16 +1,22 @@
 //! Feeds a store's changes into its node's log.
 
 use std::{
-    sync::{Arc, OnceLock},
+    mem,
+    sync::{Arc, OnceLock, Weak},
     thread::Thread,
 };
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Effects, Journal},
+    raw::{Effect, Effects, Journal, Store},
 };
 
 use super::Log;
+
+/// With no weigher to tell their bytes, a log keeps this many changes for each of the store's
+/// entries, and [`SPARE_RECORDS`] more.
+const RECORDS_PER_ENTRY: u64 = 4;
+const SPARE_RECORDS: u64 = 256;
 
 /// One change in a log.
 pub(crate) struct Record<V> {
@@ -34,6 +40,7 @@ impl<V: Clone> Copier<V> {
 
 pub(crate) struct Recorder<V> {
     pub log: Arc<Log<Record<V>>>,
+    pub store: Weak<Store<V>>,
     pub copy: fn(&V) -> V,
     /// The thread to wake, once there is one.
     pub driver: Arc<OnceLock<Thread>>,
@@ -41,7 +48,18 @@ pub(crate) struct Recorder<V> {
 
 impl<V> Clone for Recorder<V> {
     fn clone(&self) -> Self {
-        Self { log: Arc::clone(&self.log), copy: self.copy, driver: Arc::clone(&self.driver) }
+        let (log, store, driver) = (self.log.clone(), self.store.clone(), self.driver.clone());
+        Self { log, store, copy: self.copy, driver }
+    }
+}
+
+impl<V> Recorder<V> {
+    fn max_records(&self) -> u64 {
+        let hides_bytes = |store: &Arc<Store<V>>| {
+            mem::needs_drop::<V>() && store.config().options().weigher.is_none()
+        };
+        let entries = self.store.upgrade().filter(hides_bytes).map(|store| store.len() as u64);
+        entries.map_or(u64::MAX, |entries| RECORDS_PER_ENTRY * entries + SPARE_RECORDS)
     }
 }
 
@@ -51,7 +69,7 @@ impl<V: Send + Sync> Journal<V> for Recorder<V> {
     }
 
     fn append(&self, slot: Slot, effects: &mut Effects<V>) {
-        let bytes = effects.iter().map(weight).sum();
+        let bytes = effects.iter().map(|it| size_of::<Record<V>>() as u64 + it.heap_bytes()).sum();
         let add = |records: &mut Vec<_>| {
             if effects.len() > 1 {
                 let earlier = effects.drain(..effects.len() - 1);
@@ -61,22 +79,10 @@ impl<V: Send + Sync> Journal<V> for Recorder<V> {
                 records.push(Record { slot, is_last: true, effect });
             }
         };
-        if self.log.append(add, bytes)
+        if self.log.append(add, bytes, || self.max_records())
             && let Some(driver) = self.driver.get()
         {
             driver.unpark();
         }
-    }
-}
-
-/// What a change counts against the backlog's bound.
-#[inline]
-fn weight<V>(effect: &Effect<V>) -> u64 {
-    match effect {
-        Effect::Put(entry) => entry.weight(),
-        Effect::Remove { key } | Effect::Deadline { key, .. } | Effect::Edit { key, .. } => {
-            (size_of::<Record<V>>() + key.len()) as u64
-        }
-        Effect::Clear => size_of::<Record<V>>() as u64,
     }
 }

@@ -59,6 +59,8 @@ pub(crate) type Spent<T> = Vec<Arc<Chunk<T>>>;
 struct Backlog<T> {
     sealed: VecDeque<Arc<Chunk<T>>>,
     sealed_bytes: u64,
+    /// How many records it may hold, as last asked.
+    max_records: u64,
     open: Chunk<T>,
     overflow: Spent<T>,
     /// Where each earlier history ended, the oldest first.
@@ -70,6 +72,12 @@ struct Backlog<T> {
 impl<T> Backlog<T> {
     fn start(&self) -> u64 {
         self.sealed.front().map_or(self.open.start, |chunk| chunk.start)
+    }
+
+    #[inline]
+    fn is_over(&self, max_bytes: u64) -> bool {
+        let records = self.open.end() - self.start();
+        !self.is_held && (self.sealed_bytes > max_bytes || records > self.max_records)
     }
 
     fn seal(&mut self) {
@@ -109,6 +117,7 @@ impl<T> Log<T> {
         let backlog = Backlog {
             sealed: VecDeque::new(),
             sealed_bytes: 0,
+            max_records: 0,
             open: Chunk::starting_at(0, 0),
             overflow: Vec::new(),
             lineage: Vec::new(),
@@ -123,20 +132,29 @@ impl<T> Log<T> {
         Position { history: self.history.load(Acquire), offset: self.offset.load(Acquire) }
     }
 
-    /// Adds the records of one lock hold. If that passes the limit, the oldest ones overflow.
+    /// Adds the records of one lock hold. If that passes either limit, the oldest ones overflow.
     ///
     /// Returns whether nothing else was waiting to be read, so that the reader may be asleep.
     #[inline]
-    pub fn append(&self, add: impl FnOnce(&mut Vec<T>), bytes: u64) -> bool {
+    pub fn append(
+        &self,
+        add: impl FnOnce(&mut Vec<T>),
+        bytes: u64,
+        max_records: impl FnOnce() -> u64,
+    ) -> bool {
         let mut backlog = self.backlog.lock();
         let is_first = backlog.open.records.is_empty();
         claim_ahead(&mut backlog.open.records);
         add(&mut backlog.open.records);
         backlog.open.bytes += bytes;
         self.offset.store(backlog.open.end(), Release);
-        if backlog.open.bytes > self.max_bytes / CHUNKS {
+        let is_full = backlog.open.bytes > self.max_bytes / CHUNKS
+            || backlog.open.records.len() as u64 > backlog.max_records / CHUNKS;
+        // A replica that reads often seals chunks before they are full.
+        if is_full || backlog.is_over(self.max_bytes) {
             backlog.seal();
-            let spent = backlog.drop_while(|it, _| !it.is_held && it.sealed_bytes > self.max_bytes);
+            backlog.max_records = max_records();
+            let spent = backlog.drop_while(|it, _| it.is_over(self.max_bytes));
             self.has_overflow.fetch_or(!spent.is_empty(), Release);
             backlog.overflow.extend(spent);
         }
@@ -147,11 +165,14 @@ impl<T> Log<T> {
     #[inline(always)]
     pub fn drop_overflow(&self) {
         if self.has_overflow.load(Acquire) {
-            std::hint::cold_path();
-            self.has_overflow.store(false, Release);
-            let overflow = std::mem::take(&mut self.backlog.lock().overflow);
-            drop(overflow);
+            drop(self.take_overflow());
         }
+    }
+
+    #[cold]
+    fn take_overflow(&self) -> Spent<T> {
+        self.has_overflow.store(false, Release);
+        std::mem::take(&mut self.backlog.lock().overflow)
     }
 
     /// The chunks that take a replica on from `from`, unless the log cannot.
@@ -246,7 +267,7 @@ mod tests {
     fn log_of(records: u64, max_bytes: u64) -> Log<u64> {
         let log = Log::new(max_bytes);
         log.fork(1);
-        (0..records).for_each(|record| _ = log.append(|it| it.push(record), 1));
+        (0..records).for_each(|record| _ = log.append(|it| it.push(record), 1, || u64::MAX));
         log
     }
 
@@ -256,8 +277,20 @@ mod tests {
         assert_eq!(read(&log, 1, 910), Some((910..1000).collect()));
         assert_eq!(read(&log, 1, 880), None);
         let _held = log.hold();
-        (1000..2000).for_each(|record| _ = log.append(|it| it.push(record), 1));
+        (1000..2000).for_each(|record| _ = log.append(|it| it.push(record), 1, || u64::MAX));
         assert_eq!(read(&log, 1, 1000).map(|records| records.len()), Some(1000));
+    }
+
+    #[test]
+    fn the_backlog_is_bounded_though_a_replica_reads_each_record_at_once() {
+        for (max_bytes, max_records) in [(100, u64::MAX), (u64::MAX, 100)] {
+            let log = log_of(0, max_bytes);
+            for record in 0..1000 {
+                log.append(|it| it.push(record), 1, || max_records);
+                assert_eq!(read(&log, 1, record), Some(vec![record]));
+            }
+            assert!(read(&log, 1, 910).is_some() && read(&log, 1, 880).is_none());
+        }
     }
 
     #[test]
@@ -265,7 +298,7 @@ mod tests {
         let log = log_of(3, 100);
         assert!(log.read(Position::default()).is_none(), "a new replica has no history");
         log.fork(7);
-        log.append(|it| it.push(3), 1);
+        log.append(|it| it.push(3), 1, || u64::MAX);
         assert_eq!(read(&log, 1, 3), Some(vec![3]));
         assert_eq!(read(&log, 1, 4), None);
         assert!(log.has_passed(Position { history: 1, offset: 2 }));

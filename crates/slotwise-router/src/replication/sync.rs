@@ -2,7 +2,7 @@
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Entry},
+    raw::{Effect, Entry, Target, node},
 };
 
 use super::{Copier, Position, Record, log::Chunk};
@@ -89,8 +89,10 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             }
             if wanted(batch[0].slot, chunk.start + at as u64) {
                 effects.extend(batch.iter().map(|record| (copier.effect)(&record.effect)));
-                self.store.write_slot(batch[0].slot, |slot| {
-                    effects.drain(..).for_each(|effect| slot.apply(effect));
+                let clears = effects.iter().any(|effect| matches!(effect, Effect::Clear));
+                let target = if clears { Target::slot } else { Target::partition };
+                self.store.write_at_once(target(batch[0].slot), |slot| {
+                    effects.drain(..).for_each(|effect| node::apply(slot, effect));
                 });
             }
             at += batch.len();
@@ -101,18 +103,18 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
 impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Gives a master's replicas the slots that it has just been handed, while it serves them.
     pub fn stage_on_replicas(&mut self, master: NodeId, slots: impl Iterator<Item = Slot>) {
-        let server = self.node(master);
-        let Some(recorder) = server.recorder.get().filter(|_| server.store.is_journaling()) else {
+        let node = self.node(master);
+        let Some(recorder) = node.recorder.get().filter(|_| node.store.is_journaling()) else {
             return;
         };
         for slot in slots {
             let mut next = Some(0);
             while let Some(from) = next {
-                next = server.store.read_slot(slot, |reader| {
+                next = node.store.read_slot(slot, |reader| {
                     let page = reader.including_expired().page(from, PAGE);
                     let put =
                         |it: &&Entry<V>| Effect::Put(it.with_value((recorder.copy)(it.value())));
-                    server.record(slot, page.entries.iter().map(put));
+                    node.record(slot, page.entries.iter().map(put));
                     page.next
                 });
                 if next.is_some() {

@@ -59,9 +59,9 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             if sibling != node
                 && self.ask(sibling, |it| it.is_master() && it.master_epoch().epoch < epoch)
             {
-                let server = self.node(sibling);
-                server.view.lock().gossip.abstain();
-                server.replaced_in.store(server.log.end().history, SeqCst);
+                let node = self.node(sibling);
+                node.view.lock().gossip.abstain();
+                node.replaced_in.store(node.log.end().history, SeqCst);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{self, Reservation, SlotReader, Usage},
+    raw::{self, Origin, Reservation, SlotReader, Usage, node::write_both},
 };
 
 use super::hand_over::{Headroom, expect_fit};
@@ -212,10 +212,10 @@ fn transfer<V>(
     on_conflict: OnConflict,
     room: &mut Reservation<V>,
 ) -> Option<Result<usize>> {
-    source.store.write_both(&target.store, slot, |ours, theirs| {
+    write_both((&source.store, &target.store), slot, |ours, theirs| {
         ours.freeze_time();
         let (keys, need) = selection.keys(ours.reader());
-        if !theirs.spend_part(room, need) {
+        if !room.spend_part(theirs, need) {
             return None;
         }
         let (mut moved, mut is_busy) = (0, false);
@@ -223,11 +223,14 @@ fn transfer<V>(
             let is_kept = on_conflict != OnConflict::Replace && theirs.reader().peek(key).is_some();
             if is_kept && on_conflict == OnConflict::Fail {
                 is_busy = true;
-            } else if let Some(entry) = ours.quietly(|ours| ours.unlink(key)) {
+            } else if let Some(entry) = ours.on_behalf_of(Origin::Transfer, |ours| ours.unlink(key))
+            {
                 moved += 1;
                 match is_kept {
                     true => ours.drop_later(entry.into_value()),
-                    false => theirs.quietly(|theirs| theirs.put_entry(entry)),
+                    false => {
+                        theirs.on_behalf_of(Origin::Transfer, |theirs| theirs.put_entry(entry))
+                    }
                 }
             }
         }

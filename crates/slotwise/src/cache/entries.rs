@@ -3,7 +3,7 @@ use std::time::Duration;
 use slotwise_core::raw::{Lifetime, ops};
 
 use super::reached;
-use crate::{Cache, Key, Result, Update};
+use crate::{Cache, Item, Key, Result, Update};
 
 /// # Reading and writing
 impl<V, C> Cache<V, C> {
@@ -13,7 +13,16 @@ impl<V, C> Cache<V, C> {
     where
         V: Clone,
     {
-        self.read(key, V::clone)
+        reached(ops::get(&self.store, key))
+    }
+
+    /// [`get`](Self::get) that leaves no trace. It is no hit or miss, does not keep the entry from
+    /// being evicted, and does not restart its idle time.
+    pub fn peek(&self, key: impl Key) -> Option<V>
+    where
+        V: Clone,
+    {
+        reached(ops::peek(&self.store, key))
     }
 
     /// Runs `f` on a key's value, [under its slot's lock](Cache#closures-and-locks).
@@ -40,7 +49,8 @@ impl<V, C> Cache<V, C> {
     ///
     /// # Errors
     /// [`TooLarge`](crate::ErrorKind::TooLarge) if it can never fit the bounds, or its key is over
-    /// 512 MiB. The key's older value is then removed, since it is no longer current.
+    /// 512 MiB. [`Full`](crate::ErrorKind::Full) if pinned entries have its room. The key's older
+    /// value is then removed, since it is no longer current.
     #[inline]
     pub fn insert(&self, key: impl Key, value: V) -> Result<()> {
         reached(ops::insert(&self.store, key, value, Lifetime::Default))
@@ -50,6 +60,11 @@ impl<V, C> Cache<V, C> {
     #[inline]
     pub fn insert_with_ttl(&self, key: impl Key, value: V, ttl: Duration) -> Result<()> {
         reached(ops::insert(&self.store, key, value, Lifetime::For(ttl)))
+    }
+
+    /// [`insert`](Self::insert), with labels and perhaps a lifetime of its own.
+    pub fn insert_item(&self, key: impl Key, item: Item<V>) -> Result<()> {
+        reached(ops::insert_item(&self.store, key, item))
     }
 
     /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
@@ -93,6 +108,31 @@ impl<V, C> Cache<V, C> {
         key: impl Key,
         decide: impl FnOnce(Option<&V>) -> Update<V>,
     ) -> Result<()> {
+        self.compute(key, |value| (decide(value), ()))
+    }
+
+    /// [`update`](Self::update), where `decide` also gives a result for the caller.
+    ///
+    /// ```
+    /// use slotwise::{Cache, Update};
+    ///
+    /// let stock = Cache::new(1000);
+    /// stock.insert("apples", 1)?;
+    /// let take_one = |left: Option<&u32>| match left {
+    ///     Some(&left @ 1..) => (Update::Replace(left - 1), true),
+    ///     _ => (Update::Keep, false),
+    /// };
+    /// assert!(stock.compute("apples", take_one)?);
+    /// assert!(!stock.compute("apples", take_one)?);
+    /// # Ok::<_, slotwise::Error>(())
+    /// ```
+    #[doc(alias("and_try_compute_with", "entry"))]
+    #[inline]
+    pub fn compute<R>(
+        &self,
+        key: impl Key,
+        decide: impl FnOnce(Option<&V>) -> (Update<V>, R),
+    ) -> Result<R> {
         reached(ops::update(&self.store, key, decide))
     }
 
@@ -113,14 +153,37 @@ impl<V, C> Cache<V, C> {
         reached(ops::remove(&self.store, key))
     }
 
-    /// Removes the entries that `keep` refuses, a slot at a time and
-    /// [under its lock](Cache#closures-and-locks). No load that is under way will be cached.
+    /// Removes the entries that `keep` refuses, some slots at a time and
+    /// [under their lock](Cache#closures-and-locks). No load that is under way will be cached, whatever
+    /// its key, since `keep` cannot be asked about its value.
     #[doc(alias = "invalidate_entries_if")]
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) {
         reached(ops::retain(&self.store, keep));
     }
 
-    /// Removes every entry, a slot at a time. No load that is under way will be cached.
+    /// Removes the keys that start with these bytes, and returns how many there were. Loads of such
+    /// keys that are under way will not be cached. It visits every entry, some slots at a time.
+    pub fn invalidate_prefix(&self, prefix: impl Key) -> usize {
+        reached(ops::invalidate_prefix(&self.store, prefix))
+    }
+
+    /// Removes the entries that have a [label](Item), and returns how many there were. It visits only
+    /// those, one at a time. A load that is under way will not be cached if it gives that label.
+    ///
+    /// ```
+    /// use slotwise::{Cache, Item};
+    ///
+    /// let pages = Cache::new(1000);
+    /// pages.insert_item("/lamp", Item::new("…").label(("product", 7)).label(("seller", 3)))?;
+    /// pages.insert_item("/desk", Item::new("…").label(("product", 8)).label(("seller", 3)))?;
+    /// assert_eq!(pages.invalidate_label(("seller", 3)), 2);
+    /// # Ok::<_, slotwise::Error>(())
+    /// ```
+    pub fn invalidate_label(&self, label: impl Key) -> usize {
+        reached(ops::invalidate_label(&self.store, label))
+    }
+
+    /// Removes every entry, some slots at a time. No load that is under way will be cached.
     #[doc(alias = "invalidate_all")]
     pub fn clear(&self) {
         reached(ops::clear(&self.store));

@@ -1,17 +1,18 @@
 use std::{sync::Arc, time::Duration};
 
-use slotwise_core::raw::{Lifetime, ops};
+use slotwise_core::raw::ops::{self, Lander, Need, blocking, in_task, present};
 
 use super::reached;
-use crate::{Cache, Key, Refresh};
+use crate::{Cache, Item, Key, LoadGuard, LoadTask, Refresh};
 
 /// # Loading
 ///
-/// One loader runs for a key however many callers want it, threads and tasks alike; the others wait
-/// and share its result. If it panics or its future is dropped, one of them loads instead.
+/// Callers that miss the same key share one load, threads and tasks alike: one runs its loader, and
+/// the others wait for the result. If it panics or its future is dropped, one of them loads instead.
 ///
 /// A slow load never overwrites newer data. If its key is written, removed, cleared or invalidated
-/// meanwhile, the loaded value is returned but not cached. So is one that can never fit.
+/// meanwhile, the loaded value is returned but not cached, and the next caller starts a new load
+/// beside the old one. A value that gets no room is not cached either.
 ///
 /// A loader holds no lock and may use the cache. If it asks for its own key, directly or through
 /// other loaders, it **panics** rather than wait for ever. The blocking forms do block: in a task,
@@ -21,6 +22,7 @@ use crate::{Cache, Key, Refresh};
 /// could be the loader's own or a stranger, so it neither waits nor panics: it loads for itself.
 impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// A key's value, from `loader` if it has none.
+    #[doc(alias("get_with", "or_insert_with"))]
     #[inline]
     pub fn get_or_insert_with(&self, key: impl Key, loader: impl FnOnce() -> V) -> V {
         ops::loaded(self.try_get_or_insert_with(key, || Ok(loader())))
@@ -31,13 +33,14 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// # Errors
     /// The loader's, shared with all who waited for it and not cached. A waiter whose own error
     /// type is another loads for itself.
+    #[doc(alias = "try_get_with")]
     #[inline]
     pub fn try_get_or_insert_with<E: Send + Sync + 'static>(
         &self,
         key: impl Key,
         loader: impl FnOnce() -> Result<V, E>,
     ) -> Result<V, Arc<E>> {
-        reached(ops::load(&self.store, key, || Ok((loader()?, Lifetime::Default))))
+        present(reached(ops::load(&self.store, key, Need::Value, || ops::plain(loader()))))
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with), where the loader also says how
@@ -47,7 +50,49 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<(V, Duration), E>,
     ) -> Result<V, Arc<E>> {
-        reached(ops::load(&self.store, key, || ops::with_ttl(loader())))
+        present(reached(ops::load(&self.store, key, Need::Value, || ops::with_ttl(loader()))))
+    }
+
+    /// A key's value, from a `loader` that may find none. Those who waited share that answer, but it
+    /// is not cached: to remember absences, use a `Cache<Option<V>>`.
+    #[doc(alias = "optionally_get_with")]
+    pub fn optionally_get_or_insert_with(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> Option<V>,
+    ) -> Option<V> {
+        ops::loaded(self.try_get_or_insert_item_with(key, || ops::optional(loader())))
+    }
+
+    /// The most general load: `loader` may fail, may find nothing, and may give its value a lifetime
+    /// and labels.
+    pub fn try_get_or_insert_item_with<E: Send + Sync + 'static>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> Result<Option<Item<V>>, E>,
+    ) -> Result<Option<V>, Arc<E>> {
+        reached(ops::load(&self.store, key, Need::Answer, loader))
+    }
+
+    /// A key's value, or else the duty to load it.
+    ///
+    /// ```
+    /// let names = slotwise::Cache::new(100);
+    /// let name = match names.get_or_guard(7) {
+    ///     Ok(name) => name,
+    ///     Err(guard) => {
+    ///         let name = "Ada";
+    ///         guard.insert(name)?;
+    ///         name
+    ///     }
+    /// };
+    /// assert_eq!(names.get(7), Some(name));
+    /// # Ok::<_, slotwise::Error>(())
+    /// ```
+    #[doc(alias = "get_value_or_guard")]
+    pub fn get_or_guard(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
+        let lander = || Lander::new(self.store.clone());
+        reached(ops::now(ops::get_or_guard(&blocking(&self.store), key, lander)))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -58,14 +103,15 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     ///     cache.get_or_insert_with_async(("name", id), || fetch_name(id)).await
     /// }
     /// ```
+    #[doc(alias = "get_or_insert_async")]
     pub async fn get_or_insert_with_async<F: Future<Output = V>>(
         &self,
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> V {
-        ops::loaded(reached(
-            ops::load_async(&self.store, key, loader, |value| Ok((value, Lifetime::Default))).await,
-        ))
+        let runner = in_task(&self.store);
+        let load = ops::load_async(&runner, key, Need::Value, loader, |it| ops::plain(Ok(it)));
+        ops::loaded(present(reached(load.await)))
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with) for a task.
@@ -77,10 +123,8 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V, Arc<E>> {
-        reached(
-            ops::load_async(&self.store, key, loader, |value| Ok((value?, Lifetime::Default)))
-                .await,
-        )
+        let runner = in_task(&self.store);
+        present(reached(ops::load_async(&runner, key, Need::Value, loader, ops::plain).await))
     }
 
     /// [`try_get_or_insert_with_ttl`](Self::try_get_or_insert_with_ttl) for a task.
@@ -92,7 +136,60 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V, Arc<E>> {
-        reached(ops::load_async(&self.store, key, loader, ops::with_ttl).await)
+        let runner = in_task(&self.store);
+        present(reached(ops::load_async(&runner, key, Need::Value, loader, ops::with_ttl).await))
+    }
+
+    /// [`optionally_get_or_insert_with`](Self::optionally_get_or_insert_with) for a task.
+    pub async fn optionally_get_or_insert_with_async<F: Future<Output = Option<V>>>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Option<V> {
+        let runner = in_task(&self.store);
+        ops::loaded(reached(
+            ops::load_async(&runner, key, Need::Answer, loader, ops::optional).await,
+        ))
+    }
+
+    /// [`try_get_or_insert_item_with`](Self::try_get_or_insert_item_with) for a task.
+    pub async fn try_get_or_insert_item_with_async<E: Send + Sync + 'static, F>(
+        &self,
+        key: impl Key,
+        loader: impl FnOnce() -> F,
+    ) -> Result<Option<V>, Arc<E>>
+    where
+        F: Future<Output = Result<Option<Item<V>>, E>>,
+    {
+        reached(ops::load_async(&in_task(&self.store), key, Need::Answer, loader, |it| it).await)
+    }
+
+    /// [`get_or_guard`](Self::get_or_guard) for a task.
+    #[doc(alias = "get_value_or_guard_async")]
+    pub async fn get_or_guard_async(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
+        let lander = || Lander::new(self.store.clone());
+        reached(ops::get_or_guard(&in_task(&self.store), key, lander).await)
+    }
+
+    /// [`try_get_or_insert_with_async`](Self::try_get_or_insert_with_async), with the loader in a task
+    /// of its own. If every caller times out, the load still ends and is cached.
+    ///
+    /// `spawn` starts a task, as `tokio::spawn` does. What it returns is dropped at once, so on an
+    /// executor where that cancels the task, detach it.
+    ///
+    /// # Panics
+    /// If the task ends with no result, because the loader panicked or the executor dropped it.
+    pub async fn try_get_or_spawn<E: Send + Sync + 'static, F, H>(
+        &self,
+        key: impl Key,
+        spawn: impl FnOnce(LoadTask) -> H,
+        loader: impl FnOnce() -> F,
+    ) -> Result<V, Arc<E>>
+    where
+        F: Future<Output = Result<V, E>> + Send + 'static,
+    {
+        let lander = || Lander::new(self.store.clone());
+        reached(ops::load_spawned(&in_task(&self.store), key, lander, spawn, loader).await)
     }
 
     /// The values of keys, in their order, with all the missing ones from one call of `loader`.
@@ -138,7 +235,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         F: Future<Output = Result<Found, E>>,
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        reached(ops::load_many_async(&self.store, keys, loader).await)
+        reached(ops::load_many_async(&in_task(&self.store), keys, loader).await)
     }
 
     /// A key's value, at once. Past [`refresh_after`](crate::CacheBuilder::refresh_after), one

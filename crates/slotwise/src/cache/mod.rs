@@ -6,25 +6,27 @@ mod entries;
 mod expiry;
 mod iter;
 mod load;
-#[cfg(feature = "metrics")]
+#[cfg(any(feature = "metrics", feature = "metrics-0-24"))]
 mod metrics;
 mod migration;
 #[cfg(feature = "redis")]
 mod redis;
 mod snapshot;
 mod transaction;
+mod weak;
 
 use std::{convert::Infallible, fmt, sync::Arc};
 
 pub use builder::CacheBuilder;
 pub use iter::Iter;
 use slotwise_core::raw::Store;
+pub use weak::WeakCache;
 
 use crate::{Bincode, Bounds, Filter, Stats, Subscription};
 
 /// A concurrent cache from [keys](crate::Key) to values of type `V`.
 ///
-/// It is a cheap handle: clones share the same entries. It has no background thread. `C` is the
+/// It is a cheap handle: clones share the same entries. It starts no thread unless asked. `C` is the
 /// [codec](crate::Codec), which only the calls that serialize use.
 ///
 /// ```
@@ -42,8 +44,11 @@ use crate::{Bincode, Bounds, Filter, Stats, Subscription};
 ///
 /// # Closures and locks
 ///
-/// No lock guard leaves the cache. A closure that is given a stored value, and the value's `Clone`,
-/// run under its slot's lock, so keep them short. If one calls this cache, it **panics**, whichever
+/// No lock guard leaves the cache. The closure of a transaction, `read`, `update`, `compute` or `modify`
+/// runs under a lock of its slot alone, and holds up no call on another slot. A weigher, the value's
+/// `Clone` and the closure of `retain` may run under a lock that slots share, so keep them short.
+///
+/// If any of these calls this cache, it **panics**, whichever
 /// key it names; only the getters of counts and bounds are safe there. Loaders, the removal
 /// listener and the `Drop` of values run with no lock held, and may call the cache.
 ///
@@ -107,10 +112,10 @@ impl<V, C> Cache<V, C> {
         self.store.set_bounds(|bounds| bounds.bytes = bytes);
     }
 
-    /// Its hits, misses, inserts, evictions and expirations so far.
+    /// Its hits, misses, inserts, evictions, expirations and loads so far.
     #[doc(alias("hits", "misses"))]
     pub fn stats(&self) -> Stats {
-        self.store.stats()
+        [self.store.stats(), self.store.config().load_stats()].into_iter().sum()
     }
 
     /// Subscribes to the changes of the keys that `filter` names.

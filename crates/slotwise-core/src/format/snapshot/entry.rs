@@ -5,8 +5,9 @@ use crate::{
     format::{
         entry_head::{EntryHead, Times},
         payload,
-        rdb::{self, Reader},
     },
+    label::LabelList,
+    rdb::{self, Reader},
 };
 
 /// Entries of one slot, on their way into a snapshot.
@@ -19,15 +20,8 @@ pub struct Block {
 impl Block {
     /// Adds an entry, for a file that was begun with this codec's id. An error spoils the block.
     #[inline]
-    pub fn push<V>(
-        &mut self,
-        codec: &impl Codec<V>,
-        key: &[u8],
-        value: &V,
-        times: Times,
-        hotness: u8,
-    ) -> Result<()> {
-        self.begin_entry(EntryHead { key, times, hotness });
+    pub fn push<V>(&mut self, codec: &impl Codec<V>, head: EntryHead<'_>, value: &V) -> Result<()> {
+        self.begin_entry(head);
         rdb::write_string_with(&mut self.bytes, |out| {
             if codec.id().version().is_some() {
                 return codec.encode(value, out);
@@ -70,6 +64,8 @@ pub struct Entry<'a> {
     pub times: Times,
     /// How much it was in use, from 0 to 3.
     pub hotness: u8,
+    /// Its labels.
+    pub labels: LabelList<'a>,
     /// The header that the file's values share. If there is none, `value` is a payload without
     /// its checksum; if there is, only the codec's encoding.
     codec_header: &'a [u8],
@@ -79,12 +75,18 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     #[inline]
     pub(super) fn read(reader: &mut Reader<'a>, codec_header: &'a [u8]) -> Result<Self> {
-        let EntryHead { key, times, hotness } = EntryHead::read(reader)?;
+        let EntryHead { key, times, hotness, labels } = EntryHead::read(reader)?;
         let value = reader.plain_string()?;
         if codec_header.is_empty() {
             payload::split_version(value)?;
         }
-        Ok(Self { key, times, hotness, codec_header, value })
+        Ok(Self { key, times, hotness, labels, codec_header, value })
+    }
+
+    /// All of it but the value.
+    #[inline]
+    pub fn head(&self) -> EntryHead<'a> {
+        EntryHead { key: self.key, times: self.times, hotness: self.hotness, labels: self.labels }
     }
 
     /// The value, for a codec that [`Snapshot::check_codec`](super::Snapshot::check_codec) passed.

@@ -15,11 +15,10 @@ pub use self::{
     reader::Snapshot,
     writer::{PayloadWriter, Writer},
 };
-pub use super::entry_head::Times;
+pub use super::entry_head::{EntryHead, Times};
 use crate::Slot;
 
 const MAGIC: &[u8; 8] = b"SLOTWISE";
-const VERSION: u16 = 1;
 const END: &[u8; 8] = b"SLOT-END";
 
 /// Whether a file that starts with these bytes means to be a snapshot.

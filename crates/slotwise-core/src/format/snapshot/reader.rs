@@ -2,10 +2,11 @@
 
 use std::iter;
 
-use super::{END, Entry, Index, MAGIC, VERSION};
+use super::{END, Entry, Index, MAGIC};
 use crate::{
     CodecId, Error, ErrorKind, Result, Slot,
-    format::{crc64::crc64, rdb::Reader},
+    format::{NEWEST_VERSION, crc64::crc64},
+    rdb::Reader,
 };
 
 /// A snapshot whose checksum, blocks and index are sound. Its memory does not grow with the file.
@@ -167,7 +168,7 @@ impl<'a> StoredBlock<'a> {
 }
 
 /// The length of the magic and the version.
-const PREAMBLE: usize = MAGIC.len() + size_of_val(&VERSION);
+const PREAMBLE: usize = MAGIC.len() + size_of_val(&NEWEST_VERSION);
 
 /// Checks the magic, version and checksum. Returns the file up to its index, and the index.
 fn open_envelope(file: &[u8]) -> Result<(&[u8], &[u8])> {
@@ -184,10 +185,10 @@ fn open_envelope(file: &[u8]) -> Result<(&[u8], &[u8])> {
         });
     };
     let version = u16::from_le_bytes(*after_magic.first_chunk().ok_or_else(cut_short)?);
-    if version != VERSION {
+    if !(1..=NEWEST_VERSION).contains(&version) {
         let message = format!(
-            "the snapshot has format version {version}, and this slotwise reads version \
-             {VERSION}: if a newer slotwise wrote it, upgrade"
+            "the snapshot has format version {version}, and this slotwise reads up to \
+             {NEWEST_VERSION}: if a newer slotwise wrote it, upgrade"
         );
         return Err(Error::new(ErrorKind::Unsupported, message));
     }

@@ -12,13 +12,14 @@ const ALL: Times = Times { deadline: Some(5000), idle_deadline: Some(40), refres
 /// Two entries in slot 12182 and, in a second block, one in slot 5061.
 fn small_file() -> Vec<u8> {
     let codec = Bincode::with_version(3);
-    let mut writer = Writer::new(Vec::new(), Codec::<u64>::id(&codec));
+    let mut writer = Writer::new(Vec::new(), Codec::<u64>::id(&codec), false);
+    let head = |key, times, hotness| EntryHead { times, hotness, ..EntryHead::bare(key) };
     let mut block = Block::default();
-    block.push(&codec, b"foo", &1_u64, NONE, 3).unwrap();
-    block.push(&codec, b"{foo}2", &300_u64, ALL, 0).unwrap();
+    block.push(&codec, head(b"foo", NONE, 3), &1_u64).unwrap();
+    block.push(&codec, head(b"{foo}2", ALL, 0), &300_u64).unwrap();
     writer.write_block(Slot::of("foo"), &block).unwrap();
     block.clear();
-    block.push(&codec, b"bar", &2_u64, NONE, 1).unwrap();
+    block.push(&codec, head(b"bar", NONE, 1), &2_u64).unwrap();
     writer.write_block(Slot::of("bar"), &block).unwrap();
     writer.finish().unwrap().0
 }

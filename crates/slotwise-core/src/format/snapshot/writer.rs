@@ -2,10 +2,11 @@
 
 use std::{io::Write, mem};
 
-use super::{Block, END, Index, MAGIC, Times, VERSION};
+use super::{Block, END, Index, MAGIC, Times};
 use crate::{
     CodecId, Result, Slot,
-    format::{crc64::crc64, entry_head::EntryHead, payload, rdb},
+    format::{crc64::crc64, entry_head::EntryHead, payload, version_for},
+    rdb,
 };
 
 /// Large enough to make system calls rare, and small enough to stay in the processor's cache.
@@ -27,10 +28,10 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     /// Begins a snapshot of values of this codec.
-    pub fn new(out: W, codec: CodecId<'_>) -> Self {
+    pub fn new(out: W, codec: CodecId<'_>, has_labels: bool) -> Self {
         let mut codec_header = Vec::new();
         codec.write_header(&mut codec_header);
-        let mut buffer = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+        let mut buffer = [&MAGIC[..], &version_for(has_labels).to_le_bytes()].concat();
         rdb::write_string(&mut buffer, &codec_header);
         Self { out, buffer, written: 0, checksum: 0, index: Index::new() }
     }
@@ -99,7 +100,7 @@ pub struct PayloadWriter<W> {
 impl<W: Write> PayloadWriter<W> {
     /// Begins a snapshot, which any codec that reads its payloads can load.
     pub fn new(out: W) -> Self {
-        let file = Writer::new(out, CodecId::headerless("payloads"));
+        let file = Writer::new(out, CodecId::headerless("payloads"), false);
         Self { file, blocks: vec![Block::default(); Slot::COUNT], held: 0 }
     }
 
@@ -116,11 +117,8 @@ impl<W: Write> PayloadWriter<W> {
         payload::split_version(value)?;
         let block = &mut self.blocks[usize::from(Slot::of(key).index())];
         let before = block.bytes.len();
-        block.begin_entry(EntryHead {
-            key,
-            times: Times { deadline, ..Times::default() },
-            hotness,
-        });
+        let times = Times { deadline, ..Times::default() };
+        block.begin_entry(EntryHead { times, hotness, ..EntryHead::bare(key) });
         rdb::write_string(&mut block.bytes, value);
         self.held += block.bytes.len() - before;
         if self.held >= SORTED_AT_ONCE { self.write_blocks() } else { Ok(()) }

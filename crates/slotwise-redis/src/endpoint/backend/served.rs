@@ -1,6 +1,5 @@
 //! The one implementation of [`Backend`].
 
-use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -28,22 +27,22 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Served<V, G, L> {
     fn reading(&self, access: &Access, f: impl FnOnce(SlotReader<V>)) -> Routed<()> {
         let (store, slot) = (self.gate.store(), access.slot);
         store.config().with_keys(access.keys, |keys| match keys {
-            [] => store.read_slot(slot, |slot| {
+            [] => store.read_target(Target::partition(slot), |slot| {
                 f(slot);
                 Ok(())
             }),
-            _ => self.gate.read(Target { slot, keys: Some(keys) }, access.mode, f),
+            _ => self.gate.read(Target::keys_in(slot, keys).alone(), access.mode, f),
         })
     }
 
     fn writing(&self, access: &Access, f: impl FnOnce(&mut SlotWriter<V>)) -> Routed<()> {
         let (store, slot) = (self.gate.store(), access.slot);
         store.config().with_keys(access.keys, |keys| match keys {
-            [] => store.write_slot(slot, |slot| {
+            [] => store.write_at_once(Target::partition(slot), |slot| {
                 f(slot);
                 Ok(())
             }),
-            _ => self.gate.write(Target { slot, keys: Some(keys) }, access.mode, f),
+            _ => self.gate.write(Target::keys_in(slot, keys).alone(), access.mode, f),
         })
     }
 }
@@ -99,16 +98,9 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
         type_name: Option<&str>,
         wanted: &dyn Fn(&[u8]) -> bool,
     ) -> (u64, Vec<Vec<u8>>) {
-        let page = ops::scan_with(cursor.into(), count, |slot, from, limit, found| {
-            Ok::<_, Infallible>(self.gate.store().read_slot(slot, |slot| {
-                let page = (!slot.is_empty()).then(|| slot.page(from, limit))?;
-                found.extend(page.entries.iter().map(|entry| {
-                    let fits =
-                        type_name.is_none() || type_name == self.lens.type_name(entry.value());
-                    fits.then(|| entry.key().to_vec())
-                }));
-                page.next
-            }))
+        let page = ops::scan(self.gate.store(), cursor.into(), count, |entry| {
+            let fits = type_name.is_none() || type_name == self.lens.type_name(entry.value());
+            fits.then(|| entry.key().to_vec())
         });
         // Patterns are matched with no lock held.
         let Ok(page) = page;

@@ -1,0 +1,12 @@
+//! What only a cluster does to a store: handing slots over, following a master, and lending entries.
+
+mod arrival;
+mod follow;
+mod loans;
+mod transfer;
+
+pub(crate) use arrival::prepare_arrival;
+pub use arrival::put_in_free_room;
+pub use follow::apply;
+pub use loans::{check_digest, end_loans, lend};
+pub use transfer::{Contents, install, take_contents, write_both};

@@ -1,0 +1,223 @@
+//! Finding and locking the partition of a call, and splitting it first if it does not suit.
+
+use std::mem;
+
+use super::{SlotReader, SlotWriter, Store, Target, WriteScope};
+use crate::{
+    Slot,
+    key::HashedKey,
+    partition::{Partition, PartitionData, Sharing},
+    slot::{Slots, short::SHORT_KEY},
+    sync::{Inside, ReadGuard, WriteGuard, prefetch},
+    table::Entry,
+    time::Timestamp,
+};
+
+pub(crate) type Locked<'a, V> = (&'a Partition<V>, WriteGuard<'a, PartitionData<V>>);
+
+impl<V> Store<V> {
+    /// Runs `f` with the target's lock shared.
+    #[inline(always)]
+    pub fn read_target<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
+        let _inside = Inside::enter(self.config.id);
+        let (partition, data) = self.lock_to_read(target);
+        f(SlotReader { store: self, slot: target.slot, partition, data: &data, now: None })
+    }
+
+    /// Waits for any [hold](SlotReader::hold) on the target, and runs `f` with its lock held alone.
+    ///
+    /// Then, with no lock held and even if `f` panics, it makes room for what `f` added, calls the
+    /// listener and drops the values that left.
+    #[inline(always)]
+    pub fn write_target<R>(
+        &self,
+        target: Target<'_>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> R {
+        self.write_locked(target.slot, || self.lock_after_holds(target), f)
+    }
+
+    /// [`write_target`](Self::write_target) for the store's owner, who waits for no hold.
+    #[inline]
+    pub fn write_at_once<R>(
+        &self,
+        target: Target<'_>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> R {
+        self.write_locked(target.slot, || self.lock_to_write(target.slot, target.sharing), f)
+    }
+
+    /// [`read_target`](Self::read_target) on a whole slot.
+    #[inline]
+    pub fn read_slot<R>(&self, slot: Slot, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
+        self.read_target(Target::slot(slot), f)
+    }
+
+    /// [`write_at_once`](Self::write_at_once) on a whole slot.
+    #[inline]
+    pub fn write_slot<R>(&self, slot: Slot, f: impl FnOnce(&mut SlotWriter<'_, V>) -> R) -> R {
+        self.write_at_once(Target::slot(slot), f)
+    }
+
+    /// Reclaims a key's entry if it has expired, unless that would mean waiting for its lock.
+    #[cold]
+    pub fn reclaim(&self, key: &[u8]) {
+        let key = self.config.key(key);
+        let mut scope = WriteScope::new(self, key.slot());
+        let _inside = Inside::enter(self.config.id);
+        if let Some((partition, mut data)) = self.try_lock(key.slot()) {
+            scope.run(partition, &mut data, |slot| slot.reclaim(key));
+        }
+    }
+
+    /// Starts loading the entries of a batch, each from the store that `store_of` expects it in.
+    /// Each step reads what the one before has fetched.
+    #[inline(always)]
+    pub fn prefetch_batch<'a>(keys: &[HashedKey<'_>], store_of: impl Fn(Slot) -> &'a Self)
+    where
+        V: 'a,
+    {
+        keys.iter().for_each(|key| store_of(key.slot()).prefetch_slot(key.slot()));
+        for key in keys {
+            let partition = store_of(key.slot()).partitions.find(key.slot());
+            if let Some(entry) = partition.hint.prefetch::<V>(key.hash()) {
+                // With the waits overlapping, one more bucket is worth loading.
+                prefetch(entry.wrapping_sub(size_of::<Entry<V>>()));
+            }
+        }
+        for key in keys.iter().filter(|key| key.bytes().len() > SHORT_KEY) {
+            let prefetch_key = |slot: SlotReader<'_, V>| slot.data.table.prefetch_key(key.hash());
+            store_of(key.slot()).read_target(Target::partition(key.slot()), prefetch_key);
+        }
+    }
+
+    /// Starts loading the lock and the header of a slot's partition.
+    #[inline(always)]
+    pub fn prefetch_slot(&self, slot: Slot) {
+        prefetch(std::ptr::from_ref(self.partitions.find(slot)).addr());
+    }
+
+    /// `None` if a slot's partition is locked, or has just been split.
+    #[inline(always)]
+    pub(crate) fn try_lock(&self, slot: Slot) -> Option<Locked<'_, V>> {
+        let partition = self.partitions.find(slot);
+        partition.try_write().filter(|_| !partition.is_split()).map(|data| (partition, data))
+    }
+
+    /// Waits for a slot's partition, and splits it until it suits.
+    #[inline(never)]
+    pub(crate) fn lock_to_write(&self, slot: Slot, sharing: Sharing) -> Locked<'_, V> {
+        loop {
+            let partition = self.partitions.find(slot);
+            let mut data = partition.write();
+            if partition.suits(sharing, &data) && !partition.is_crowded() {
+                return (partition, data);
+            }
+            self.split(partition, &mut data);
+        }
+    }
+
+    #[inline(always)]
+    fn lock_to_read(&self, target: Target<'_>) -> (&Partition<V>, ReadGuard<'_, PartitionData<V>>) {
+        loop {
+            let partition = self.find_prefetching(target);
+            let data = partition.read();
+            if partition.suits(target.sharing, &data) {
+                return (partition, data);
+            }
+            drop(data);
+            self.lock_and_split(partition);
+        }
+    }
+
+    #[inline(always)]
+    fn lock_after_holds(&self, target: Target<'_>) -> Locked<'_, V> {
+        let partition = self.find_prefetching(target);
+        match partition.try_write() {
+            Some(data) if partition.has_no_flags() && partition.suits(target.sharing, &data) => {
+                (partition, data)
+            }
+            attempt => self.lock_after_holds_slowly(target, partition, attempt),
+        }
+    }
+
+    #[inline(never)]
+    fn lock_after_holds_slowly<'a>(
+        &'a self,
+        target: Target<'_>,
+        partition: &'a Partition<V>,
+        attempt: Option<WriteGuard<'a, PartitionData<V>>>,
+    ) -> Locked<'a, V> {
+        if attempt.is_none() && partition.is_root() {
+            // Threads have met at the store's one lock.
+            partition.set_crowded();
+        }
+        let lock = || self.lock_to_write(target.slot, target.sharing);
+        let (partition, data) = attempt
+            .filter(|data| partition.suits(target.sharing, data) && !partition.is_crowded())
+            .map_or_else(lock, |data| (partition, data));
+        let slots: Slots = match (target.keys, target.sharing) {
+            (None, Sharing::Any) => partition.slots(),
+            _ => target.slot..=target.slot,
+        };
+        match partition.is_ticketed().then(|| self.tickets.hold_on(&slots, target.keys)).flatten() {
+            None => (partition, data),
+            Some(hold) => {
+                drop(data);
+                hold.wait_for_release();
+                lock()
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn find_prefetching(&self, target: Target<'_>) -> &Partition<V> {
+        let partition = self.partitions.find(target.slot);
+        if let Some(&[key]) = target.keys {
+            partition.hint.prefetch::<V>(key.hash());
+        }
+        partition
+    }
+
+    #[inline(always)]
+    fn write_locked<'a, R>(
+        &'a self,
+        slot: Slot,
+        lock: impl FnOnce() -> Locked<'a, V>,
+        f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
+    ) -> R {
+        // Declared first, so that it is dropped if the end of the scope panics.
+        let result;
+        {
+            let mut scope = WriteScope::new(self, slot);
+            let _inside = Inside::enter(self.config.id);
+            let (partition, mut data) = lock();
+            result = scope.run(partition, &mut data, f);
+        }
+        result
+    }
+
+    #[cold]
+    fn lock_and_split(&self, partition: &Partition<V>) {
+        if !partition.is_split() {
+            self.split(partition, &mut partition.write());
+        }
+    }
+
+    /// It moves no more entries than one table holds, however large the store is.
+    #[cold]
+    fn split(&self, partition: &Partition<V>, data: &mut PartitionData<V>) {
+        if partition.is_split() {
+            return;
+        }
+        let PartitionData { table, due } = mem::take(data);
+        let (before, mut after) = (table.allocated(), 0);
+        self.expiry.reschedule(partition.first_slot(), due, Timestamp::MAX);
+        let children =
+            self.partitions.split(partition, table, &self.config.hasher, |slot, data| {
+                self.expiry.reschedule(slot, Timestamp::MAX, data.due);
+                after += data.table.allocated();
+            });
+        self.budget.count_tables(before, after + children);
+    }
+}

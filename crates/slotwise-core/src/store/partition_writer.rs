@@ -1,0 +1,181 @@
+//! A partition that is locked for writing: adding and removing its entries, whatever the reason.
+
+use std::{
+    mem::{self, ManuallyDrop},
+    ptr,
+    sync::atomic::Ordering::SeqCst,
+};
+
+use super::{FOLLOWS, JOURNALS, Store, scope::Deferred};
+use crate::{
+    Cause, Slot,
+    capacity::Usage,
+    change::{Change, JournalBatch, KeyChange, Origin},
+    key::HashedKey,
+    partition::{Partition, PartitionData},
+    slot::Slots,
+    table::{Entry, Table},
+    time::Timestamp,
+};
+
+/// All that it does to one slot is one batch in the journal.
+pub(crate) struct PartitionWriter<'a, V> {
+    pub(super) store: &'a Store<V>,
+    pub(super) partition: &'a Partition<V>,
+    pub(super) data: &'a mut PartitionData<V>,
+    pub(crate) deferred: &'a mut Deferred<V>,
+    pub(super) origin: Origin,
+    /// Present if the journal is being fed. `drop` takes it, and so stays small enough to be inlined.
+    pub(super) batch: ManuallyDrop<Option<JournalBatch<'a, V>>>,
+}
+
+impl<'a, V> PartitionWriter<'a, V> {
+    #[inline(always)]
+    pub(super) fn open(
+        store: &'a Store<V>,
+        partition: &'a Partition<V>,
+        data: &'a mut PartitionData<V>,
+        deferred: &'a mut Deferred<V>,
+    ) -> Self {
+        let batch = ManuallyDrop::new(None);
+        let mut writer = Self { store, partition, data, deferred, origin: Origin::App, batch };
+        match store.role.load(SeqCst) {
+            0 => {}
+            role => writer.take_role(role),
+        }
+        writer
+    }
+
+    #[inline(always)]
+    fn take_role(&mut self, role: u64) {
+        if role & FOLLOWS != 0 {
+            self.origin = Origin::Master;
+        }
+        if let Some(journal) = self.store.journal.get().filter(|_| role & JOURNALS != 0) {
+            self.batch = ManuallyDrop::new(Some(JournalBatch::new(&**journal)));
+        }
+    }
+
+    /// Sets the origin of the next changes, unless the store is a follower. Returns the old one.
+    #[inline(always)]
+    pub(super) fn replace_origin(&mut self, origin: Origin) -> Origin {
+        let origin = if self.origin == Origin::Master { Origin::Master } else { origin };
+        mem::replace(&mut self.origin, origin)
+    }
+
+    /// Runs `f` on the partition of `slot`, which may be this one, unless another thread has it.
+    #[inline(always)]
+    pub(super) fn try_partition<R>(
+        &mut self,
+        slot: Slot,
+        f: impl FnOnce(&mut PartitionWriter<'_, V>) -> R,
+    ) -> Option<R> {
+        if ptr::eq(self.store.partitions.find(slot), self.partition) {
+            // An eviction is heard of even when the write that needs it is not.
+            let origin = self.replace_origin(Origin::App);
+            let result = f(self);
+            self.origin = origin;
+            return Some(result);
+        }
+        let (partition, mut data) = self.store.try_lock(slot)?;
+        Some(f(&mut PartitionWriter::open(self.store, partition, &mut data, self.deferred)))
+    }
+
+    /// Runs a change that may add or remove entries, and so move the others.
+    #[inline(always)]
+    pub(crate) fn reshape<R>(
+        &mut self,
+        change: impl FnOnce(&mut Table<V>, &mut Deferred<V>) -> R,
+    ) -> R {
+        let (table, budget) = (&mut self.data.table, &self.store.budget);
+        let placement = table.placement();
+        let allocated = budget.counts_tables().then(|| table.allocated());
+        let result = change(table, self.deferred);
+        if table.placement() != placement {
+            self.partition.update_hint(table);
+        }
+        if let Some(before) = allocated {
+            budget.count_tables(before, table.allocated());
+        }
+        result
+    }
+
+    /// Puts a new entry in the table. The caller commits it.
+    #[inline(always)]
+    pub(super) fn insert(&mut self, hash: u32, entry: Entry<V>) {
+        let hasher = &self.store.config.hasher;
+        self.reshape(
+            #[inline(always)]
+            |table, _| table.insert(hash, entry, hasher),
+        );
+        self.store.partitions.note_growth(self.partition, &self.data.table);
+    }
+
+    /// Removes a key's entry, even an expired one, and leaves its value to the caller.
+    #[inline]
+    pub(crate) fn detach(&mut self, key: HashedKey<'_>, cause: Cause) -> Option<Entry<V>> {
+        let (is_it, hasher) = (|entry: &Entry<V>| entry.has_key(key), &self.store.config.hasher);
+        let entry =
+            self.reshape(|table, _| table.remove_if(key.hash(), is_it, |_| true, hasher))?;
+        self.commit_removal(key.bytes(), key.hash(), entry.weight(), cause);
+        Some(entry)
+    }
+
+    /// Commits the removal of an entry that is out of the table, and lets its value go.
+    #[inline(always)]
+    pub(super) fn retire(&mut self, hash: u32, entry: Entry<V>, cause: Cause) {
+        self.commit_removal(entry.key(), hash, entry.weight(), cause);
+        let (key, value) = entry.into_parts();
+        self.depart(key.bytes(), value, cause);
+    }
+
+    /// Takes every entry out, in a time that does not grow with them unless someone subscribes.
+    ///
+    /// The partition holds entries of `slots` only. `now` decides which had expired.
+    pub(crate) fn take_table(&mut self, slots: &Slots, now: Timestamp) -> (Table<V>, Timestamp) {
+        let due = self.data.due;
+        let table = self.reshape(|table, _| mem::take(table));
+        let usage = Usage { entries: table.len() as u64, bytes: table.weight() };
+        self.commit(Change::Emptied { slots, table: &table, usage, now });
+        (table, due)
+    }
+
+    /// Gives an empty partition of one slot the entries of [`take_table`](Self::take_table).
+    pub(crate) fn install_table(&mut self, table: Table<V>, due: Timestamp) {
+        let usage = Usage { entries: table.len() as u64, bytes: table.weight() };
+        self.reshape(|empty, _| *empty = table);
+        self.commit(Change::Installed { usage, due });
+        self.deferred.may_exceed_bounds = true;
+        self.deferred.queue_slot_later();
+    }
+
+    /// Moves this partition in the expiry index.
+    #[inline(never)]
+    pub(super) fn set_due(&mut self, due: Timestamp) {
+        let old = mem::replace(&mut self.data.due, due);
+        self.store.expiry.reschedule(self.partition.first_slot(), old, due);
+    }
+
+    #[inline(always)]
+    fn commit_removal(&mut self, key: &[u8], hash: u32, weight: u64, cause: Cause) {
+        let (kind, before, after) = (KeyChange::Removed(cause), Usage::entry(weight), Usage::NONE);
+        self.commit(Change::Key { key, hash, kind, before, after, expires_at: None });
+    }
+
+    #[inline(never)]
+    fn finish_batch(&mut self) {
+        if let Some(batch) = &mut *self.batch {
+            batch.finish(|unused| self.deferred.departures.drop_later(unused));
+        }
+        *self.batch = None;
+    }
+}
+
+impl<V> Drop for PartitionWriter<'_, V> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.batch.is_some() {
+            self.finish_batch();
+        }
+    }
+}
