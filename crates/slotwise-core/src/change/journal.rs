@@ -67,7 +67,7 @@ impl<'a, V> JournalBatch<'a, V> {
         Self { journal, slot: Slot::FIRST, effects: Effects::new(), payloads: RefCell::default() }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn stage_copy(&self, value: &V) -> Staged {
         self.stage(Payload::Copy(self.journal.copy(value)))
     }

@@ -183,7 +183,7 @@ impl<V> StoreConfig<V> {
             self.key(bytes)
         } else if let Some(short) = key.short_key() {
             short_bytes = short.bytes.to_le_bytes();
-            self.hasher.key_starting(&short_bytes[..short.len.min(16)], short.bytes)
+            self.hasher.short_key(&short_bytes[..short.len.min(16)], short.bytes)
         } else {
             built = KeyBuf::of(key);
             self.key(&built)

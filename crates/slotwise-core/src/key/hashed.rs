@@ -10,7 +10,6 @@ use crate::slot::{
 };
 
 /// A key's slot and hash. Scans go in this order, which no growth or move changes.
-// One word: two fields would be stored apart and then copied together, which stalls the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(u64);
 
@@ -49,9 +48,10 @@ impl Position {
 #[derive(Clone, Copy, Debug)]
 pub struct HashedKey<'a> {
     bytes: &'a [u8],
-    /// All of a short key, so that it is compared in registers.
-    first: u128,
-    position: Position,
+    /// All of a key of up to 16 bytes, so that it is compared in registers. Otherwise zero.
+    short: u128,
+    slot: Slot,
+    hash: u32,
 }
 
 impl<'a> HashedKey<'a> {
@@ -64,28 +64,29 @@ impl<'a> HashedKey<'a> {
     /// The key's slot.
     #[inline(always)]
     pub fn slot(self) -> Slot {
-        self.position.slot()
+        self.slot
     }
 
     /// The key's hash within its slot.
     #[inline(always)]
     pub fn hash(self) -> u32 {
-        self.position.hash()
+        self.hash
     }
 
     #[inline(always)]
     pub(crate) fn position(self) -> Position {
-        self.position
+        Position::new(self.slot, self.hash)
     }
 
     #[inline(always)]
     pub(crate) fn first_bytes(self) -> u128 {
-        self.first
+        if self.bytes.len() <= 16 { self.short } else { first_bytes(self.bytes) }
     }
 
     #[inline]
     pub(crate) fn from_parts(bytes: &'a [u8], position: Position) -> Self {
-        Self { bytes, first: first_bytes(bytes), position }
+        let short = if bytes.len() <= 16 { first_bytes(bytes) } else { 0 };
+        Self { bytes, short, slot: position.slot(), hash: position.hash() }
     }
 }
 
@@ -117,15 +118,30 @@ impl KeyHasher {
 
     #[inline(always)]
     pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
-        self.key_starting(bytes, first_bytes(bytes))
+        // Branching on the length once lets each arm leave out the others' code.
+        let (slot, hash) = match bytes.len() {
+            ..=16 => return self.short_key(bytes, first_bytes(bytes)),
+            ..=SHORT_KEY => self.slot_and_hash(bytes, first_bytes(bytes)),
+            _ => self.slot_and_hash_of_long(bytes),
+        };
+        HashedKey { bytes, short: 0, slot, hash }
     }
 
-    /// [`key`](Self::key), for a caller that has the first bytes at hand.
+    /// [`key`](Self::key) for up to 16 bytes, which the caller also has in registers.
     #[inline(always)]
-    pub(crate) fn key_starting<'a>(&self, bytes: &'a [u8], first: u128) -> HashedKey<'a> {
-        let slot = self.slots.slot_of(bytes, first);
-        let position = Position::new(slot, self.fingerprint_starting(bytes, first).hash());
-        HashedKey { bytes, first, position }
+    pub(crate) fn short_key<'a>(&self, bytes: &'a [u8], short: u128) -> HashedKey<'a> {
+        let (slot, hash) = self.slot_and_hash(bytes, short);
+        HashedKey { bytes, short, slot, hash }
+    }
+
+    #[inline(always)]
+    fn slot_and_hash(&self, key: &[u8], first: u128) -> (Slot, u32) {
+        (self.slots.slot_of(key, first), self.fingerprint_starting(key, first).hash())
+    }
+
+    #[inline(never)]
+    fn slot_and_hash_of_long(&self, key: &[u8]) -> (Slot, u32) {
+        self.slot_and_hash(key, first_bytes(key))
     }
 
     #[inline(always)]

@@ -104,7 +104,7 @@ pub async fn get_or_guard<V: Clone + Send + Sync + 'static, R: Runner<V>>(
         Err(load) => load,
     };
     if load.acquire(runner).await? {
-        return Ok(Err(LoadGuard { load, lander: lander() }));
+        return Ok(Err(LoadGuard { load: *load, lander: lander() }));
     }
     Ok(Ok(super::loaded(present(load.finish_one()))))
 }

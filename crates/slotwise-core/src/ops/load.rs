@@ -31,8 +31,8 @@ where
         return Ok(Ok(Some(value)));
     }
     out_of_line(|| {
-        let load = Load::new::<E>([KeyBuf::of(&key)], need).after_miss();
-        now(load_missing(&blocking(space), load, || ready(loader()), |loaded| loaded))
+        let mut load = Load::new::<E>([KeyBuf::of(&key)], need).after_miss();
+        now(load_missing(&blocking(space), &mut load, || ready(loader()), |loaded| loaded))
     })
 }
 
@@ -50,28 +50,29 @@ where
     E: Send + Sync + 'static,
     F: Future,
 {
-    let load = match begin::<V, R, E>(runner, key, need)? {
+    let mut load = match begin::<V, R, E>(runner, key, need)? {
         Ok(value) => return Ok(Ok(Some(value))),
         Err(load) => load,
     };
-    load_missing(runner, load, loader, outcome).await
+    load_missing(runner, &mut load, loader, outcome).await
 }
 
-/// A key's value if it can be read at once, and otherwise a load of it.
+/// A key's value if it can be read at once, and otherwise a load of it, which is boxed to keep the
+/// futures of hits small.
 #[inline]
 pub(super) fn begin<V: Clone, R: Runner<V>, E: 'static>(
     runner: &R,
     key: impl Key,
     need: Need,
-) -> Result<Result<V, Load<V>>, RunError<V, R>> {
+) -> Result<Result<V, Box<Load<V>>>, RunError<V, R>> {
     let load = || Load::new::<E>([KeyBuf::of(&key)], need);
-    let Some(space) = runner.space() else { return Ok(Err(load())) };
-    Ok(get(space, &key)?.ok_or_else(|| load().after_miss()))
+    let Some(space) = runner.space() else { return Ok(Err(Box::new(load()))) };
+    Ok(get(space, &key)?.ok_or_else(|| Box::new(load().after_miss())))
 }
 
 async fn load_missing<V, R, E, F>(
     runner: &R,
-    mut load: Load<V>,
+    load: &mut Load<V>,
     loader: impl FnOnce() -> F,
     outcome: impl FnOnce(F::Output) -> Result<Option<Item<V>>, E>,
 ) -> Result<Result<Option<V>, Arc<E>>, RunError<V, R>>
@@ -84,7 +85,7 @@ where
     if load.acquire(runner).await? {
         let found = outcome(load.run_async(loader).await);
         load.answer_one(found);
-        runner.step(&mut load, Load::land).await?;
+        runner.step(load, Load::land).await?;
     }
     Ok(load.finish_one())
 }

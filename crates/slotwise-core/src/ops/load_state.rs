@@ -139,17 +139,17 @@ impl<V> Load<V> {
 
     /// The values, in the order of the keys.
     pub(super) fn finish<E: Send + Sync + 'static>(
-        self,
+        &mut self,
     ) -> Result<impl Iterator<Item = Option<V>>, Arc<E>> {
-        if let Some(failure) = self.failure {
+        if let Some(failure) = self.failure.take() {
             return Err(failure.downcast().expect("only the caller's type of error is accepted"));
         }
         let value = |(_, state)| if let State::Done(value) = state { value } else { None };
-        Ok(self.keys.into_iter().map(value))
+        Ok(self.keys.drain(..).map(value))
     }
 
     /// [`finish`](Self::finish) for a load of one key.
-    pub(super) fn finish_one<E: Send + Sync + 'static>(self) -> Result<Option<V>, Arc<E>> {
+    pub(super) fn finish_one<E: Send + Sync + 'static>(&mut self) -> Result<Option<V>, Arc<E>> {
         self.finish().map(|mut values| values.next().flatten())
     }
 }

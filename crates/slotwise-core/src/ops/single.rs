@@ -8,7 +8,7 @@ use std::{
 use super::{Item, Keyspace};
 use crate::{
     Error, ErrorKind, Key, Result, Ttl,
-    key::HashedKey,
+    key::{HashedKey, Position},
     label::Labels,
     store::{NeedsSpace, Reservation, SlotReader, Taken, Target},
     table::Entry,
@@ -168,8 +168,32 @@ pub(super) fn insert_hashed<V, S: Keyspace<V>>(
     value: V,
     lifetime: Lifetime,
 ) -> Result<Result<()>, S::Error> {
-    let insert = Insert { key, lifetime, labels: None, condition: |_: SlotReader<'_, V>| true };
-    Ok(insert.run(space, value)?.map(drop))
+    let mut unstored = Some(value);
+    if lifetime == Lifetime::Default && !space.config().describes_entries {
+        let value = &mut unstored;
+        space.write(
+            Target::key(&key),
+            #[inline(always)]
+            move |slot| slot.try_insert_bare(key, value),
+        )?;
+    }
+    match unstored {
+        None => Ok(Ok(())),
+        Some(value) => insert_described(space, key.bytes(), key.position(), value, lifetime),
+    }
+}
+
+/// It takes the key in parts, so that its caller's can stay in registers.
+#[inline(never)]
+fn insert_described<V, S: Keyspace<V>>(
+    space: &S,
+    key: &[u8],
+    position: Position,
+    value: V,
+    lifetime: Lifetime,
+) -> Result<Result<()>, S::Error> {
+    let (key, condition) = (HashedKey::from_parts(key, position), |_: SlotReader<'_, V>| true);
+    Ok(Insert { key, lifetime, labels: None, condition }.run(space, value)?.map(drop))
 }
 
 /// Stores a value with its own lifetime and labels.
@@ -206,7 +230,7 @@ pub fn insert_if<V, S: Keyspace<V>>(
     value: V,
     lifetime: Lifetime,
     labels: Option<&Labels>,
-    condition: impl Fn(SlotReader<'_, V>) -> bool + Copy,
+    condition: impl Fn(SlotReader<'_, V>) -> bool,
 ) -> Result<Result<bool>, S::Error> {
     if labels.is_some() {
         space.allow_labels(key.slot())?;
@@ -215,7 +239,6 @@ pub fn insert_if<V, S: Keyspace<V>>(
 }
 
 /// All of an insert but its value, which stays outside the lock until it is stored.
-#[derive(Clone, Copy)]
 struct Insert<'a, F> {
     key: HashedKey<'a>,
     lifetime: Lifetime,
@@ -225,9 +248,9 @@ struct Insert<'a, F> {
 
 impl<F> Insert<'_, F> {
     #[inline(always)]
-    fn run<V, S: Keyspace<V>>(self, space: &S, value: V) -> Result<Result<bool>, S::Error>
+    fn run<V, S: Keyspace<V>>(&self, space: &S, value: V) -> Result<Result<bool>, S::Error>
     where
-        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+        F: Fn(SlotReader<'_, V>) -> bool,
     {
         let mut unstored = Some(value);
         match self.attempt(space, &mut unstored, None)? {
@@ -239,17 +262,16 @@ impl<F> Insert<'_, F> {
 
     #[inline(always)]
     fn attempt<V, S: Keyspace<V>>(
-        self,
+        &self,
         space: &S,
         unstored: &mut Option<V>,
         room: Option<&mut Reservation<V>>,
     ) -> Result<Result<Option<NeedsSpace<V>>>, S::Error>
     where
-        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+        F: Fn(SlotReader<'_, V>) -> bool,
     {
-        let key = self.key;
         space.write(
-            Target::key(&key),
+            Target::key(&self.key),
             #[inline(always)]
             move |slot| {
                 // First, so that no room is held back while a listener, which may need it, runs.
@@ -268,13 +290,13 @@ impl<F> Insert<'_, F> {
     #[cold]
     #[inline(never)]
     fn wait_and_retry<V, S: Keyspace<V>>(
-        self,
+        &self,
         space: &S,
         mut unstored: Option<V>,
         mut needs_space: NeedsSpace<V>,
     ) -> Result<Result<bool>, S::Error>
     where
-        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+        F: Fn(SlotReader<'_, V>) -> bool,
     {
         loop {
             let mut room = needs_space.wait();
@@ -289,11 +311,11 @@ impl<F> Insert<'_, F> {
         }
     }
 
-    fn give_up<V, S: Keyspace<V>>(self, space: &S, error: Error) -> Result<Result<bool>, S::Error>
+    fn give_up<V, S: Keyspace<V>>(&self, space: &S, error: Error) -> Result<Result<bool>, S::Error>
     where
-        F: Fn(SlotReader<'_, V>) -> bool + Copy,
+        F: Fn(SlotReader<'_, V>) -> bool,
     {
-        let Self { key, condition, .. } = self;
+        let Self { key, ref condition, .. } = *self;
         space.write(Target::key(&key), |slot| condition(slot.reader()) && slot.remove(key))?;
         Ok(Err(error))
     }

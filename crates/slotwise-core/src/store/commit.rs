@@ -1,5 +1,7 @@
 //! The one way out for every change, and the sinks that it feeds. None of it runs an app's code.
 
+use std::collections::BTreeSet;
+
 use super::partition_writer::PartitionWriter;
 use crate::{
     Cause, Event, Slot,
@@ -8,6 +10,7 @@ use crate::{
     key::HashedKey,
     slot::Slots,
     stats::Count,
+    table::Table,
     ticket::Purpose,
     time::Timestamp,
 };
@@ -19,7 +22,13 @@ impl<V> PartitionWriter<'_, V> {
         self.count(change);
         let is_ticketed = self.partition.is_ticketed();
         if is_ticketed | self.batch.is_some() | self.store.config.subscribers.are_any() {
-            self.publish(change);
+            match change {
+                Change::Key { key, kind, .. } => self.publish(key, kind),
+                Change::Emptied { slots, table, now, .. } => {
+                    self.publish_emptied(slots, table, now)
+                }
+                Change::Installed { .. } => {}
+            }
         }
     }
 
@@ -88,39 +97,32 @@ impl<V> PartitionWriter<'_, V> {
     }
 
     #[inline(never)]
-    fn publish(&mut self, change: Change<'_, V>) {
+    fn publish(&mut self, key: &[u8], kind: KeyChange) {
+        if self.origin != Origin::Loan {
+            let key = self.store.config.key(key);
+            self.void_tickets_of(key, kind);
+            self.tell_subscribers(key.bytes(), kind);
+            self.record(key, kind);
+        }
+    }
+
+    #[inline(never)]
+    fn publish_emptied(&mut self, slots: &Slots, table: &Table<V>, now: Timestamp) {
         if self.origin == Origin::Loan {
             return;
         }
-        let config = &*self.store.config;
-        match change {
-            Change::Key { key, kind, .. } => {
-                let key = config.key(key);
-                self.void_tickets_of(key, kind);
-                self.tell_subscribers(key.bytes(), kind);
-                self.record(key, kind);
-            }
-            Change::Emptied { slots, table, now, .. } => {
-                // A key that was absent has not changed, unless its slot is leaving this store.
-                let is_leaving = self.origin != Origin::App;
-                self.void_tickets(slots, |key, purpose| {
-                    is_leaving || purpose == Purpose::Load || table.get(config.key(key)).is_some()
-                });
-                for entry in
-                    table.iter().take_while(|_| !is_leaving && config.subscribers.are_any())
-                {
-                    self.tell_subscribers(entry.key(), KeyChange::Removed(cause_at(entry, now)));
-                }
-                if let Some(batch) = &mut *self.batch {
-                    let entries = if slots.start() == slots.end() { 1 } else { table.len() };
-                    let mut cleared: Vec<_> =
-                        table.iter().take(entries).map(|it| Slot::of_bytes(it.key())).collect();
-                    cleared.sort_unstable();
-                    cleared.dedup();
-                    cleared.into_iter().for_each(|slot| batch.push(slot, Effect::Clear));
-                }
-            }
-            Change::Installed { .. } => {}
+        // A key that was absent has not changed, unless its slot is leaving this store.
+        let (config, is_leaving) = (&*self.store.config, self.origin != Origin::App);
+        self.void_tickets(slots, |key, purpose| {
+            is_leaving || purpose == Purpose::Load || table.get(config.key(key)).is_some()
+        });
+        for entry in table.iter().take_while(|_| !is_leaving && config.subscribers.are_any()) {
+            self.tell_subscribers(entry.key(), KeyChange::Removed(cause_at(entry, now)));
+        }
+        if let Some(batch) = &mut *self.batch {
+            let entries = if slots.start() == slots.end() { 1 } else { table.len() };
+            let cleared = table.iter().take(entries).map(|entry| Slot::of_bytes(entry.key()));
+            BTreeSet::from_iter(cleared).into_iter().for_each(|it| batch.push(it, Effect::Clear));
         }
     }
 

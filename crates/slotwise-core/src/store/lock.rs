@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub(crate) type Locked<'a, V> = (&'a Partition<V>, WriteGuard<'a, PartitionData<V>>);
+type ReadLocked<'a, V> = (&'a Partition<V>, ReadGuard<'a, PartitionData<V>>);
 
 impl<V> Store<V> {
     /// Runs `f` with the target's lock shared.
@@ -34,7 +35,12 @@ impl<V> Store<V> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> R {
-        self.write_locked(target.slot, || self.lock_after_holds(target), f)
+        self.write_locked(
+            target.slot,
+            #[inline(always)]
+            || self.lock_after_holds(target),
+            f,
+        )
     }
 
     /// [`write_target`](Self::write_target) for the store's owner, who waits for no hold.
@@ -118,15 +124,27 @@ impl<V> Store<V> {
     }
 
     #[inline(always)]
-    fn lock_to_read(&self, target: Target<'_>) -> (&Partition<V>, ReadGuard<'_, PartitionData<V>>) {
+    fn lock_to_read(&self, target: Target<'_>) -> ReadLocked<'_, V> {
+        let partition = self.find_prefetching(target);
+        match partition.read() {
+            data if partition.suits(target.sharing, &data) => return (partition, data),
+            unsuited => drop(unsuited),
+        }
+        let (partition, data) = self.split_to_read(target.slot, target.sharing);
+        (partition, data)
+    }
+
+    #[cold]
+    fn split_to_read(&self, slot: Slot, sharing: Sharing) -> ReadLocked<'_, V> {
         loop {
-            let partition = self.find_prefetching(target);
-            let data = partition.read();
-            if partition.suits(target.sharing, &data) {
-                return (partition, data);
+            let partition = self.partitions.find(slot);
+            match partition.read() {
+                data if partition.suits(sharing, &data) => return (partition, data),
+                unsuited => drop(unsuited),
             }
-            drop(data);
-            self.lock_and_split(partition);
+            if !partition.is_split() {
+                self.split(partition, &mut partition.write());
+            }
         }
     }
 
@@ -137,10 +155,16 @@ impl<V> Store<V> {
             Some(data) if partition.has_no_flags() && partition.suits(target.sharing, &data) => {
                 (partition, data)
             }
-            attempt => self.lock_after_holds_slowly(target, partition, attempt),
+            attempt => {
+                let mut key = None;
+                let (partition, data) =
+                    self.lock_after_holds_slowly(target.copied(&mut key), partition, attempt);
+                (partition, data)
+            }
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn lock_after_holds_slowly<'a>(
         &'a self,
@@ -195,13 +219,6 @@ impl<V> Store<V> {
             result = scope.run(partition, &mut data, f);
         }
         result
-    }
-
-    #[cold]
-    fn lock_and_split(&self, partition: &Partition<V>) {
-        if !partition.is_split() {
-            self.split(partition, &mut partition.write());
-        }
     }
 
     /// It moves no more entries than one table holds, however large the store is.

@@ -30,24 +30,42 @@ pub(crate) struct PartitionWriter<'a, V> {
 }
 
 impl<'a, V> PartitionWriter<'a, V> {
+    /// Call [`take_role`](Self::take_role) next, once it is where it will stay.
     #[inline(always)]
-    pub(super) fn open(
+    pub(super) fn new(
         store: &'a Store<V>,
         partition: &'a Partition<V>,
         data: &'a mut PartitionData<V>,
         deferred: &'a mut Deferred<V>,
     ) -> Self {
         let batch = ManuallyDrop::new(None);
-        let mut writer = Self { store, partition, data, deferred, origin: Origin::App, batch };
-        match store.role.load(SeqCst) {
-            0 => {}
-            role => writer.take_role(role),
-        }
-        writer
+        Self { store, partition, data, deferred, origin: Origin::App, batch }
     }
 
+    /// Runs `f` on a writer of a locked partition.
     #[inline(always)]
-    fn take_role(&mut self, role: u64) {
+    pub(super) fn with<R>(
+        store: &'a Store<V>,
+        (partition, data): (&'a Partition<V>, &'a mut PartitionData<V>),
+        deferred: &'a mut Deferred<V>,
+        f: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        let mut writer = Self::new(store, partition, data, deferred);
+        writer.take_role();
+        f(&mut writer)
+    }
+
+    /// Makes this the writer of a follower, or one that feeds the journal, if the store says so.
+    #[inline(always)]
+    pub(super) fn take_role(&mut self) {
+        match self.store.role.load(SeqCst) {
+            0 => {}
+            role => self.take_cluster_role(role),
+        }
+    }
+
+    #[inline(never)]
+    fn take_cluster_role(&mut self, role: u64) {
         if role & FOLLOWS != 0 {
             self.origin = Origin::Master;
         }
@@ -78,7 +96,7 @@ impl<'a, V> PartitionWriter<'a, V> {
             return Some(result);
         }
         let (partition, mut data) = self.store.try_lock(slot)?;
-        Some(f(&mut PartitionWriter::open(self.store, partition, &mut data, self.deferred)))
+        Some(PartitionWriter::with(self.store, (partition, &mut data), self.deferred, f))
     }
 
     /// Runs a change that may add or remove entries, and so move the others.

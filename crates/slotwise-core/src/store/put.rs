@@ -109,33 +109,43 @@ impl<V> SlotWriter<'_, V> {
     /// # Errors
     /// Those of [`prepare`](Self::prepare).
     #[inline(always)]
-    pub fn try_insert(
+    pub(crate) fn try_insert(
         &mut self,
         key: HashedKey<'_>,
         value: &mut Option<V>,
         lifetime: Lifetime,
         labels: Option<&Labels>,
     ) -> Result<Option<NeedsSpace<V>>> {
-        let is_bare = lifetime == Lifetime::Default && labels.is_none();
-        if !is_bare || self.config().describes_entries || self.partition.batch.is_some() {
-            return self.try_insert_described(key, value, lifetime, labels);
-        }
-        // With nothing to prepare, the compiler leaves out most of what follows.
-        self.check_entry(key, 0)?;
-        Ok(self.try_put(key, value, Prepared::default()))
+        let Some(unstored) = value else { return Ok(None) };
+        let prepared = self.prepare(key, unstored, lifetime, labels.cloned())?;
+        let need = prepared.usage::<V>(key);
+        self.try_put(key, value, prepared);
+        Ok(value.is_some().then(|| NeedsSpace::new(self.store(), need)))
     }
 
-    /// [`try_insert`](Self::try_insert) for a value that has been prepared.
+    /// [`try_insert`](Self::try_insert) where no option gives entries a time or a weight, so that
+    /// the compiler can leave out most of it. If `value` stays, try that to learn why.
+    #[inline(always)]
+    pub(crate) fn try_insert_bare(&mut self, key: HashedKey<'_>, value: &mut Option<V>) {
+        if let Some(unstored) = value
+            && self.check_entry(key, 0).is_ok()
+        {
+            let copy = self.stage_copy(unstored);
+            self.try_put(key, value, Prepared { copy, ..Prepared::default() });
+        }
+    }
+
+    /// Stores a prepared value within the bounds. It stays if making room would mean waiting.
     #[inline(always)]
     pub(crate) fn try_put(
         &mut self,
         key: HashedKey<'_>,
         value: &mut Option<V>,
         prepared: Prepared,
-    ) -> Option<NeedsSpace<V>> {
-        let need = prepared.usage::<V>(key);
-        *value = Some(self.place(key, value.take()?, prepared, true).err()?);
-        Some(NeedsSpace::new(self.store(), need))
+    ) {
+        if let Some(unstored) = value.take() {
+            *value = self.place(key, unstored, prepared, true).err();
+        }
     }
 
     /// [`prepare`](Self::prepare) and [`put`](Self::put). On an error the key does not change.
@@ -284,19 +294,6 @@ impl<V> SlotWriter<'_, V> {
         self.check_room([key], Usage::entry(Entry::<V>::weight_of(key.bytes(), heap_bytes)))?;
         self.commit_edit(key, heap_bytes, edit);
         Ok(())
-    }
-
-    #[inline(never)]
-    fn try_insert_described(
-        &mut self,
-        key: HashedKey<'_>,
-        value: &mut Option<V>,
-        lifetime: Lifetime,
-        labels: Option<&Labels>,
-    ) -> Result<Option<NeedsSpace<V>>> {
-        let Some(unstored) = value else { return Ok(None) };
-        let prepared = self.prepare(key, unstored, lifetime, labels.cloned())?;
-        Ok(self.try_put(key, value, prepared))
     }
 
     #[inline(always)]

@@ -204,8 +204,9 @@ impl<'a, V> SlotReader<'a, V> {
         self.data.table.get(key)
     }
 
+    #[inline(always)]
     fn is_reclaimable(self, entry: &Entry<V>) -> bool {
-        entry.expires_at().is_some_and(|at| self.has_passed(self.store.config.reclaimable_at(at)))
+        is_reclaimable(&self.store.config, self.now, entry)
     }
 
     fn without_expired<At>(self, mut page: Page<'a, V, At>) -> Page<'a, V, At> {
@@ -224,6 +225,11 @@ impl<'a, V> SlotReader<'a, V> {
 fn count_miss<V>(store: &Store<V>, position: Position) {
     store.counters.count(Count::Miss);
     store.policy.note_miss(position);
+}
+
+#[inline(never)]
+fn is_reclaimable<V>(config: &StoreConfig<V>, now: Option<Timestamp>, entry: &Entry<V>) -> bool {
+    entry.expires_at().is_some_and(|at| config.time.has_passed(config.reclaimable_at(at), now))
 }
 
 /// Restarts an entry's idle time. False if it has expired.

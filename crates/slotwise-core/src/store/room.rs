@@ -143,16 +143,17 @@ impl<V> Store<V> {
         let evict = || {
             let _inside = Inside::enter(self.config.id);
             let (partition, mut data) = self.lock_to_write(*slot, Sharing::Any);
-            let mut writer = PartitionWriter::open(self, partition, &mut data, deferred);
-            let mut evictor = Evictor(&mut writer);
-            let mut policy = evictor.lock_policy();
-            for _ in 0..VICTIMS_PER_LOCK {
-                if enough(&mut evictor.0.deferred.credit) {
-                    break;
+            PartitionWriter::with(self, (partition, &mut data), deferred, |writer| {
+                let mut evictor = Evictor(writer);
+                let mut policy = evictor.lock_policy();
+                for _ in 0..VICTIMS_PER_LOCK {
+                    if enough(&mut evictor.0.deferred.credit) {
+                        break;
+                    }
+                    evictor.free_one(&mut policy)?;
                 }
-                evictor.free_one(&mut policy)?;
-            }
-            Ok(())
+                Ok(())
+            })
         };
         match catch_unwind(AssertUnwindSafe(evict)) {
             Ok(Ok(())) => {}
@@ -190,12 +191,12 @@ impl<V> Store<V> {
                 let segment = data.table.segment(from);
                 (segment.entries.into_iter().map(restamp).collect(), segment.next)
             };
-            let mut deferred = Deferred::new();
-            let mut writer = PartitionWriter::open(self, partition, &mut data, &mut deferred);
-            for (handle, weight, hotness) in handles {
-                policy.push(handle, weight, Some(hotness), &mut Evictor(&mut writer));
-            }
-            drop((writer, policy));
+            PartitionWriter::with(self, (partition, &mut data), &mut Deferred::new(), |writer| {
+                for (handle, weight, hotness) in handles {
+                    policy.push(handle, weight, Some(hotness), &mut Evictor(writer));
+                }
+            });
+            drop(policy);
             data.unlock_fairly();
             let Some(next) = next else { return *partition.slots().end() };
             from = next;

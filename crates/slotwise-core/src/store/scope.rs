@@ -93,8 +93,9 @@ impl<'a, V> WriteScope<'a, V> {
         data: &mut PartitionData<V>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> R {
-        let partition = PartitionWriter::open(self.store, partition, data, &mut self.deferred);
+        let partition = PartitionWriter::new(self.store, partition, data, &mut self.deferred);
         let mut writer = SlotWriter { partition, slot: self.slot, now: None };
+        writer.partition.take_role();
         let result = f(&mut writer);
         reaper::reap_after_write(&mut writer.partition);
         result

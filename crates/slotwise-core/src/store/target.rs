@@ -57,11 +57,16 @@ impl<'a> Target<'a> {
         Self { sharing: Sharing::Never, ..self }
     }
 
-    /// The same with `keys`, which are a copy of its own.
+    /// The same, with its key in `copy` if it has only one. A slow path takes this, so that the
+    /// original is never borrowed and can stay in registers.
     #[must_use]
     #[inline(always)]
-    pub fn with_keys<'b>(self, keys: &'b [HashedKey<'b>]) -> Target<'b> {
-        Target { slot: self.slot, keys: Some(keys), sharing: self.sharing }
+    pub fn copied(self, copy: &'a mut Option<HashedKey<'a>>) -> Self {
+        let keys = match self.keys {
+            Some(&[key]) => Some(slice::from_ref(&*copy.insert(key))),
+            keys => keys,
+        };
+        Self { slot: self.slot, keys, sharing: self.sharing }
     }
 }
 

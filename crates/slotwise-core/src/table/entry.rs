@@ -105,7 +105,11 @@ impl<V> Entry<V> {
 
     #[inline(always)]
     pub(crate) fn has_key(&self, key: HashedKey<'_>) -> bool {
-        self.head.has_key(key.bytes(), key.first_bytes())
+        self.head.has_key(
+            key.bytes(),
+            #[inline(always)]
+            || key.first_bytes(),
+        )
     }
 
     #[inline(always)]

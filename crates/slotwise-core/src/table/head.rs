@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 
 use super::{
     Meta,
-    key_bytes::{padded, same},
+    key_bytes::{padded, same, same_ends},
 };
 use crate::{
     label::Labels,
@@ -142,18 +142,18 @@ impl Head {
         }
     }
 
+    /// `short` is the key, padded with zeros, if it has up to 16 bytes.
     #[inline(always)]
-    pub(super) fn has_key(&self, key: &[u8], first: u128) -> bool {
+    pub(super) fn has_key(&self, key: &[u8], short: impl FnOnce() -> u128) -> bool {
         let (len, Self::Inline { shape, bytes, .. }) = (key.len(), self) else {
             return self.has_spilled_key(key);
         };
         // It branches on the length of `key`, which is known long before the entry has loaded.
-        let rest_is_same = match len {
-            ..=16 => true,
-            ..=SHORT_KEY => key.last_chunk::<16>() == bytes[..len].last_chunk(),
-            _ => false,
-        };
-        rest_is_same && first_bytes(bytes) == first && usize::from(shape & INLINE_LEN) == len
+        usize::from(shape & INLINE_LEN) == len
+            && match len {
+                ..=16 => first_bytes(bytes) == short(),
+                _ => bytes.get(..len).is_some_and(|own| same_ends(key, own)),
+            }
     }
 
     #[inline(never)]
@@ -314,7 +314,7 @@ mod tests {
     fn keeps_any_key_through_any_change_of_fields() {
         let all = every_description();
         for key in (0..50).map(|len| (100..100 + len).collect::<Vec<u8>>()) {
-            let has = |head: &Head, key: &[u8]| head.has_key(key, first_bytes(key));
+            let has = |head: &Head, key: &[u8]| head.has_key(key, || first_bytes(key));
             for (old, new) in all.iter().flat_map(|old| all.iter().map(move |new| (old, new))) {
                 let mut head = Head::new(&key, first_bytes(&key), old.0, old.1.clone());
                 head.marks().store(77, Relaxed);
@@ -337,7 +337,11 @@ mod tests {
             for position in 0..key.len() {
                 let mut other = key.clone();
                 other[position] = 8;
-                assert!(!head.has_key(&other, first_bytes(&other)), "{position} of {}", key.len());
+                assert!(
+                    !head.has_key(&other, || first_bytes(&other)),
+                    "{position} of {}",
+                    key.len()
+                );
             }
         }
     }

@@ -15,6 +15,12 @@ pub(super) fn same(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
+/// `a == b`, for slices of one length from 16 to 32.
+#[inline(always)]
+pub(super) fn same_ends(a: &[u8], b: &[u8]) -> bool {
+    (a.first_chunk::<16>() == b.first_chunk()) & (a.last_chunk::<16>() == b.last_chunk())
+}
+
 /// A short key whose first bytes are `first`, padded with zeros.
 #[inline(always)]
 pub(super) fn padded(key: &[u8], first: u128) -> [u8; SHORT_KEY] {

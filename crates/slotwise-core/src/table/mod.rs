@@ -120,13 +120,15 @@ impl<V> Table<V> {
         self.find(hash, |entry| entry.key() == key)
     }
 
+    /// [`get`](Self::get), to change it.
     #[inline(always)]
     pub(crate) fn get_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
-        self.find_mut(
-            key.hash(),
-            #[inline(always)]
-            |entry| entry.has_key(key),
-        )
+        let segment = match &mut self.0 {
+            Single(segment) => segment,
+            Other(Small(small)) => return small.find_mut(key.hash(), |entry| entry.has_key(key)),
+            Other(Split(directory)) => &mut directory.part_mut(key.hash()).segment,
+        };
+        segment.get_mut(key)
     }
 
     #[inline(always)]
@@ -137,16 +139,6 @@ impl<V> Table<V> {
             Other(Split(directory)) => &directory.part(hash).segment,
         };
         segment.find(hash, is_it)
-    }
-
-    #[inline(always)]
-    fn find_mut(&mut self, hash: u32, is_it: impl Fn(&Entry<V>) -> bool) -> Option<&mut Entry<V>> {
-        let segment = match &mut self.0 {
-            Single(segment) => segment,
-            Other(Small(small)) => return small.find_mut(hash, is_it),
-            Other(Split(directory)) => &mut directory.part_mut(hash).segment,
-        };
-        segment.find_mut(hash, is_it)
     }
 
     /// Adds an entry whose key is not here.

@@ -88,7 +88,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             Err(f) => f,
         };
         let mut key = None;
-        let target = copied(target, &mut key);
+        let target = target.copied(&mut key);
         let remote = move |backend: &_, f| remote(backend, target, f);
         self.route(target.slot, false, f, remote, move |it, mode, f| it.read(target, mode, f))
     }
@@ -109,6 +109,8 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             Ok(result) => return Ok(result),
             Err(f) => f,
         };
+        let mut key = None;
+        let target = target.copied(&mut key);
         let remote = move |backend: &_, f| remote(backend, target, f);
         self.route(target.slot, true, f, remote, move |node, mode, f| {
             self.tracking_write(node, || node.write(target, mode, f))
@@ -214,14 +216,5 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 route.resume();
             }
         }
-    }
-}
-
-/// Copies a target's one key, so that the original is never borrowed and can stay in registers.
-#[inline(always)]
-fn copied<'a>(target: Target<'a>, copy: &'a mut Option<HashedKey<'a>>) -> Target<'a> {
-    match target.keys {
-        Some(&[key]) => target.with_keys(std::slice::from_ref(copy.insert(key))),
-        _ => target,
     }
 }

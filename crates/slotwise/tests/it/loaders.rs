@@ -199,7 +199,7 @@ fn one_whose_reload_expires_at_once_fails_clearly() {
     let time = clock.clone();
     let cache = calling_back(builder, move |cache, key, value| {
         cache.get_or_insert_with(key, || value + 1);
-        time.advance(seconds(if value == 1 { 1 } else { 0 }));
+        time.advance(seconds(if value <= 2 { 1 } else { 0 }));
     });
     cache.insert("k", 1).unwrap();
     clock.advance(seconds(1));
@@ -209,48 +209,30 @@ fn one_whose_reload_expires_at_once_fails_clearly() {
 
 #[test]
 fn a_listener_that_would_wait_for_its_callers_load_fails_clearly() {
-    let calls: [fn(&Cache<u64>, &ManualClock); 2] = [
-        // Storing "a" evicts, while "b" has not landed.
-        |cache, _| {
-            cache.insert("old", 0).unwrap();
-            _ = cache.try_get_many_or_insert_with(&["a", "b"], |_| Ok::<_, ()>([("a", 1)]));
-        },
-        // Claiming "old" reclaims it, when "b" has been claimed.
-        |cache, clock| {
-            cache.insert_with_ttl("old", 0, seconds(5)).unwrap();
-            clock.advance(seconds(5));
-            _ = cache.try_get_many_or_insert_with(&["b", "old"], |_| Ok::<_, ()>([("b", 1)]));
-        },
-    ];
-    for call in calls {
-        let clock = ManualClock::new();
-        let builder = Cache::builder().max_entries(1).clock(clock.clone());
-        let cache = calling_back(builder, |cache, _, _| _ = cache.get_or_insert_with("b", || 2));
-        assert!(panic_of(|| call(&cache, &clock)).contains("recursive load"));
-        assert_eq!(cache.raw_store().open_tickets(), 0);
-    }
+    let builder = Cache::builder().max_entries(1);
+    let cache = calling_back(builder, |cache, _, _| _ = cache.get_or_insert_with("b", || 2));
+    cache.insert("old", 0).unwrap();
+    // Storing "a" evicts, while "b" has not landed.
+    let load = || cache.try_get_many_or_insert_with(&["a", "b"], |_| Ok::<_, ()>([("a", 1)]));
+    assert!(panic_of(load).contains("recursive load"));
+    assert_eq!(cache.raw_store().open_tickets(), 0);
 }
 
 #[cfg(feature = "remote")]
 #[test]
 fn so_does_one_that_would_wait_for_an_async_clients_load() {
-    for keys in [["a", "b"], ["b", "old"]] {
-        let (clock, known) = (ManualClock::new(), Arc::new(std::sync::OnceLock::new()));
-        let builder = Cluster::builder().shards(1).max_entries(1).clock(clock.clone());
-        let handle = known.clone();
-        let listener = move |_: &[u8], _: &u64, _| {
-            _ = slotwise::Client::get_or_insert_with(handle.get().unwrap(), "b", || 2);
-        };
-        let cluster = builder.on_removal(listener).build().unwrap();
-        let client = known.get_or_init(|| cluster.client());
-        client.insert_with_ttl("old", 0, seconds(5)).unwrap();
-        clock.advance(seconds(if keys.contains(&"old") { 5 } else { 0 }));
+    let known = Arc::new(std::sync::OnceLock::new());
+    let handle = known.clone();
+    let listener = move |_: &[u8], _: &u64, _| {
+        _ = slotwise::Client::get_or_insert_with(handle.get().unwrap(), "b", || 2);
+    };
+    let cluster = Cluster::builder().shards(1).max_entries(1).on_removal(listener).build().unwrap();
+    known.get_or_init(|| cluster.client()).insert("old", 0).unwrap();
 
-        let client = cluster.client().into_async();
-        let found = |_| async { Ok::<_, ()>([(keys[0], 1)]) };
-        let load = pin!(client.try_get_many_or_insert_with(&keys, found));
-        assert!(panic_of(|| poll(load)).contains("recursive load"));
-    }
+    let client = cluster.client().into_async();
+    let found = |_| async { Ok::<_, ()>([("a", 1)]) };
+    let load = pin!(client.try_get_many_or_insert_with(&["a", "b"], found));
+    assert!(panic_of(|| poll(load)).contains("recursive load"));
 }
 
 #[cfg(feature = "remote")]

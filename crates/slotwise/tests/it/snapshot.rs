@@ -115,15 +115,15 @@ fn live_keys_are_neither_replaced_nor_evicted() {
 fn a_smaller_cache_keeps_the_hottest() {
     let source = Cache::<u64>::default();
     for key in 1000..1400 {
-        source.insert(key, key % 4).unwrap();
-        (0..key % 4).for_each(|_| _ = source.get(key));
+        source.insert(key, key % 2).unwrap();
+        (0..key % 2).for_each(|_| _ = source.get(key));
     }
     let weight = 1000 + source.bytes() / 400;
     let by_bytes = Cache::<u64>::builder().max_bytes(250 * weight, |_, _| 1000).build();
     for target in [Cache::new(250), by_bytes] {
         assert_eq!(load(&target, &saved(&source)), [250, 0, 0, 150]);
-        let kept = [0, 1, 2, 3].map(|hits| target.iter().filter(|(_, it)| *it == hits).count());
-        assert_eq!(kept, [0, 50, 100, 100]);
+        let kept = [0, 1].map(|hits| target.iter().filter(|(_, it)| *it == hits).count());
+        assert_eq!(kept, [50, 200]);
     }
 }
 

@@ -95,7 +95,7 @@ fn a_sound_checksum_does_not_excuse_an_unsound_file() {
     let block = 23;
     let index = file.len() - 24 - 2 * 18;
     let cases = [
-        (8, 2, "format version 2"),
+        (8, 3, "format version 3"),
         (11, 0, "name and version are malformed"),
         (block + 1, 0xFF, "there is no slot"),
         (block + 2, 23, "previous one"),
