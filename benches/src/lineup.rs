@@ -3,13 +3,15 @@
 use std::fmt;
 
 use clap::ValueEnum;
-use slotwise::{Cache, Key};
 use slotwise_bench_peers::{Contender, Peer, Setup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Name {
     Slotwise,
+    /// The first release, in a build by the script `against-first-release`.
+    #[cfg(released)]
+    Released,
     QuickCache,
     Moka,
     Dashmap,
@@ -18,12 +20,28 @@ pub enum Name {
     SccIndex,
 }
 
+/// What every contender takes as a key.
+#[cfg(not(released))]
+pub use slotwise::Key;
+
+/// What every contender takes as a key.
+#[cfg(released)]
+pub trait Key: slotwise::Key + released::Key {}
+#[cfg(released)]
+impl<K: slotwise::Key + released::Key> Key for K {}
+
 /// One of [`Peer`]'s constructors, which chooses the types of keys and values.
 pub type BuildPeer<K, V> = fn(Peer, Setup) -> Box<dyn Contender<K, V>>;
 
 impl Name {
     /// The contenders that evict.
-    pub const BOUNDED: &[Self] = &[Self::Slotwise, Self::QuickCache, Self::Moka];
+    pub const BOUNDED: &[Self] = &[
+        Self::Slotwise,
+        #[cfg(released)]
+        Self::Released,
+        Self::QuickCache,
+        Self::Moka,
+    ];
 
     pub fn all() -> &'static [Self] {
         Self::value_variants()
@@ -41,6 +59,8 @@ impl Name {
     {
         match self {
             Self::Slotwise => Box::new(Slotwise::new(setup)),
+            #[cfg(released)]
+            Self::Released => Box::new(Released::new(setup)),
             Self::QuickCache => peer(Peer::QuickCache, setup),
             Self::Moka => peer(Peer::Moka, setup),
             Self::Dashmap => peer(Peer::DashMap, setup),
@@ -57,39 +77,49 @@ impl fmt::Display for Name {
     }
 }
 
-/// slotwise as an app gets it: bounded, counting its hits, and not tuned.
-struct Slotwise<V>(Cache<V>);
+macro_rules! contender {
+    ($name:ident, $library:ident $(, $lru:expr)?) => {
+        /// slotwise as an app gets it: bounded, counting its hits, and not tuned.
+        struct $name<V>($library::Cache<V>);
 
-impl<V: Send + Sync + 'static> Slotwise<V> {
-    fn new(setup: Setup) -> Self {
-        let mut builder = Cache::builder().max_entries(setup.capacity);
-        if let Some(lifetime) = setup.time_to_live {
-            builder = builder.time_to_live(lifetime);
+        impl<V: Send + Sync + 'static> $name<V> {
+            fn new(setup: Setup) -> Self {
+                let mut builder = $library::Cache::builder().max_entries(setup.capacity);
+                if let Some(lifetime) = setup.time_to_live {
+                    builder = builder.time_to_live(lifetime);
+                }
+                $(if setup.is_lru {
+                    builder = builder.eviction($lru);
+                })?
+                Self(builder.build())
+            }
         }
-        Self(builder.build())
-    }
+
+        impl<K: Key, V: Clone + Send + Sync + 'static> Contender<K, V> for $name<V> {
+            #[inline]
+            fn get(&self, key: &K) -> Option<V> {
+                self.0.get(key)
+            }
+
+            #[inline]
+            fn insert(&self, key: &K, value: V) {
+                self.0.insert(key, value).expect("any entry fits a cache bounded by entries");
+            }
+
+            fn remove(&self, key: &K) {
+                self.0.remove(key);
+            }
+
+            fn settle(&self) -> usize {
+                self.0.len()
+            }
+
+            fn get_many(&self, keys: &[K]) -> Vec<Option<V>> {
+                self.0.get_many(keys)
+            }
+        }
+    };
 }
-
-impl<K: Key, V: Clone + Send + Sync + 'static> Contender<K, V> for Slotwise<V> {
-    #[inline]
-    fn get(&self, key: &K) -> Option<V> {
-        self.0.get(key)
-    }
-
-    #[inline]
-    fn insert(&self, key: &K, value: V) {
-        self.0.insert(key, value).expect("any entry fits a cache bounded by entries");
-    }
-
-    fn remove(&self, key: &K) {
-        self.0.remove(key);
-    }
-
-    fn settle(&self) -> usize {
-        self.0.len()
-    }
-
-    fn get_many(&self, keys: &[K]) -> Vec<Option<V>> {
-        self.0.get_many(keys)
-    }
-}
+contender!(Slotwise, slotwise, slotwise::Eviction::Lru);
+#[cfg(released)]
+contender!(Released, released);

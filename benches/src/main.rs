@@ -41,6 +41,10 @@ enum Measure {
     GetMany,
     /// Get, and insert on a miss, with ten times more keys than fit.
     Churn,
+    /// `Eviction::Lru` beside moka's LRU.
+    Lru,
+    /// Creating, clearing and walking a cache of a few entries.
+    Small,
     /// A Client beside a Cache, a reshard, and the pause of a hand-over.
     Router,
     /// Resident bytes an entry after tenfold turnover.
@@ -85,6 +89,8 @@ impl Measure {
         Self::TypedKeys,
         Self::GetMany,
         Self::Churn,
+        Self::Lru,
+        Self::Small,
         Self::Router,
         Self::Memory,
         Self::Pairs,
@@ -104,6 +110,8 @@ impl Measure {
             Self::TypedKeys => measure::typed_keys::run(options),
             Self::GetMany => measure::get_many::run(options),
             Self::Churn => measure::churn::run(options),
+            Self::Lru => measure::lru::run(options),
+            Self::Small => measure::small::run(options),
             Self::Router => measure::router::run(options),
             Self::Memory => measure::memory::run_turnover(options),
             Self::Pairs => measure::memory::run_pairs(options),

@@ -123,7 +123,8 @@ impl fmt::Display for Access {
 /// 10000 as `10k`, 1500000 as `1.5M`.
 pub fn abbreviate(count: usize) -> String {
     match count {
-        ..1_000_000 => format!("{}k", count as f64 / 1e3),
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{}k", count as f64 / 1e3),
         _ => format!("{}M", count as f64 / 1e6),
     }
 }

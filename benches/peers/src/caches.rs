@@ -64,6 +64,9 @@ pub fn moka<K: Datum, V: Datum>(setup: Setup) -> Moka<K, V> {
     if let Some(lifetime) = setup.time_to_live {
         builder = builder.time_to_live(lifetime);
     }
+    if setup.is_lru {
+        builder = builder.eviction_policy(moka::policy::EvictionPolicy::lru());
+    }
     builder.build_with_hasher(RandomState::default())
 }
 

@@ -31,12 +31,14 @@ pub struct Setup {
     pub time_to_live: Option<Duration>,
     /// The shards of quick_cache and DashMap, if not their default of four a core.
     pub shards: Option<usize>,
+    /// Whether slotwise and moka evict the least recently used entry.
+    pub is_lru: bool,
 }
 
 impl Setup {
     /// A cache of this capacity, with its defaults otherwise.
     pub fn bounded(capacity: usize) -> Self {
-        Self { capacity, time_to_live: None, shards: None }
+        Self { capacity, time_to_live: None, shards: None, is_lru: false }
     }
 }
 

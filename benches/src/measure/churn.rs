@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use slotwise_bench_peers::Contender;
+use slotwise_bench_peers::{Contender, Setup};
 
 use crate::{
     Result,
@@ -17,20 +17,15 @@ pub fn run(options: &Options) -> Result {
     let names = options.among(Name::BOUNDED);
     let title = "Evicting churn by capacity, millions of requests a second";
     let mut table = Comparison::start(title, Better::Higher, &names);
-    for capacity in [10_000, 100_000, 500_000] {
+    for capacity in [1000, 10_000, 100_000, 500_000] {
         for access in [Access::Zipf, Access::Uniform] {
-            let churn = LazyCell::new(|| Churn::new(&names, capacity, access, options));
+            let churn = LazyCell::new(|| Churn::new(&names, options.setup(capacity), access));
             for threads in thread_counts() {
                 let label = format!("{} {access} {threads}t", abbreviate(capacity));
                 if !options.wants(&label) {
                     continue;
                 }
-                let rates = interleave(&churn.contenders, options, |contender| {
-                    rate(&churn.stream, threads, options.turn(), |chunk| {
-                        contender.get_or_insert_each(chunk, &1);
-                    })
-                });
-                table.row(&label, rates);
+                table.row(&label, churn.serve(threads, options));
             }
         }
     }
@@ -44,10 +39,11 @@ pub struct Churn {
 }
 
 impl Churn {
-    pub fn new(names: &[Name], capacity: usize, access: Access, options: &Options) -> Self {
+    pub fn new(names: &[Name], setup: Setup, access: Access) -> Self {
+        let capacity = setup.capacity;
         let stream = access.stream(capacity * 10, |id| Shape::Fixed.key(id));
         let warm = |name: &Name| {
-            let contender = name.build(options.setup(capacity));
+            let contender = name.build(setup);
             let mut inserted = 0;
             for chunk in stream.chunks(1024).cycle() {
                 inserted += contender.get_or_insert_each(chunk, &1);
@@ -58,5 +54,14 @@ impl Churn {
             contender
         };
         Self { contenders: names.iter().map(warm).collect(), stream }
+    }
+
+    /// Each contender's millions of requests a second.
+    pub fn serve(&self, threads: usize, options: &Options) -> Vec<f64> {
+        interleave(&self.contenders, options, |contender| {
+            rate(&self.stream, threads, options.turn(), |chunk| {
+                contender.get_or_insert_each(chunk, &1);
+            })
+        })
     }
 }

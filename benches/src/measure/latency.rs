@@ -29,7 +29,7 @@ pub fn run(options: &Options) -> Result {
     let label = "100k churn 2t";
     if options.wants(label) {
         let names = options.among(Name::BOUNDED);
-        let churn = Churn::new(&names, 100_000, Access::Zipf, options);
+        let churn = Churn::new(&names, options.setup(100_000), Access::Zipf);
         compare(label, &names, options, |index| {
             percentiles(&churn.stream, |key| churn.contenders[index].get_or_insert_each(key, &1))
         })?;

@@ -14,7 +14,10 @@ use crate::{
 };
 
 /// Tables double, so every contender has good and bad sizes: these fall at different points.
-const CAPACITIES: [usize; 7] = [10_000, 150_000, 250_000, 400_000, 650_000, 1_000_000, 1_500_000];
+const CAPACITIES: [usize; 10] =
+    [1000, 10_000, 30_000, 100_000, 150_000, 250_000, 400_000, 650_000, 1_000_000, 1_500_000];
+/// Memory comes in pages, so small caches are measured many at a time.
+const LEAST_ENTRIES: usize = 100_000;
 const TURNOVER: usize = 10;
 const PAIRS: usize = 3_000_000;
 
@@ -26,7 +29,7 @@ pub fn run_turnover(options: &Options) -> Result {
         let label = format!(
             "{} {}",
             abbreviate(capacity),
-            if capacity > 10_000 { "large" } else { "small" }
+            if capacity > 100_000 { "large" } else { "small" }
         );
         if options.wants(&label) {
             let figures = names.iter().map(|&name| Probe { name, capacity, pairs: false }.spawn());
@@ -78,15 +81,19 @@ impl Probe {
         rehearsal.get_or_insert_each(&Shape::Fixed.keys(1000), &1);
 
         let before = resident_bytes()?;
-        let cache = self.name.build(Setup::bounded(self.capacity));
-        for id in 0..if self.pairs { PAIRS } else { self.capacity * TURNOVER } {
-            let key = Shape::Fixed.key(id);
-            cache.insert(&key, 1);
-            if self.pairs {
-                cache.remove(&key);
+        let fill = |_| {
+            let cache = self.name.build(Setup::bounded(self.capacity));
+            for id in 0..if self.pairs { PAIRS } else { self.capacity * TURNOVER } {
+                let key = Shape::Fixed.key(id);
+                cache.insert(&key, 1);
+                if self.pairs {
+                    cache.remove(&key);
+                }
             }
-        }
-        let entries = cache.settle();
+            cache
+        };
+        let caches: Vec<_> = (0..LEAST_ENTRIES.div_ceil(self.capacity)).map(fill).collect();
+        let entries: usize = caches.iter().map(|cache| cache.settle()).sum();
         let held = resident_bytes()?.saturating_sub(before) as f64;
         println!("{}", held / if self.pairs { 1 << 20 } else { entries } as f64);
         Ok(())

@@ -6,12 +6,14 @@ pub mod get_many;
 pub mod growth;
 pub mod hit_ratio;
 pub mod latency;
+pub mod lru;
 pub mod memory;
 #[cfg(feature = "remote")]
 pub mod remote;
 pub mod replicas;
 pub mod resp;
 pub mod router;
+pub mod small;
 pub mod snapshot;
 pub mod special;
 pub mod throughput;

@@ -2,13 +2,12 @@
 
 use std::{cell::LazyCell, sync::Arc, time::Duration};
 
-use slotwise::Key;
 use slotwise_bench_peers::{Peer, Setup};
 
 use super::throughput::{Field, KEY_COUNTS};
 use crate::{
     Result,
-    lineup::Name,
+    lineup::{Key, Name},
     options::{Options, thread_counts},
     table::{Better, Comparison},
     workload::{Access, Shape, abbreviate, scramble},

@@ -2,12 +2,11 @@
 
 use std::cell::LazyCell;
 
-use slotwise::Key;
 use slotwise_bench_peers::{Contender, Peer, Request, Setup};
 
 use crate::{
     Result,
-    lineup::{BuildPeer, Name},
+    lineup::{BuildPeer, Key, Name},
     options::{Options, thread_counts},
     plot,
     table::{Better, Comparison},
@@ -22,7 +21,7 @@ pub fn run(options: &Options) -> Result {
     let names = options.among(Name::all());
     let mut table =
         Comparison::start("Throughput, millions of requests a second", Better::Higher, &names);
-    for count in KEY_COUNTS {
+    for count in [100, 1000, 10_000, 100_000, 1_000_000] {
         for shape in [Shape::Fixed, Shape::Mixed] {
             let field = LazyCell::new(|| {
                 Field::of_text(&names, options.roomy_setup(count), shape.keys(count))
