@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
         .codec(Rdb);
     if let Some(ByteSize(bytes)) = args.max_memory {
         cluster =
-            cluster.max_bytes(bytes.try_into().unwrap_or(usize::MAX), |_, value| value.weight());
+            cluster.max_memory(bytes.try_into().unwrap_or(usize::MAX), |_, value| value.weight());
     }
     let cluster = cluster.build()?;
     if let Some(path) = &args.load {

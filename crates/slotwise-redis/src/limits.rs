@@ -23,13 +23,16 @@ pub const NAME_BYTES: usize = 4 << 10;
 pub const LINE_BYTES: usize = 64 << 10;
 
 /// Bytes in one request, and of unread replies, for a client that has yet to give the password.
-pub const STRANGER_BYTES: usize = 16 << 10;
+pub const UNAUTHENTICATED_BYTES: usize = 16 << 10;
 
 /// Bytes of unread replies at which a client's further requests wait.
 pub const PAUSE_BYTES: usize = 4 * MIB;
 
 /// Bytes of unread replies at which a client is dropped, which takes one enormous reply.
 pub const BACKLOG_BYTES: usize = GIB;
+
+/// Bytes that each of a connection's buffers keeps while it is empty.
+pub const IDLE_BUFFER_BYTES: usize = 2 << 10;
 
 /// Connections to one node.
 pub const CONNECTIONS: usize = if cfg!(test) { 4 } else { 10_000 };

@@ -11,6 +11,11 @@ pub struct Certificates(Arc<TempDir>);
 impl Certificates {
     /// Makes new keys and certificates, valid for two days.
     pub fn generate() -> Self {
+        Self::naming("IP:127.0.0.1")
+    }
+
+    /// The same for another subject, such as `DNS:cache.test`.
+    pub fn naming(subject: &str) -> Self {
         let dir = TempDir::new().expect("a temporary directory");
         let issue = |arguments: &str| {
             let output = Command::new("openssl")
@@ -23,10 +28,10 @@ impl Certificates {
             assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         };
         issue("-subj /CN=authority -keyout ca.key -out ca.pem");
-        issue(
+        issue(&format!(
             "-subj /CN=node -keyout node.key -out node.pem -CA ca.pem -CAkey ca.key
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE",
-        );
+             -addext subjectAltName={subject} -addext basicConstraints=critical,CA:FALSE",
+        ));
         Self(Arc::new(dir))
     }
 

@@ -8,6 +8,7 @@
 
 mod certificates;
 mod cluster;
+mod proxy;
 mod server;
 
 use std::{
@@ -18,6 +19,7 @@ use std::{
 
 pub use certificates::Certificates;
 pub use cluster::Cluster;
+pub use proxy::{Forward, Outcome, Proxy, Request};
 pub use redis;
 pub use server::Server;
 

@@ -62,6 +62,9 @@ pub struct Args {
     format: Option<Format>,
     #[command(flatten)]
     skip: SkipArgs,
+    /// Exit with 0 although keys were skipped: those of other databases, or by a --skip flag
+    #[arg(long)]
+    accept_skipped: bool,
     /// Another node of the source cluster, to ask if FROM is down
     #[arg(long, value_name = "URL")]
     from_seed: Vec<String>,
@@ -81,7 +84,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if copied.is_ok() || tally.has_counted() {
         tally.print()?;
     }
-    copied.map(|()| ExitCode::from(u8::from(tally.left_behind() > 0)))
+    let is_whole = tally.failed() == 0 && (tally.skipped == 0 || args.accept_skipped);
+    copied.map(|()| ExitCode::from(u8::from(!is_whole)))
 }
 
 fn copy(args: &Args, from: Place, to: Place, tally: &mut Tally) -> Result<()> {

@@ -23,6 +23,9 @@ pub struct ServerArgs {
     /// The PEM file of that certificate's private key
     #[arg(long, value_name = "FILE", requires = "cert")]
     key: Option<PathBuf>,
+    /// For rediss://, expect this name in every node's certificate instead of the node's address
+    #[arg(long, value_name = "NAME")]
+    tls_name: Option<String>,
     /// How many seconds to wait for a silent server, and then for a failover
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
@@ -50,6 +53,7 @@ impl ServerArgs {
             if let Some(authority) = &self.cacert {
                 options = options.certificate_authority(read(authority)?);
             }
+            options = self.tls_name.iter().fold(options, Options::tls_name);
             if let (Some(certificate), Some(key)) = (&self.cert, &self.key) {
                 options = options.client_certificate(read(certificate)?, read(key)?);
             }

@@ -1,14 +1,17 @@
 //! A key on its way.
+//!
+//! Deadlines are on the steady clock, which showed the date when the program started. A file's
+//! dates are taken as they are, so a step of the clock during a copy changes no lifetime.
 
 use slotwise_core::{ErrorKind, Result, raw::payload};
 use slotwise_redis::{
     Rdb, Value,
-    remote::raw::{Stored, unix_now},
+    remote::raw::{Stored, steady_millis},
 };
 
 use crate::data_file::Entry;
 
-/// A server older than Redis 7.0 tells only the time left, so its deadlines are not exact.
+/// Two machines' clocks can be compared only to within a round trip.
 const DEADLINE_SLACK_MS: u64 = 1000;
 
 pub struct Record {
@@ -39,7 +42,7 @@ impl Record {
     }
 
     pub fn has_expired(&self) -> bool {
-        self.stored.deadline.is_some_and(|deadline| deadline <= unix_now())
+        self.stored.deadline.is_some_and(|deadline| deadline <= steady_millis())
     }
 
     /// Whether `other` holds the same value, in whatever encoding, until the same time.

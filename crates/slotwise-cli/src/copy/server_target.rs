@@ -1,11 +1,12 @@
 //! Copying to a server or a cluster.
 
 use slotwise_core::{ErrorKind, Result};
-use slotwise_redis::remote::raw::{Change, Servers, Stored};
+use slotwise_redis::remote::raw::{Change, LARGE_REQUEST_BYTES, Servers, Stored};
 
 use super::{record::Record, tally::Tally};
 
 const EXISTS: &str = "the target has another value or deadline, which --overwrite replaces";
+const TOO_BIG: &str = "The value may be over the target's client-query-buffer-limit";
 
 pub struct ServerTarget {
     servers: Box<Servers>,
@@ -19,15 +20,22 @@ impl ServerTarget {
 
     pub fn write(&self, batch: &[Record], tally: &mut Tally) -> Result<()> {
         let change = if self.overwrite { Change::Put } else { Change::Add };
-        let changes: Vec<_> = batch.iter().map(|record| change(record.stored.clone())).collect();
-        let keys = batch.iter().map(|record| &record.key[..]);
+        let changes: Vec<_> = batch.iter().map(|it| (&it.key, change(it.stored.clone()))).collect();
         let (mut existing, mut stop) = (Vec::new(), Ok(()));
-        for (record, outcome) in batch.iter().zip(self.servers.write(keys.zip(&changes))) {
+        for (record, outcome) in batch.iter().zip(self.servers.write(&changes)) {
             match outcome {
                 Ok(true) => tally.copied += 1,
                 Ok(false) => existing.push(record),
-                Err(error) if error.kind() == ErrorKind::Refused => tally.leave(&record.key, error),
-                Err(error) => stop = Err(error),
+                Err(error) => match error.kind() {
+                    ErrorKind::Refused | ErrorKind::TooLarge => tally.leave(&record.key, error),
+                    // A server hangs up without a word on a request over its query buffer's limit.
+                    ErrorKind::OutcomeUnknown
+                        if record.stored.payload.len() >= LARGE_REQUEST_BYTES =>
+                    {
+                        tally.leave(&record.key, format!("{error}. {TOO_BIG}"));
+                    }
+                    _ => stop = Err(error),
+                },
             }
         }
         stop?;

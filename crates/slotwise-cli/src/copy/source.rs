@@ -4,8 +4,11 @@ use std::{hash::BuildHasher, mem};
 
 use foldhash::{HashSet, quality::RandomState};
 use indicatif::ProgressBar;
-use slotwise_core::Result;
-use slotwise_redis::{rdb::raw::matches, remote::raw::Servers};
+use slotwise_core::{Error, ErrorKind, Result};
+use slotwise_redis::{
+    rdb::raw::matches,
+    remote::raw::{ListCursor, Servers},
+};
 
 use super::{place::Place, record::Record};
 use crate::data_file::{self, DataFile, SkipArgs};
@@ -38,7 +41,8 @@ impl Source {
             Place::Servers(servers) => {
                 // The count only scales the progress bar, and a user may not be allowed it.
                 let count = servers.key_count().unwrap_or(0);
-                (From::Servers(servers), count, 0)
+                let skipped_keys = warn_of_unlisted(&servers)?;
+                (From::Servers(servers), count, skipped_keys)
             }
         };
         Ok(Self { from, pattern: pattern.into(), key_count, skipped_keys })
@@ -76,9 +80,16 @@ impl Source {
         bar: &ProgressBar,
         mut take: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        let (mut next, mut recent) = (Some(0), RecentKeys::default());
+        let (mut next, mut recent) = (Some(ListCursor::START), RecentKeys::default());
         while let Some(cursor) = next {
-            let mut page = servers.list(cursor, &|_| true, &self.pattern)?;
+            let mut page = servers.list(cursor, &|_| true, &self.pattern).map_err(|error| {
+                match error.kind() {
+                    ErrorKind::Conflict => {
+                        Error::new(error.kind(), format!("{error}: run the copy again"))
+                    }
+                    _ => error,
+                }
+            })?;
             bar.inc(page.keys.len() as u64);
             page.keys.retain(|key| {
                 matches(&self.pattern, key) && (servers.is_cluster() || recent.is_new(key))
@@ -91,6 +102,24 @@ impl Source {
         }
         Ok(())
     }
+}
+
+/// Says what the servers hold that the copy will not reach. Returns how many keys that is.
+fn warn_of_unlisted(servers: &Servers) -> Result<u64> {
+    let unlisted = servers.unlisted()?;
+    for (database, keys) in &unlisted.other_databases {
+        eprintln!(
+            "warning: keys of database {database} skipped: {keys}. End the URL in /{database} to \
+             copy them, or pass --accept-skipped"
+        );
+    }
+    if !unlisted.knows_databases {
+        eprintln!("warning: the source refuses INFO, so other databases may hold keys too");
+    }
+    if unlisted.function_libraries > 0 {
+        eprintln!("warning: function libraries skipped: {}", unlisted.function_libraries);
+    }
+    Ok(unlisted.other_databases.into_values().fold(0, u64::saturating_add))
 }
 
 /// Catches the keys that SCAN repeats, since a server refuses an RDB file that has a key twice.

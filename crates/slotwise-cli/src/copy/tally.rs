@@ -45,8 +45,9 @@ impl Tally {
         }
     }
 
-    pub fn left_behind(&self) -> u64 {
-        self.refused + self.skipped + self.mismatched
+    /// How many keys should have arrived, and did not.
+    pub fn failed(&self) -> u64 {
+        self.refused + self.mismatched
     }
 
     pub fn has_counted(&self) -> bool {
@@ -55,7 +56,7 @@ impl Tally {
 
     pub fn print(&self) -> io::Result<()> {
         self.troubles.iter().for_each(|trouble| eprintln!("{trouble}"));
-        let unnamed = self.refused + self.mismatched - self.troubles.len() as u64;
+        let unnamed = self.failed() - self.troubles.len() as u64;
         if unnamed > 0 {
             eprintln!("and {} more", HumanCount(unnamed));
         }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use slotwise_core::{Result, Slot};
-use slotwise_redis::remote::raw::unix_now;
+use slotwise_redis::remote::raw::steady_millis;
 
 use self::{
     report::{BigKey, Report, Shard, Size, Tag},
@@ -49,8 +49,11 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn measure(args: &Args) -> Result<Report> {
-    let (file, top, now) =
-        (DataFile::open(&args.file, args.skip)?.even_if_outdated(), args.top.into(), unix_now());
+    let (file, top, now) = (
+        DataFile::open(&args.file, args.skip)?.even_if_outdated(),
+        args.top.into(),
+        steady_millis(),
+    );
     let (mut types, mut slots) = (BTreeMap::new(), vec![Size::default(); Slot::COUNT]);
     let (mut biggest, mut tags) = (BinaryHeap::new(), Tags::default());
     let (mut with_deadline, mut expired) = (0, 0);

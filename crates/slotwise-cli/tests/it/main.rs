@@ -1,6 +1,7 @@
 //! Runs the `slotwise` program as a user does.
 
 mod copy;
+mod copy_faults;
 mod files;
 mod inspect;
 mod program;

@@ -7,9 +7,10 @@ use slotwise_core::Slot;
 use slotwise_router::{Failover, Node, NodeId, NodeInfo, SetSlot, SlotSet, Topology, raw};
 
 use super::args::{Args, Keyword};
+use super::session::Context;
 use super::{Refusal, Result, keyspace, quote, refusal};
 use crate::Value;
-use crate::endpoint::{Backend, Context, Member};
+use crate::backend::{Backend, Member};
 use crate::resp::Reply;
 use crate::resp::number::parse_integer;
 
@@ -37,7 +38,7 @@ fn known_id(cx: &Context, word: &[u8], complaint: &str) -> Result<NodeId> {
 pub fn node_at(cx: &Context, host: &[u8], port: &[u8]) -> Result<(NodeId, Arc<dyn Backend>)> {
     let (host, port, local) = (quote(host), quote(port), cx.session.local.ip().to_canonical());
     let is_here = host.parse::<IpAddr>() == Ok(local) || host == "localhost" && local.is_loopback();
-    let node = port.parse().ok().filter(|_| is_here).and_then(|port| cx.host.site.node_at(port));
+    let node = port.parse().ok().filter(|_| is_here).and_then(|port| cx.host.ports.node_at(port));
     let node = node.and_then(|node| Some((node.member()?.id(), node)));
     node.ok_or_else(|| {
         refusal!("{host}:{port} is not a node of this cluster, and no other is reached")

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use subtle::ConstantTimeEq;
 
 use super::args::{self, Args, Keyword};
+use super::session::{Client, Context, Flow};
 use super::{Refusal, Result, info, quote, refusal, replication};
-use crate::endpoint::{Client, Context, Flow};
 use crate::limits;
 use crate::resp::number::parse_integer;
 use crate::resp::{Protocol, Reply};
@@ -42,7 +42,7 @@ pub fn select(_: &mut Context, args: Args, out: &mut Reply) -> Result {
 pub fn auth(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
     out.ok();
     match args[1..] {
-        [_] if cx.host.site.password.is_none() => Err(refusal!(
+        [_] if cx.host.password.is_none() => Err(refusal!(
             "AUTH <password> called without any password configured for the default user. \
              Are you sure your configuration is correct?"
         )),
@@ -53,7 +53,7 @@ pub fn auth(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
 }
 
 fn log_in(cx: &mut Context, user: &[u8], given: &[u8]) -> Result {
-    let password = cx.host.site.password.as_ref();
+    let password = cx.host.password.as_ref();
     if user != b"default" || password.is_some_and(|right| right.as_bytes().ct_ne(given).into()) {
         return Err(Refusal::new("WRONGPASS invalid username-password pair or user is disabled."));
     }

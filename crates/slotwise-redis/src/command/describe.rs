@@ -1,9 +1,9 @@
 //! `COMMAND` and `HELP`: the table, as clients read it.
 
 use super::args::Args;
+use super::session::Context;
 use super::table::{self, Command, Keys, WRITE};
 use super::{Refusal, Result, refusal};
-use crate::endpoint::Context;
 use crate::resp::Reply;
 
 pub fn all(_: &mut Context, _: Args, out: &mut Reply) -> Result {

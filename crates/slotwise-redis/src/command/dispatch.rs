@@ -4,9 +4,10 @@ use slotwise_core::Slot;
 use slotwise_router::raw::Mode;
 
 use super::args::Args;
+use super::session::{Context, Flow};
 use super::table::{self, ASKING, Command, Flags, NO_AUTH, NO_MULTI, Run, WRITE};
 use super::{Refusal, Result, refusal, replication, topology, transaction};
-use crate::endpoint::{Access, Context, Detour, Flow};
+use crate::backend::{Access, Redirect};
 use crate::resp::Reply;
 
 /// Answers one request, which has at least one word.
@@ -45,7 +46,7 @@ fn admit(cx: &Context, command: &'static Command, args: Args) -> Result<&'static
         Err(Refusal::new("NOAUTH Authentication required."))
     } else if command.has(NO_MULTI) && cx.session.transaction.is_some() {
         Err(refusal!("Command not allowed inside a transaction"))
-    } else if command.has(WRITE) && cx.host.site.read_only {
+    } else if command.has(WRITE) && cx.host.read_only {
         Err(Refusal::READ_ONLY)
     } else {
         Ok(command)
@@ -66,7 +67,7 @@ fn run(cx: &mut Context, command: &Command, args: Args, out: &mut Reply) -> Resu
     if served.is_ok() && command.has(WRITE) {
         replication::note_write(cx);
     }
-    served.or_else(|detour| take(cx, detour))
+    served.or_else(|redirect| take(cx, redirect))
 }
 
 /// What the node needs to know to decide whether it serves these keys.
@@ -80,21 +81,21 @@ pub fn access<'a>(cx: &Context, keys: Args<'a>, flags: Flags) -> Result<Access<'
 }
 
 /// Tells the client where to go instead, or has it wait here, as a paused server does.
-pub fn take(cx: &mut Context, detour: Detour) -> Result {
-    if matches!(detour, Detour::WritesPaused | Detour::Unreachable) && !cx.session.executing {
+pub fn take(cx: &mut Context, redirect: Redirect) -> Result {
+    if matches!(redirect, Redirect::WritesPaused | Redirect::Unreachable) && !cx.session.executing {
         cx.session.flow = Flow::Retry;
         return Ok(());
     }
-    Err(explain(cx, detour))
+    Err(explain(cx, redirect))
 }
 
-pub fn explain(cx: &Context, detour: Detour) -> Refusal {
-    let (code, slot, node) = match detour {
-        Detour::Moved { slot, owner } => ("MOVED", slot, owner),
-        Detour::Ask { slot, target } => ("ASK", slot, target),
-        Detour::Elsewhere { .. } => return refusal!("{detour}, outside this process"),
-        Detour::Unreachable => return Refusal::new("IOERR the node does not answer"),
-        _ => return Refusal(detour.to_string().into()),
+pub fn explain(cx: &Context, redirect: Redirect) -> Refusal {
+    let (code, slot, node) = match redirect {
+        Redirect::Moved { slot, owner } => ("MOVED", slot, owner),
+        Redirect::Ask { slot, target } => ("ASK", slot, target),
+        Redirect::Elsewhere { .. } => return refusal!("{redirect}, outside this process"),
+        Redirect::Unreachable => return Refusal::new("IOERR the node does not answer"),
+        _ => return Refusal(redirect.to_string().into()),
     };
     match topology::address(cx, node) {
         Ok(address) => Refusal(format!("{code} {slot} {}:{}", address.ip(), address.port()).into()),

@@ -3,10 +3,10 @@
 use std::fmt::{Display, Write};
 
 use super::args::{Args, Keyword};
-use super::replication::Standing;
+use super::replication::ReplicationStatus;
+use super::session::Context;
 use super::topology::address;
 use super::{Result, quote, refusal, scan};
-use crate::endpoint::Context;
 use crate::resp::Reply;
 use crate::{glob, limits};
 
@@ -60,14 +60,22 @@ pub fn info(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
         .section("Clients")
         .line("connected_clients", host.clients.len())
         .line("maxclients", limits::CONNECTIONS)
+        .line("blocked_clients", host.blocked_clients)
         .section("Memory");
-    if let Some(bytes) = usage.bytes {
-        report.line("used_memory", bytes);
+    if report.showing {
+        let resident = memory_stats::memory_stats().map_or(0, |process| process.physical_mem);
+        // Without a bound, no value is weighed.
+        report
+            .line("used_memory", usage.bytes.unwrap_or(resident))
+            .line("used_memory_rss", resident);
     }
     report
         .line("maxmemory", usage.max_bytes.unwrap_or(0))
         .section("Persistence")
         .line("loading", 0)
+        .line("rdb_bgsave_in_progress", 0)
+        .line("aof_enabled", 0)
+        .line("aof_rewrite_in_progress", 0)
         .section("Stats")
         .line("total_connections_received", host.connections_received)
         .line("total_commands_processed", host.commands_processed)
@@ -86,7 +94,7 @@ pub fn info(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
 }
 
 fn replication(cx: &Context, report: &mut Report) -> Result {
-    let Standing { offset, master, replicas } = Standing::of(cx);
+    let ReplicationStatus { offset, master, replicas } = ReplicationStatus::of(cx);
     report.line("role", if master.is_some() { "slave" } else { "master" });
     if let Some(master) = master {
         let address = address(cx, master.id)?;

@@ -6,8 +6,8 @@ use super::args::{self, Args, Keyword};
 use super::dispatch::take;
 use super::replication::{is_replica, note_write};
 use super::scan::{self, ScanOptions};
+use super::session::Context;
 use super::{Refusal, Result, refusal};
-use crate::endpoint::Context;
 use crate::glob;
 use crate::resp::Reply;
 
@@ -25,8 +25,8 @@ pub fn flushall(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
     if is_replica(cx) {
         return Err(Refusal::new("READONLY You can't write against a read only replica."));
     }
-    if let Err(detour) = cx.host.backend.clear() {
-        return take(cx, detour);
+    if let Err(redirect) = cx.host.backend.clear() {
+        return take(cx, redirect);
     }
     note_write(cx);
     out.ok();

@@ -6,9 +6,10 @@ use super::args::{self, Args, Options};
 use super::cluster::{node, node_at};
 use super::dispatch::{access, explain, take};
 use super::replication::note_write;
+use super::session::Context;
 use super::table::WRITE;
 use super::{Reader, Refusal, Result, refusal};
-use crate::endpoint::{Access, Context};
+use crate::backend::Access;
 use crate::resp::Reply;
 
 struct Request<'a> {
@@ -59,8 +60,8 @@ pub fn migrate(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
     let looked = cx.host.backend.write(&access, &mut |db| {
         present.extend(keys.iter().copied().filter(|key| db.contains(key)));
     });
-    if let Err(detour) = looked {
-        return take(cx, detour);
+    if let Err(redirect) = looked {
+        return take(cx, redirect);
     }
     if present.is_empty() {
         out.status("NOKEY");
@@ -69,8 +70,8 @@ pub fn migrate(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
 
     // The target sees what a real one would: one RESTORE-ASKING for each key.
     let asking = |keys| Access { slot: access.slot, keys, mode: Mode::new(true, false) };
-    let refused = |cx: &Context, detour| relayed(&explain(cx, detour));
-    target.check(&asking(&present[..1]), true).map_err(|detour| refused(cx, detour))?;
+    let refused = |cx: &Context, redirect| relayed(&explain(cx, redirect));
+    target.check(&asking(&present[..1]), true).map_err(|redirect| refused(cx, redirect))?;
     if target_id == source.id() {
         return Err(refusal!("the target of MIGRATE is this node"));
     }
@@ -81,7 +82,7 @@ pub fn migrate(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
             let read = cx.host.backend.write(&access, &mut |db| {
                 entry = db.value(key[0]).cloned().map(|value| (value, db.deadline(key[0])));
             });
-            read.map_err(|detour| explain(cx, detour))?;
+            read.map_err(|redirect| explain(cx, redirect))?;
             let written = target.write(&asking(key), &mut |db| {
                 let stored = match entry.take() {
                     Some(_) if !replace && db.contains(key[0]) => Err(Refusal::BUSY_KEY),
@@ -90,7 +91,7 @@ pub fn migrate(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
                 };
                 outcome = outcome.clone().and(stored);
             });
-            written.map_err(|detour| refused(cx, detour))?;
+            written.map_err(|redirect| refused(cx, redirect))?;
         }
     } else {
         outcome = raw::migrate(&source, target_id, access.slot, &present, replace)

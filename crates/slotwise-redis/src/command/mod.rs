@@ -16,23 +16,18 @@ mod keyspace;
 mod lcs;
 mod list;
 mod migrate;
-mod reader;
-mod refusal;
 mod replication;
 mod sample;
 mod scan;
+mod session;
 mod set;
 mod sorted_set;
 mod string;
 mod table;
 mod topology;
 mod transaction;
-mod writer;
 
 pub use dispatch::dispatch;
-use reader::Collection;
-pub use reader::{Reader, deadline_of};
-pub use refusal::{Refusal, Result};
-use refusal::{quote, refusal};
-pub use transaction::{Transaction, Watches};
-pub use writer::Writer;
+pub use session::{Context, Flow, Host, PortMap, Session};
+
+use crate::db::{Collection, Reader, Refusal, Result, Writer, quote, refusal};

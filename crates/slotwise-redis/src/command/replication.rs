@@ -6,22 +6,22 @@ use slotwise_router::{NodeInfo, Role, Topology, raw};
 
 use super::args::{self, Args, Keyword};
 use super::cluster::{member, node};
+use super::session::{Context, Flow};
 use super::topology::address;
 use super::{Refusal, Result, refusal};
-use crate::endpoint::{Context, Flow};
 use crate::resp::Reply;
 use crate::resp::number::parse_integer;
 
 /// This node's place in its shard.
 #[derive(Default)]
-pub struct Standing {
+pub struct ReplicationStatus {
     pub offset: u64,
     pub master: Option<NodeInfo>,
     /// Those that are connected.
     pub replicas: Vec<NodeInfo>,
 }
 
-impl Standing {
+impl ReplicationStatus {
     pub fn of(cx: &Context) -> Self {
         member(cx)
             .ok()
@@ -50,7 +50,7 @@ pub fn note_write(cx: &mut Context) {
 }
 
 pub fn role(cx: &mut Context, _: Args, out: &mut Reply) -> Result {
-    let Standing { offset, master, replicas } = Standing::of(cx);
+    let ReplicationStatus { offset, master, replicas } = ReplicationStatus::of(cx);
     if let Some(master) = master {
         let address = address(cx, master.id)?;
         out.array(5);

@@ -1,5 +1,7 @@
 //! The commands of sets.
 
+use foldhash::HashSet;
+
 use super::args::{self, Args, Options};
 use super::sample::{self, Sample};
 use super::{Reader, Refusal, Result, Writer, refusal, scan};
@@ -140,10 +142,26 @@ fn combination(db: &dyn Reader, keys: Args, operation: Operation) -> Result<Set>
         Operation::Union => sets.iter().flat_map(|set| set.iter()).collect(),
         Operation::Intersection => intersection(sets).collect(),
         Operation::Difference => {
-            let elsewhere = |member: &[u8]| sets[1..].iter().any(|set| set.contains(member));
-            sets[0].iter().filter(|member| !elsewhere(member)).collect()
+            let others =
+                sets[1..].iter().map(|set| (set.len(), set.iter(), |it: &[u8]| set.contains(it)));
+            let is_excluded = in_any(sets[0].len(), others);
+            sets[0].iter().filter(|member| !is_excluded(member)).collect()
         }
     })
+}
+
+/// A test of whether one of some sets has a member, to be made `lookups` times. Each set comes as
+/// its size, its members and its own test. Those that are smaller than `lookups` are merged, so no
+/// set costs more than the lesser of the two.
+pub fn in_any<'a, Members: Iterator<Item = &'a [u8]>, Test: Fn(&[u8]) -> bool>(
+    lookups: usize,
+    sets: impl Iterator<Item = (usize, Members, Test)>,
+) -> impl Fn(&[u8]) -> bool {
+    let (mut merged, mut large) = (HashSet::default(), Vec::new());
+    for (len, members, contains) in sets {
+        if len < lookups { merged.extend(members) } else { large.push(contains) }
+    }
+    move |member| merged.contains(member) || large.iter().any(|contains| contains(member))
 }
 
 fn intersection(mut sets: Vec<&Set>) -> impl Iterator<Item = &[u8]> {

@@ -8,13 +8,13 @@ use slotwise_router::{Health, NodeId, NodeInfo, Role, SlotMark, Topology};
 
 use super::args::Args;
 use super::cluster::{known_node, member};
+use super::session::Context;
 use super::{Result, refusal};
-use crate::endpoint::Context;
 use crate::resp::Reply;
 
 /// Where this client finds a node. All nodes share the IP address by which it found this one.
 pub fn address(cx: &Context, node: NodeId) -> Result<SocketAddr> {
-    Ok(SocketAddr::new(cx.session.local.ip().to_canonical(), cx.host.site.port_of(node)?))
+    Ok(SocketAddr::new(cx.session.local.ip().to_canonical(), cx.host.ports.port_of(node)?))
 }
 
 pub fn myid(cx: &mut Context, _: Args, out: &mut Reply) -> Result {

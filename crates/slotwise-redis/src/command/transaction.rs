@@ -9,9 +9,10 @@ use foldhash::HashMap;
 use super::args::{self, Args};
 use super::dispatch::{access, answer, take};
 use super::replication::note_write;
+use super::session::{Context, Flow};
 use super::table::{Command, Flags, Run, WRITE};
 use super::{Reader, Refusal, Result, Writer, refusal};
-use crate::endpoint::{Access, Context, Detour, Flow, Routed, Watch};
+use crate::backend::{Access, Redirect, Routed, Watch};
 use crate::limits;
 use crate::resp::Reply;
 use crate::value::Bytes;
@@ -83,8 +84,8 @@ pub fn watch(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
 /// Refuses keys that this node would not serve now.
 fn check_route(cx: &mut Context, keys: Args, flags: Flags) -> Result {
     match cx.host.backend.check(&access(cx, keys, flags)?, flags & WRITE != 0) {
-        Ok(()) | Err(Detour::WritesPaused | Detour::Unreachable) => Ok(()),
-        Err(detour) => take(cx, detour),
+        Ok(()) | Err(Redirect::WritesPaused | Redirect::Unreachable) => Ok(()),
+        Err(redirect) => take(cx, redirect),
     }
 }
 
@@ -160,8 +161,8 @@ fn execute(
             rest = &[];
         }
     });
-    if let Err(detour) = first {
-        return take(cx, detour);
+    if let Err(redirect) = first {
+        return take(cx, redirect);
     }
     while let [(command, args), later @ ..] = rest {
         if let Run::Node(run) = command.run {

@@ -5,8 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use mio::event::Event;
 use mio::net::TcpStream;
 
-use super::{Context, Flow, Host, Session};
-use crate::command;
+use crate::command::{self, Context, Flow, Host, Session};
 use crate::limits;
 use crate::resp::{Parser, Reply};
 
@@ -28,12 +27,12 @@ pub struct Connection {
     held: bool,
 }
 
-/// When a connection needs its next turn.
+/// When a connection needs to be served again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Next {
     /// When its socket has news.
     Event,
-    /// As soon as the others have had theirs.
+    /// As soon as the others have been served.
     Round,
     /// In a moment: it waits for the cluster.
     Tick,
@@ -81,7 +80,7 @@ impl Connection {
         }
         match self.session.flow {
             _ if !self.session.authenticated
-                && self.reply.unsent().len() > limits::STRANGER_BYTES =>
+                && self.reply.unsent().len() > limits::UNAUTHENTICATED_BYTES =>
             {
                 Next::Never
             }
@@ -124,7 +123,7 @@ impl Connection {
             }
             let limit = match session.authenticated {
                 true => limits::REQUEST_BYTES,
-                false => limits::STRANGER_BYTES,
+                false => limits::UNAUTHENTICATED_BYTES,
             };
             match parser.parse(&input[*done..], limit) {
                 Ok(Some(request)) => {
@@ -146,7 +145,7 @@ impl Connection {
         }
         if *done > input.len() / 2 {
             input.drain(..std::mem::take(done));
-            input.shrink_to((2 * input.len()).max(64 << 10));
+            input.shrink_to((2 * input.len()).max(limits::IDLE_BUFFER_BYTES));
         }
     }
 }

@@ -5,12 +5,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use mio::net::TcpListener;
+use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use slotwise_router::Life;
 
 use super::connection::{Connection, Next};
-use super::{Host, Member, Session};
+use crate::backend::Member;
+use crate::command::{Host, Session};
 use crate::limits;
 
 pub const LISTENER: Token = Token(usize::MAX);
@@ -20,7 +21,10 @@ pub const STOP: Token = Token(usize::MAX - 1);
 const TICK: Duration = Duration::from_millis(1);
 
 /// How often expired keys are reclaimed.
-const CHORES: Duration = Duration::from_millis(100);
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How many entries one step of that looks at. Clients are served between steps.
+const ENTRIES_PER_UPKEEP: usize = 4096;
 
 /// Like a Redis server, it runs one command at a time for all of the node's clients.
 pub struct EventLoop {
@@ -29,22 +33,33 @@ pub struct EventLoop {
     host: Host,
     /// By the id of the client, which is also its token.
     connections: HashMap<usize, Connection>,
-    /// The connections that need a turn.
+    /// The connections that need to be served.
     due: Vec<usize>,
     /// Whether clients may be waiting to be accepted.
-    knocking: bool,
+    may_accept: bool,
+    /// A descriptor to give up when the process has no other, so that a client can be told so.
+    spare_descriptor: Option<Poll>,
 }
 
 impl EventLoop {
     /// `poll` must have the listener as [`LISTENER`], and a waker as [`STOP`].
     pub fn new(poll: Poll, listener: TcpListener, host: Host) -> Self {
-        Self { poll, listener, host, connections: HashMap::default(), due: vec![], knocking: false }
+        let (connections, due, may_accept) = Default::default();
+        Self {
+            poll,
+            listener,
+            host,
+            connections,
+            due,
+            may_accept,
+            spare_descriptor: Poll::new().ok(),
+        }
     }
 
     /// Serves until it is stopped, or its node is removed.
     pub fn run(mut self) {
         let (mut events, mut buffer) = (Events::with_capacity(1024), vec![0; 64 << 10]);
-        let (mut timeout, mut tidied) = (CHORES, Instant::now());
+        let (mut timeout, mut last_upkeep) = (UPKEEP_INTERVAL, Instant::now());
         loop {
             if let Err(error) = self.poll.poll(&mut events, Some(timeout)) {
                 assert_eq!(error.kind(), ErrorKind::Interrupted, "cannot poll sockets: {error}");
@@ -52,7 +67,7 @@ impl EventLoop {
             for event in &events {
                 match event.token() {
                     STOP => return,
-                    LISTENER => self.knocking = true,
+                    LISTENER => self.may_accept = true,
                     Token(id) => {
                         self.connections.entry(id).and_modify(|client| client.notice(event));
                         self.due.push(id);
@@ -76,19 +91,22 @@ impl EventLoop {
                 self.connections.clear();
                 self.host.clients.clear();
             }
-            if !self.host.site.read_only && tidied.elapsed() >= CHORES {
-                _ = panic::catch_unwind(AssertUnwindSafe(|| self.host.backend.maintain()));
-                tidied = Instant::now();
+            if !self.host.read_only && last_upkeep.elapsed() >= UPKEEP_INTERVAL {
+                let step = || self.host.backend.reclaim_expired(ENTRIES_PER_UPKEEP);
+                match panic::catch_unwind(AssertUnwindSafe(step)) {
+                    Ok(true) => busy = true,
+                    _ => last_upkeep = Instant::now(),
+                }
             }
-            timeout = match (busy, self.knocking || !self.due.is_empty()) {
+            timeout = match (busy, self.may_accept || !self.due.is_empty()) {
                 (true, _) => Duration::ZERO,
                 (false, true) => TICK,
-                (false, false) => CHORES,
+                (false, false) => UPKEEP_INTERVAL,
             };
         }
     }
 
-    /// Gives each due connection a turn, and returns whether one has more to do at once.
+    /// Serves each due connection once, and returns whether one has more to do at once.
     fn round(&mut self, buffer: &mut [u8]) -> bool {
         let mut due = std::mem::take(&mut self.due);
         for &id in &due {
@@ -100,12 +118,14 @@ impl EventLoop {
             }
         }
         let mut busy = false;
+        self.host.blocked_clients = 0;
         due.retain(|&id| {
             let next = self.connections.get_mut(&id).map_or(Next::Never, Connection::flush);
             if next == Next::Never {
                 self.close(id);
             }
             busy |= next == Next::Round;
+            self.host.blocked_clients += usize::from(next == Next::Tick);
             matches!(next, Next::Round | Next::Tick)
         });
         self.due = due;
@@ -113,14 +133,18 @@ impl EventLoop {
     }
 
     fn accept(&mut self) {
-        while self.knocking {
+        while self.may_accept {
             let (mut stream, address) = match self.listener.accept() {
                 Ok(client) => client,
-                // Any other error, such as having no descriptor left, is tried again after a tick.
-                Err(error) => return self.knocking = error.kind() != ErrorKind::WouldBlock,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    return self.may_accept = false;
+                }
+                Err(_) if self.refuse_without_descriptor() => continue,
+                // It is tried again after a tick.
+                Err(_) => return,
             };
             if self.connections.len() >= limits::CONNECTIONS {
-                _ = stream.write(b"-ERR max number of clients reached\r\n");
+                refuse(stream);
                 continue;
             }
             let session = Session::open(&mut self.host, address, stream.local_addr().ok());
@@ -134,8 +158,20 @@ impl EventLoop {
         }
     }
 
+    /// Refuses the next client, for whom the process has no descriptor. False if that fails too.
+    fn refuse_without_descriptor(&mut self) -> bool {
+        self.spare_descriptor = None;
+        let refused = self.listener.accept().map(|(stream, _)| refuse(stream));
+        self.spare_descriptor = Poll::new().ok();
+        refused.is_ok()
+    }
+
     fn close(&mut self, id: usize) {
         self.connections.remove(&id);
         self.host.clients.remove(&id);
     }
+}
+
+fn refuse(mut client: TcpStream) {
+    _ = client.write(b"-ERR max number of clients reached\r\n");
 }

@@ -1,31 +1,26 @@
 //! The RESP endpoint: a port and a thread for each node.
 
-mod backend;
 mod connection;
 mod event_loop;
-mod servable;
-mod session;
-mod site;
+mod ports;
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-pub(crate) use backend::{Access, Backend, Detour, Member, Nodes, Routed, Watch};
-pub(crate) use session::{Client, Context, Flow, Host, Session};
-use site::Site;
+use ports::Ports;
 use slotwise_core::{Codec, Error, ErrorKind, Result};
 use slotwise_router::NodeId;
 
-pub use self::servable::{Parts, Servable};
 use crate::Value;
+use crate::backend::{self, Nodes, Servable};
 
 /// Serves a `Cluster` or a `Cache` to Redis clients, on one port for each node, until dropped.
 ///
 /// The app goes on using the same data from Rust.
 #[must_use = "dropping an endpoint stops it"]
 pub struct Endpoint {
-    site: Arc<Site>,
+    ports: Arc<Ports>,
 }
 
 /// Where an [`Endpoint`] listens, and for whom.
@@ -56,19 +51,19 @@ impl Endpoint {
 
     /// The address of every node, in the order in which the nodes were added.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        self.site.addresses().into_iter().map(|(_, address)| address).collect()
+        self.ports.addresses().into_iter().map(|(_, address)| address).collect()
     }
 
     /// The address of one node of the cluster.
     pub fn address_of(&self, node: NodeId) -> Option<SocketAddr> {
-        let mut addresses = self.site.addresses().into_iter();
+        let mut addresses = self.ports.addresses().into_iter();
         addresses.find_map(|(id, address)| (id == Some(node)).then_some(address))
     }
 }
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        self.site.stop();
+        self.ports.stop();
     }
 }
 
@@ -127,8 +122,8 @@ impl EndpointBuilder {
             }
             _ => {}
         }
-        let endpoint = Endpoint { site: Site::new(nodes, ip, password, read_only) };
-        endpoint.site.open(port)?;
+        let endpoint = Endpoint { ports: Ports::new(nodes, ip, password, read_only) };
+        endpoint.ports.open(port)?;
         Ok(endpoint)
     }
 }

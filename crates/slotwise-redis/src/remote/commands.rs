@@ -7,6 +7,9 @@ use slotwise_core::{Error, ErrorKind, Slot};
 
 const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
 
+/// A server may be set to hang up on a request of this size, and on no smaller one.
+pub const LARGE_REQUEST_BYTES: usize = 1 << 20;
+
 /// Commands to be sent together.
 #[derive(Default)]
 pub struct Commands {
@@ -45,9 +48,13 @@ impl Commands {
         self.spans[index].0
     }
 
+    pub fn is_large(&self, index: usize) -> bool {
+        self.spans[index].1.len() >= LARGE_REQUEST_BYTES
+    }
+
     /// The error of those that were sent on a connection that was then `lost`.
     pub fn after_losing(&self, lost: &Error) -> Error {
-        if !self.writes {
+        if !self.writes || lost.kind() == ErrorKind::TooLarge {
             return lost.clone();
         }
         let message = format!("{lost}. The write may or may not have run, and was not repeated");

@@ -1,6 +1,7 @@
 //! What a failure means for the caller, and how long to go on trying.
 
 use std::{
+    fmt::Display,
     thread,
     time::{Duration, Instant},
 };
@@ -8,25 +9,14 @@ use std::{
 use redis::{FromRedisValue, RedisError, ServerError, Value};
 use slotwise_core::{Error, ErrorKind, Result};
 
-use super::node::Node;
+const TOO_MANY_CLIENTS: &str = "max number of clients";
+const TOO_LONG: &str = "Protocol error: invalid bulk length";
 
-pub fn of_connecting(node: &Node, error: &RedisError) -> Error {
-    match error.kind() {
-        // The server's words are left out: one that does not know AUTH quotes the password back.
-        redis::ErrorKind::AuthenticationFailed => {
-            Error::new(ErrorKind::Denied, format!("{node} refused the user name or password"))
-        }
-        redis::ErrorKind::Server(_) => {
-            Error::new(ErrorKind::Refused, format!("{node} refused the connection: {error}"))
-        }
-        _ => Error::new(
-            ErrorKind::Unreachable,
-            format!("cannot connect to {node}: {}", cause(error)),
-        ),
-    }
+pub fn of_connecting(node: &impl Display, error: &RedisError) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("cannot connect to {node}: {}", cause(error)))
 }
 
-pub fn of_connection(node: &Node, error: &RedisError) -> Error {
+pub fn of_connection(node: &impl Display, error: &RedisError) -> Error {
     Error::new(ErrorKind::Unreachable, format!("lost the connection to {node}: {}", cause(error)))
 }
 
@@ -40,10 +30,17 @@ fn cause(error: &RedisError) -> String {
 }
 
 /// A refusal. The command has not run, and [`ErrorKind::Unreachable`] marks one that may pass.
-pub fn of_refusal(node: &Node, refusal: &ServerError) -> Error {
+pub fn of_refusal(node: &impl Display, refusal: &ServerError) -> Error {
+    let details = refusal.details().unwrap_or_default();
     let (kind, what) = match refusal.code() {
+        _ if details.starts_with(TOO_MANY_CLIENTS) => {
+            (ErrorKind::Unreachable, "takes no more connections")
+        }
+        _ if details.starts_with(TOO_LONG) => {
+            (ErrorKind::TooLarge, "takes no value of this size: raise its proto-max-bulk-len")
+        }
         "MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "MASTERDOWN" | "LOADING" | "BUSY"
-        | "READONLY" => (ErrorKind::Unreachable, "cannot serve the call now"),
+        | "READONLY" | "NOREPLICAS" => (ErrorKind::Unreachable, "cannot serve the call now"),
         "NOAUTH" => (ErrorKind::Denied, "needs a password"),
         "NOPERM" | "WRONGPASS" | "DENIED" => (ErrorKind::Denied, "does not allow this"),
         "OOM" => (ErrorKind::ServerFull, "is full: raise its maxmemory or let it evict"),
@@ -51,25 +48,46 @@ pub fn of_refusal(node: &Node, refusal: &ServerError) -> Error {
         "CROSSSLOT" => (ErrorKind::CrossSlot, "keeps these keys in different slots"),
         _ => (ErrorKind::Refused, "refused the call"),
     };
-    let words = format!("{} {}", refusal.code(), refusal.details().unwrap_or_default());
+    let words = format!("{} {details}", refusal.code());
     Error::new(kind, format!("{node} {what} ({})", words.replace(char::is_control, " ").trim()))
 }
 
 /// The reply, unless it is a refusal.
-pub fn accepted(node: &Node, reply: Value) -> Result<Value> {
+pub fn accepted(node: &impl Display, reply: Value) -> Result<Value> {
     match reply {
         Value::ServerError(refusal) => Err(of_refusal(node, &refusal)),
         reply => Ok(reply),
     }
 }
 
+/// Whether the reply is a refusal with these words in it.
+pub fn says(reply: &Value, words: &str) -> bool {
+    matches!(reply, Value::ServerError(refusal) if refusal.details().unwrap_or("").contains(words))
+}
+
+/// Whether the server lacks the command, or keeps it from this user.
+pub fn is_forbidden(reply: &Value) -> bool {
+    matches!(reply, Value::ServerError(refusal) if refusal.code() == "NOPERM")
+        || says(reply, "unknown command")
+        || says(reply, "unknown subcommand")
+}
+
+/// Whether a server closes the connection after this reply, and runs nothing more from it.
+pub fn ends_connection(reply: &Value) -> bool {
+    let Value::ServerError(refusal) = reply else { return false };
+    let details = refusal.details().unwrap_or_default();
+    refusal.code() == "DENIED"
+        || [TOO_MANY_CLIENTS, TOO_LONG].iter().any(|it| details.starts_with(it))
+}
+
 pub fn may_pass(error: &Error) -> bool {
     error.kind() == ErrorKind::Unreachable
 }
 
-/// Converts a reply that is not a refusal.
+/// Converts a reply. A refusal is not understood.
 pub fn understand<T: FromRedisValue>(reply: Value) -> Result<T> {
-    redis::from_redis_value(reply).map_err(|_| unexpected())
+    let reply = reply.extract_error().and_then(|reply| Ok(redis::from_redis_value(reply)?));
+    reply.map_err(|_| unexpected())
 }
 
 pub fn unexpected() -> Error {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use redis::{Pipeline, Value};
 use slotwise_core::{Error, ErrorKind, Result, Slot};
-use slotwise_router::raw::remote::Page;
+use slotwise_router::raw::remote::{ListCursor, Page};
 
 use super::{
     commands::Commands,
@@ -22,33 +22,50 @@ const PAGE_KEYS: usize = 4096;
 const PAGE_SLOTS: usize = 1024;
 
 impl Servers {
-    /// The page at `cursor`, from 0. It may leave out keys outside the `slots` and the `pattern`,
-    /// and may not: the caller checks both.
-    pub fn list(&self, cursor: u64, slots: &dyn Fn(Slot) -> bool, pattern: &[u8]) -> Result<Page> {
+    /// The page at `cursor`. It may leave out keys outside the `slots` and the `pattern`, and may
+    /// not: the caller checks both. From a cluster, it includes keys that have expired.
+    ///
+    /// It fails with [`ErrorKind::Conflict`] if the server may have restarted since the first page.
+    pub fn list(
+        &self,
+        cursor: ListCursor,
+        slots: &dyn Fn(Slot) -> bool,
+        pattern: &[u8],
+    ) -> Result<Page> {
         if !self.is_cluster() {
-            let mut scan = Commands::default();
-            scan.push(Slot::of(""), ("SCAN", cursor, "MATCH", pattern, "COUNT", PAGE_KEYS));
-            let (next, keys) = understand(self.run(&scan).remove(0)?)?;
-            return Ok(Page { keys, next: Some(next).filter(|&next| next != 0) });
+            let node = self.owner(Slot::of(""));
+            return self.persist(|| self.scanner.lock().page(&node, cursor, pattern, PAGE_KEYS));
         }
-        let mut wanted = Slot::all().skip(cursor as usize).filter(|&slot| slots(slot));
+        let mut wanted = Slot::all().skip(cursor.position as usize).filter(|&slot| slots(slot));
         let page: Vec<Slot> = wanted.by_ref().take(PAGE_SLOTS).collect();
         let (keys, listed) = self.persist(|| self.list_slots(&page))?;
         let next = page.get(listed).copied().or_else(|| wanted.next());
-        Ok(Page { keys, next: next.map(|slot| slot.index().into()) })
+        Ok(Page {
+            keys,
+            next: next.map(|slot| ListCursor { position: slot.index().into(), process: 0 }),
+        })
     }
 
     /// Roughly how many keys there are.
     pub fn key_count(&self) -> Result<u64> {
-        let (mut owners, mut sizes) = (Vec::new(), Commands::default());
-        for slot in Slot::all() {
-            let owner = self.owner(slot);
-            if !owners.iter().any(|known| Arc::ptr_eq(known, &owner)) {
-                owners.push(owner);
-                sizes.push(slot, "DBSIZE");
-            }
-        }
-        self.run(&sizes).into_iter().map(|size| understand::<u64>(size?)).sum()
+        let (mut sizes, mut count) = (Commands::default(), 0u64);
+        self.masters().into_iter().for_each(|(slot, _)| _ = sizes.push(slot, "DBSIZE"));
+        self.stream(&sizes, |_, size| {
+            understand(size?).map(|size| count = count.saturating_add(size))
+        })?;
+        Ok(count)
+    }
+
+    /// Drops the keys that have expired, which a cluster lists until it has reclaimed them.
+    pub(super) fn retain_existing(&self, keys: &mut Vec<Vec<u8>>) -> Result<()> {
+        let (mut questions, mut exists) = (Commands::default(), vec![true; keys.len()]);
+        keys.iter().for_each(|key| _ = questions.push(Slot::of(key), ("EXISTS", key)));
+        self.stream(&questions, |index, reply| {
+            reply.map(|it| exists[index] = it != Value::Int(0))
+        })?;
+        let mut exists = exists.into_iter();
+        keys.retain(|_| exists.next() == Some(true));
+        Ok(())
     }
 
     /// The keys of as many of these slots as make a page, and how many slots that is.
@@ -103,7 +120,5 @@ fn keys_in(slot: Slot) -> redis::Cmd {
 }
 
 fn ask(node: &Arc<Node>, commands: &Pipeline) -> Result<Vec<Value>> {
-    let mut link = node.link()?;
-    link.send(&commands.get_packed_pipeline(), commands.len())?;
-    (0..commands.len()).map(|_| failure::accepted(node, link.receive()?)).collect()
+    node.link()?.ask(commands)?.into_iter().map(|reply| failure::accepted(node, reply)).collect()
 }

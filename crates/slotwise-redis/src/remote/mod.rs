@@ -1,15 +1,22 @@
 //! Real Valkey and Redis servers, as a home for slots.
 
+mod clock;
 mod commands;
+mod connection;
+mod deadlines;
 mod failure;
-mod fingerprint;
+mod info;
 mod listing;
 mod node;
 mod options;
 mod pipeline;
 mod records;
+mod scanner;
 mod servers;
 mod shard;
+mod survey;
+mod tls;
+mod value_hash;
 mod view;
 mod watch;
 
@@ -19,7 +26,7 @@ pub use shard::RemoteShard;
 /// What the `slotwise` program needs of this module. None of it is promised to apps.
 #[doc(hidden)]
 pub mod raw {
-    pub use slotwise_router::raw::remote::{Change, Stored};
+    pub use slotwise_router::raw::remote::{Change, ListCursor, Stored, steady_millis};
 
-    pub use super::{records::unix_now, servers::Servers};
+    pub use super::{commands::LARGE_REQUEST_BYTES, servers::Servers, survey::Unlisted};
 }

@@ -2,12 +2,13 @@
 
 use std::{fmt, time::Duration};
 
-use redis::{
-    Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion,
-    TlsCertificates, io::tcp::TcpSettings,
-};
-use rustls::crypto::{CryptoProvider, ring};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
 use slotwise_core::{Error, ErrorKind, Result};
+
+use super::{
+    node::Address,
+    tls::{Tls, TlsOptions},
+};
 
 /// How to reach a real Valkey or Redis: a cluster, or a standalone server.
 ///
@@ -25,7 +26,7 @@ pub struct Options {
     urls: Vec<String>,
     user: Option<String>,
     password: Option<String>,
-    certificates: TlsCertificates,
+    tls: TlsOptions,
     pub(super) namespace: Vec<u8>,
     pub(super) timeout: Duration,
     pub(super) retry_for: Duration,
@@ -39,7 +40,7 @@ impl Options {
             urls: vec![url.into()],
             user: None,
             password: None,
-            certificates: TlsCertificates { client_tls: None, root_cert: None },
+            tls: TlsOptions::default(),
             namespace: Vec::new(),
             timeout: Duration::from_secs(5),
             retry_for: Duration::from_secs(10),
@@ -65,7 +66,7 @@ impl Options {
 
     /// Trusts the certificate authorities in this PEM text instead of the system's.
     pub fn certificate_authority(mut self, pem: impl Into<Vec<u8>>) -> Self {
-        self.certificates.root_cert = Some(pem.into());
+        self.tls.authority = Some(pem.into());
         self
     }
 
@@ -75,8 +76,14 @@ impl Options {
         chain: impl Into<Vec<u8>>,
         key: impl Into<Vec<u8>>,
     ) -> Self {
-        let (client_cert, client_key) = (chain.into(), key.into());
-        self.certificates.client_tls = Some(ClientTlsConfig { client_cert, client_key });
+        self.tls.chain_and_key = Some((chain.into(), key.into()));
+        self
+    }
+
+    /// Expects this name in every node's certificate, instead of the address that the node is
+    /// reached at. Use it when nodes announce IP addresses and hold a certificate for a name.
+    pub fn tls_name(mut self, name: impl Into<String>) -> Self {
+        self.tls.name = Some(name.into());
         self
     }
 
@@ -99,57 +106,55 @@ impl Options {
         Self { retry_for, ..self }
     }
 
+    /// Whether the first URL chooses a database, even if that is 0.
+    pub(super) fn names_database(&self) -> bool {
+        let url = redis::parse_redis_url(self.urls[0].trim());
+        url.is_some_and(|url| !url.path().trim_matches('/').is_empty())
+    }
+
     /// The seeds, each with its login and certificates.
-    pub(super) fn seeds(&self) -> Result<Vec<ConnectionInfo>> {
+    pub(super) fn seeds(&self) -> Result<Vec<Address>> {
         if self.timeout.is_zero() {
             return Err(invalid("the timeout must be more than zero"));
         }
         let parsed = self.urls.iter().map(|url| parse(url)).collect::<Result<Vec<_>>>()?;
-        parsed.iter().map(|seed| self.complete(seed, &parsed[0])).collect()
-    }
-
-    fn complete(&self, seed: &ConnectionInfo, first: &ConnectionInfo) -> Result<ConnectionInfo> {
-        if uses_tls(seed) != uses_tls(first) {
+        let first = &parsed[0];
+        if parsed.iter().any(|seed| uses_tls(seed) != uses_tls(first)) {
             return Err(invalid("the seeds mix redis:// and rediss://: use one for all"));
         }
-        let own = seed.redis_settings();
-        let has_login = own.username().is_some() || own.password().is_some();
-        let mut login = if has_login { own } else { first.redis_settings() }.clone();
-        if let Some(user) = &self.user {
-            login = login.set_username(user);
+        if !uses_tls(first) && self.tls != TlsOptions::default() {
+            return Err(invalid("certificates need a rediss:// URL: redis:// is not encrypted"));
         }
-        // Without any password the user's name is not sent, and calls would run as `default`.
-        if let Some(password) = self
-            .password
-            .as_deref()
-            .or_else(|| (login.username().is_some() && login.password().is_none()).then_some(""))
-        {
-            login = login.set_password(password);
-        }
-        let login = login
-            .set_protocol(ProtocolVersion::RESP2)
-            .set_lib_name("slotwise", env!("CARGO_PKG_VERSION"));
-        let tcp = TcpSettings::default().set_nodelay(true);
-        self.secure(seed.clone().set_redis_settings(login).set_tcp_settings(tcp))
+        let tls = uses_tls(first).then(|| Tls::new(&self.tls)).transpose()?;
+        parsed.iter().map(|seed| self.address(seed, first, tls.clone())).collect()
     }
 
-    fn secure(&self, seed: ConnectionInfo) -> Result<ConnectionInfo> {
-        let TlsCertificates { client_tls, root_cert } = &self.certificates;
-        if !uses_tls(&seed) {
-            return match (client_tls, root_cert) {
-                (None, None) => Ok(seed),
-                _ => Err(invalid("certificates need a rediss:// URL: redis:// is not encrypted")),
-            };
-        }
-        // rustls panics if an app links two providers and has chosen neither.
-        #[allow(deprecated, reason = "ring builds anywhere, and an app can install another first")]
-        if CryptoProvider::get_default().is_none() {
-            let _lost_a_race = ring::default_provider().install_default();
-        }
-        // The cause is left out because it can quote a line of the private key.
-        let client = Client::build_with_tls(seed, self.certificates.clone())
-            .map_err(|_| invalid("a certificate or private key is not valid PEM"))?;
-        Ok(client.get_connection_info().clone())
+    fn address(
+        &self,
+        seed: &ConnectionInfo,
+        first: &ConnectionInfo,
+        tls: Option<Tls>,
+    ) -> Result<Address> {
+        let (ConnectionAddr::Tcp(host, port)
+        | ConnectionAddr::TcpTls { host, port, insecure: false, .. }) = seed.addr().clone()
+        else {
+            return Err(invalid("#insecure is not supported: give the authority, or the TLS name"));
+        };
+        let own = seed.redis_settings();
+        let has_login = own.username().is_some() || own.password().is_some();
+        let login = if has_login { own } else { first.redis_settings() };
+        let user = self.user.as_deref().or(login.username());
+        // Without any password the user's name is not sent, and calls would run as `default`.
+        let password = self.password.as_deref().or(login.password()).or(user.and(Some("")));
+        Ok(Address {
+            host,
+            port,
+            tls,
+            user: user.map(String::from),
+            password: password.map(String::from),
+            database: login.db(),
+            timeout: self.timeout,
+        })
     }
 }
 
@@ -222,7 +227,7 @@ mod tests {
             "hunter2",
         ];
         for options in urls.map(Options::new) {
-            let error = options.seeds().unwrap_err();
+            let error = options.seeds().err().unwrap();
             assert_eq!(error.kind(), ErrorKind::InvalidArgument);
             assert!(!format!("{error:?} {options:?}").contains("hunter2"), "{error}");
         }
@@ -233,8 +238,8 @@ mod tests {
         let options =
             Options::new("redis://app:p%2Fw@a\r\n").seed("valkey://b").seed("redis://u@c");
         let seeds = options.seeds().unwrap();
-        let logins = seeds.iter().map(ConnectionInfo::redis_settings);
-        let logins: Vec<_> = logins.filter_map(|l| l.username().zip(l.password())).collect();
+        let logins = seeds.iter().filter_map(|it| it.user.as_deref().zip(it.password.as_deref()));
+        let logins: Vec<_> = logins.collect();
         assert_eq!(logins, [("app", "p/w"), ("app", "p/w"), ("u", "")]);
     }
 

@@ -1,9 +1,9 @@
 //! Runs independent commands: one pipeline a node, all nodes at once.
 //!
 //! The `redis` crate's cluster client sends a command again after a timeout or a lost connection,
-//! whether or not it has run. Its plain connection never does, so the routing is done here.
+//! whether or not it has run. So the routing is done here.
 
-use std::{mem, sync::Arc};
+use std::{iter, mem, sync::Arc};
 
 use redis::Value;
 use slotwise_core::{Error, Result};
@@ -29,18 +29,21 @@ struct Run<'a, F> {
     /// What to try again, each with the error to give if there is no other try.
     again: Vec<(Pending, Error)>,
     map_is_stale: bool,
+    /// The durable commands that ran on a server which cannot be asked about its replicas.
+    unconfirmed: Vec<usize>,
 }
 
 impl Servers {
     /// Calls `settle` once for each command, with its index and outcome, as the replies arrive.
-    /// An error from `settle` ends the run.
+    /// An error from `settle` ends the run. Returns the indexes of the durable commands that no
+    /// replica could be asked to confirm.
     pub(super) fn stream(
         &self,
         commands: &Commands,
         settle: impl FnMut(usize, Result<Value>) -> Result<()>,
-    ) -> Result<()> {
-        let mut run =
-            Run { servers: self, commands, settle, again: Vec::new(), map_is_stale: false };
+    ) -> Result<Vec<usize>> {
+        let (again, map_is_stale, unconfirmed) = Default::default();
+        let mut run = Run { servers: self, commands, settle, again, map_is_stale, unconfirmed };
         let mut patience = self.patience();
         run.round((0..commands.len()).map(|index| Pending { index, asked: None }))?;
         while !run.again.is_empty() && patience.try_again() {
@@ -54,24 +57,26 @@ impl Servers {
         if run.map_is_stale && run.again.is_empty() {
             self.refresh();
         }
-        let Run { again, mut settle, .. } = run;
-        again.into_iter().try_for_each(|(pending, error)| settle(pending.index, Err(error)))
-    }
-
-    /// The outcome of each command, in order.
-    pub(super) fn run(&self, commands: &Commands) -> Vec<Result<Value>> {
-        let mut outcomes = vec![Ok(Value::Nil); commands.len()];
-        let kept = self.stream(commands, |index, outcome| {
-            outcomes[index] = outcome;
-            Ok(())
-        });
-        kept.expect("keeping an outcome cannot fail");
-        outcomes
+        let Run { again, mut settle, unconfirmed, .. } = run;
+        again.into_iter().try_for_each(|(pending, error)| settle(pending.index, Err(error)))?;
+        Ok(unconfirmed)
     }
 }
 
 impl<F: FnMut(usize, Result<Value>) -> Result<()>> Run<'_, F> {
+    /// Tries each command once. A large one goes alone, so that a server which hangs up on it
+    /// takes no other command with it.
     fn round(&mut self, pending: impl Iterator<Item = Pending>) -> Result<()> {
+        let (commands, mut pending) = (self.commands, pending.peekable());
+        let is_small = |command: &Pending| !commands.is_large(command.index);
+        while pending.peek().is_some() {
+            self.send(iter::from_fn(|| pending.next_if(is_small)))?;
+            self.send(pending.next().into_iter())?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, pending: impl Iterator<Item = Pending>) -> Result<()> {
         let mut by_node: Vec<(Arc<Node>, Vec<Pending>)> = Vec::new();
         for command in pending {
             let owner = || self.servers.owner(self.commands.slot(command.index));
@@ -99,8 +104,8 @@ impl<F: FnMut(usize, Result<Value>) -> Result<()>> Run<'_, F> {
 
     fn receive(&mut self, mut link: Link, commands: Vec<Pending>) -> Result<()> {
         let must_confirm = self.commands.is_durable && self.servers.is_cluster();
-        let (mut commands, mut unconfirmed) = (commands.into_iter(), Vec::new());
-        let mut confirmed = Ok(());
+        let (mut commands, mut written) = (commands.into_iter(), Vec::new());
+        let mut confirmed = Ok(true);
         while let Some(command) = commands.next() {
             match link.reply(command.asked.is_some()) {
                 Ok(Value::ServerError(refusal)) => {
@@ -112,7 +117,7 @@ impl<F: FnMut(usize, Result<Value>) -> Result<()>> Run<'_, F> {
                         _ => self.fail([command], &error)?,
                     }
                 }
-                Ok(reply) if must_confirm => unconfirmed.push((command.index, reply)),
+                Ok(reply) if must_confirm => written.push((command.index, reply)),
                 Ok(reply) => (self.settle)(command.index, Ok(reply))?,
                 Err(lost) => {
                     self.map_is_stale = true;
@@ -122,12 +127,15 @@ impl<F: FnMut(usize, Result<Value>) -> Result<()>> Run<'_, F> {
                 }
             }
         }
-        if !unconfirmed.is_empty() {
-            confirmed = confirmed.and_then(|()| link.wait_for_replicas());
+        if !written.is_empty() {
+            confirmed = confirmed.and_then(|_| link.wait_for_replicas());
             self.map_is_stale |= confirmed.is_err();
         }
-        let confirmed = confirmed.map_err(|lost| self.commands.after_losing(&lost));
-        unconfirmed
+        if matches!(confirmed, Ok(false)) {
+            self.unconfirmed.extend(written.iter().map(|(index, _)| index));
+        }
+        let confirmed = confirmed.map(drop).map_err(|lost| self.commands.after_losing(&lost));
+        written
             .into_iter()
             .try_for_each(|(index, reply)| (self.settle)(index, confirmed.clone().map(|()| reply)))
     }

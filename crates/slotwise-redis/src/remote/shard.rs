@@ -8,11 +8,11 @@ use slotwise_core::{
 };
 use slotwise_router::{
     SlotSet,
-    raw::remote::{KeyChange, Page, Remote, Stored, Watch, Watching, Written},
+    raw::remote::{KeyChange, ListCursor, Page, Remote, Stored, Watch, Watching, Written},
 };
 
 use super::{
-    Options, commands::Commands, fingerprint::fingerprint, servers::Servers, watch::Watched,
+    Options, commands::Commands, servers::Servers, value_hash::value_hash, watch::Watched,
 };
 
 /// A connection to a real Valkey or Redis, cluster or standalone, to give to
@@ -36,7 +36,8 @@ impl RemoteShard {
             let message = "a namespace cannot hold a brace: it would change every key's hash tag";
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let servers = Servers::connect(options)?;
+        let mut servers = Servers::connect(options)?;
+        servers.may_write_probes = true;
         if servers.is_old.load(Ordering::Relaxed) {
             let message = format!(
                 "{} is too old for a shard: use Valkey or Redis 7.0 or later",
@@ -45,11 +46,6 @@ impl RemoteShard {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         Ok(Self { servers: Arc::new(servers), namespace })
-    }
-
-    fn write_as(&self, changes: Vec<KeyChange>, commands: Commands) -> Vec<Result<bool>> {
-        let changes = self.outer_changes(changes);
-        self.servers.write_as(changes.iter().map(|(key, change)| (&key[..], change)), commands)
     }
 
     fn outer(&self, key: &[u8]) -> Vec<u8> {
@@ -73,13 +69,11 @@ impl Remote for RemoteShard {
     }
 
     fn write(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>> {
-        self.write_as(changes, Commands::writing())
+        self.servers.write(&self.outer_changes(changes))
     }
 
     fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<Written>> {
-        let written = |had_effect| Written { had_effect, is_confirmed: true };
-        let outcomes = self.write_as(changes, Commands::writing_durably());
-        outcomes.into_iter().map(|outcome| outcome.map(written)).collect()
+        self.servers.write_as(&self.outer_changes(changes), Commands::writing_durably())
     }
 
     fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching> {
@@ -98,7 +92,7 @@ impl Remote for RemoteShard {
         Ok((stored, Box::new(ShardWatch { shard: self.clone(), watched })))
     }
 
-    fn list(&self, slots: &SlotSet, tag: Option<&[u8]>, cursor: u64) -> Result<Page> {
+    fn list(&self, slots: &SlotSet, tag: Option<&[u8]>, cursor: ListCursor) -> Result<Page> {
         let mut pattern = literal(&self.namespace);
         pattern
             .extend(tag.map(|tag| [b"*{", &literal(tag)[..], b"}"].concat()).unwrap_or_default());
@@ -107,12 +101,15 @@ impl Remote for RemoteShard {
         let anywhere = tag.is_none() && !self.namespace.is_empty();
         let mut page =
             self.servers.list(cursor, &|slot| anywhere || slots.contains(slot), &pattern)?;
-        page.keys.retain_mut(|key| {
-            key.starts_with(&self.namespace) && {
-                key.drain(..self.namespace.len());
-                slots.contains(Slot::of(&*key)) && (tag.is_none() || hash_tag(key) == tag)
-            }
+        page.keys.retain(|key| {
+            key.strip_prefix(&*self.namespace).is_some_and(|key| {
+                slots.contains(Slot::of(key)) && (tag.is_none() || hash_tag(key) == tag)
+            })
         });
+        if self.servers.is_cluster() {
+            self.servers.retain_existing(&mut page.keys)?;
+        }
+        page.keys.iter_mut().for_each(|key| drop(key.drain(..self.namespace.len())));
         Ok(page)
     }
 
@@ -123,7 +120,7 @@ impl Remote for RemoteShard {
         {
             return Ok(count as usize);
         }
-        let (mut next, mut count) = (Some(0), 0);
+        let (mut next, mut count) = (Some(ListCursor::START), 0);
         while let Some(cursor) = next {
             let page = self.list(slots, None, cursor)?;
             (next, count) = (page.next, count + page.keys.len());
@@ -132,7 +129,7 @@ impl Remote for RemoteShard {
     }
 
     fn value_hash(&self, payload: &[u8]) -> u64 {
-        fingerprint(payload)
+        value_hash(payload)
     }
 }
 

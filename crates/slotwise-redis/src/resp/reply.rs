@@ -1,6 +1,7 @@
 //! Writes replies in the protocol that the client chose.
 
 use super::number::format_float;
+use crate::limits;
 
 /// The version of RESP that a connection speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,7 @@ impl Reply {
         self.sent += len;
         if self.sent >= self.unsent().len() {
             self.bytes.drain(..std::mem::take(&mut self.sent));
-            self.bytes.shrink_to((2 * self.bytes.len()).max(64 << 10));
+            self.bytes.shrink_to((2 * self.bytes.len()).max(limits::IDLE_BUFFER_BYTES));
         }
     }
 
@@ -188,6 +189,14 @@ impl Reply {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_large_reply_leaves_no_large_buffer_behind() {
+        let mut reply = Reply::new(1 << 20);
+        reply.bulk([0; 60_000]);
+        reply.advance(reply.unsent().len());
+        assert!(reply.bytes.capacity() <= 2048);
+    }
 
     #[test]
     fn only_unsent_bytes_count_against_the_limit() {

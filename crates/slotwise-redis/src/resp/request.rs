@@ -74,7 +74,9 @@ impl Parser {
     pub fn parse<'a>(&'a mut self, input: &'a [u8], limit: usize) -> Progress<Request<'a>> {
         if self.position == 0 {
             self.words.clear();
-            self.words.shrink_to(1024);
+            self.words.shrink_to(limits::IDLE_BUFFER_BYTES / size_of::<Range<usize>>());
+            self.line.clear();
+            self.line.shrink_to(limits::IDLE_BUFFER_BYTES);
         }
         let text = match input.first() {
             Some(b'*') if self.array(input, limit)?.is_some() => input,

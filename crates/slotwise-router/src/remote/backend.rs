@@ -12,7 +12,7 @@ use slotwise_core::{Codec, ErrorKind, Result, Slot, raw::StoreConfig};
 use super::{
     Changes, ExistingKeys,
     drops::DropScope,
-    protocol::{Change, KeyChange, Remote, Watch},
+    protocol::{Change, KeyChange, ListCursor, Remote, Watch},
     scratch::Scratch,
 };
 use crate::{Move, ShardId, SlotSet, control::unavailable};
@@ -142,7 +142,7 @@ impl<V> RemoteBackend<V> {
         tag: Option<&[u8]>,
         mut visit: impl FnMut(Vec<Vec<u8>>) -> Result<()>,
     ) -> Result<()> {
-        let (mut next, mut restarts) = (Some(0).filter(|_| !slots.is_empty()), 0);
+        let (mut next, mut restarts) = (Some(ListCursor::START).filter(|_| !slots.is_empty()), 0);
         while let Some(cursor) = next {
             match self.server.list(slots, tag, cursor) {
                 Ok(page) => {
@@ -152,7 +152,7 @@ impl<V> RemoteBackend<V> {
                 Err(error)
                     if error.kind() == ErrorKind::Conflict && restarts < MAX_LISTING_RESTARTS =>
                 {
-                    (next, restarts) = (Some(0), restarts + 1);
+                    (next, restarts) = (Some(ListCursor::START), restarts + 1);
                 }
                 Err(error) => return Err(error),
             }

@@ -10,7 +10,7 @@ use slotwise_core::{
 use super::{
     Intent, RemoteBackend,
     backend::BATCH,
-    protocol::{Change, Stored},
+    protocol::{Change, ListCursor, Stored},
     scratch::Fetched,
 };
 use crate::{Client, SlotSet};
@@ -152,13 +152,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             }
             Some(index) => match remotes.all().get(usize::from(index)) {
                 Some(backend) if !backend.slots().is_empty() => {
-                    match backend.server.list(&backend.slots(), None, position.within) {
+                    match backend.server.list(&backend.slots(), None, position.on_server()) {
                         // The server has restarted, so its keys are listed again.
                         Err(error) if error.kind() == ErrorKind::Conflict => Some(0),
                         listed => {
                             let listed = listed?;
                             page.keys = remote(backend, listed.keys)?;
-                            listed.next
+                            listed.next.map(ScanPosition::within_server).transpose()?
                         }
                     }
                 }
@@ -172,7 +172,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 None => (usize::from(position.stage) < remotes.all().len())
                     .then_some(ScanPosition { stage: position.stage + 1, within: 0, ..position }),
             };
-        page.next = next.map(ScanPosition::cursor).transpose()?;
+        page.next = next.map(ScanPosition::cursor);
         Ok(page)
     }
 
@@ -262,13 +262,21 @@ struct ScanPosition {
 impl ScanPosition {
     const WITHIN_BITS: u32 = 48;
 
-    fn cursor(self) -> Result<Cursor> {
+    fn cursor(self) -> Cursor {
         let Self { stage, generation, within } = self;
-        if within >> Self::WITHIN_BITS != 0 {
+        (u64::from_be_bytes([stage, generation, 0, 0, 0, 0, 0, 0]) | within).into()
+    }
+
+    fn within_server(ListCursor { position, process }: ListCursor) -> Result<u64> {
+        if position >> (Self::WITHIN_BITS - u8::BITS) != 0 {
             let message = "the server's SCAN cursor is longer than Redis's, as some proxies' are";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Ok((u64::from_be_bytes([stage, generation, 0, 0, 0, 0, 0, 0]) | within).into())
+        Ok(position << u8::BITS | u64::from(process))
+    }
+
+    fn on_server(self) -> ListCursor {
+        ListCursor { position: self.within >> u8::BITS, process: self.within as u8 }
     }
 }
 

@@ -63,7 +63,21 @@ pub struct Page {
     /// Over all pages, every key that stays throughout appears, perhaps twice.
     pub keys: Vec<Vec<u8>>,
     /// The cursor of the next page.
-    pub next: Option<u64>,
+    pub next: Option<ListCursor>,
+}
+
+/// Where a listing goes on.
+#[derive(Clone, Copy, Debug)]
+pub struct ListCursor {
+    /// What the server gave.
+    pub position: u64,
+    /// Tells which run of the server gave it.
+    pub process: u8,
+}
+
+impl ListCursor {
+    /// The first page.
+    pub const START: Self = Self { position: 0, process: 0 };
 }
 
 /// A store of slots outside the process. Every call blocks until it has its answer.
@@ -84,11 +98,11 @@ pub trait Remote: fmt::Debug + Send + Sync + 'static {
     /// Watches one or more keys of one slot, and then reads them all at one moment.
     fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching>;
 
-    /// The page at `cursor`, from 0, of the keys in `slots`: with a `tag`, only those that have it.
+    /// The page at `cursor` of the keys in `slots`: with a `tag`, only those that have it.
     ///
     /// It fails with `ErrorKind::Conflict` if the server may have restarted since it gave the
     /// cursor. The listing must then start again.
-    fn list(&self, slots: &SlotSet, tag: Option<&[u8]>, cursor: u64) -> Result<Page>;
+    fn list(&self, slots: &SlotSet, tag: Option<&[u8]>, cursor: ListCursor) -> Result<Page>;
 
     /// About how many keys `slots` hold.
     fn count(&self, slots: &SlotSet) -> Result<usize>;

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::write_members;
 use crate::command::args::{self, Args, Keyword, Options};
-use crate::command::set::{Operation, cardinality_limit};
+use crate::command::set::{Operation, cardinality_limit, in_any};
 use crate::command::{Reader, Refusal, Result, Writer, refusal};
 use crate::resp::Reply;
 use crate::resp::number::parse_float;
@@ -128,8 +128,11 @@ impl<'a> Query<'a> {
                 Some((member, rest.iter().try_fold(score, add)?))
             })),
             Operation::Difference => {
-                let alone = |member| rest.iter().all(|other| other.score(member).is_none());
-                scores.extend(first.iter().filter(|(member, _)| alone(member)));
+                let others = rest.iter().map(|set| {
+                    (set.len(), set.iter().map(|it| it.0), |it: &[u8]| set.score(it).is_some())
+                });
+                let is_excluded = in_any(first.len(), others);
+                scores.extend(first.iter().filter(|(member, _)| !is_excluded(member)));
             }
         }
         let scores = scores.into_iter();

@@ -10,7 +10,7 @@ use rows::GROUPS;
 
 use super::args::{self, Args, Keyword};
 use super::{Reader, Refusal, Result, Writer, migrate, quote, refusal};
-use crate::endpoint::Context;
+use crate::command::session::Context;
 use crate::resp::Reply;
 use crate::resp::number::parse_integer;
 

@@ -1,9 +1,12 @@
 //! Slots on real servers.
 
 mod calls;
+mod clocks;
 mod failures;
 mod moves;
+mod restricted;
 mod tasks;
+mod unsteady;
 
 use std::{
     collections::BTreeMap,

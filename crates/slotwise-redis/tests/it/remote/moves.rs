@@ -88,7 +88,12 @@ impl Remote for Interrupted {
     fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching> {
         self.0.watch(keys)
     }
-    fn list(&self, slots: &SlotSet, tag: Option<&[u8]>, cursor: u64) -> Result<Page> {
+    fn list(
+        &self,
+        slots: &SlotSet,
+        tag: Option<&[u8]>,
+        cursor: slotwise_router::raw::remote::ListCursor,
+    ) -> Result<Page> {
         self.0.list(slots, tag, cursor)
     }
     fn count(&self, slots: &SlotSet) -> Result<usize> {

@@ -8,56 +8,56 @@ use slotwise_core::raw::{Entry, SlotReader, SlotWriter, Target, ops};
 use slotwise_router::raw::Mode;
 use slotwise_router::{Life, Node};
 
-use super::{Access, Backend, Detour, Gate, Lens, Member, Routed, Usage, Watch};
+use super::{Access, Backend, Member, Redirect, Routed, SlotAccess, Usage, ValueAccess, Watch};
 use crate::Value;
-use crate::command::{Reader, Result, Writer};
+use crate::db::{Reader, Result, Writer};
 
-pub struct Served<V, G, L> {
-    gate: G,
-    lens: L,
-    values: PhantomData<fn() -> V>,
+pub struct Served<V, A, L> {
+    slots: A,
+    values: L,
+    value_type: PhantomData<fn() -> V>,
 }
 
-impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Served<V, G, L> {
-    pub fn boxed(gate: G, lens: L) -> Arc<dyn Backend> {
-        Arc::new(Self { gate, lens, values: PhantomData })
+impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Served<V, A, L> {
+    pub fn boxed(slots: A, values: L) -> Arc<dyn Backend> {
+        Arc::new(Self { slots, values, value_type: PhantomData })
     }
 
-    // What has no keys runs on any node in any state, and so does not ask the gate.
+    // What has no keys runs on any node in any state, and so is never redirected.
     fn reading(&self, access: &Access, f: impl FnOnce(SlotReader<V>)) -> Routed<()> {
-        let (store, slot) = (self.gate.store(), access.slot);
+        let (store, slot) = (self.slots.store(), access.slot);
         store.config().with_keys(access.keys, |keys| match keys {
             [] => store.read_target(Target::partition(slot), |slot| {
                 f(slot);
                 Ok(())
             }),
-            _ => self.gate.read(Target::keys_in(slot, keys).alone(), access.mode, f),
+            _ => self.slots.read(Target::keys_in(slot, keys).alone(), access.mode, f),
         })
     }
 
     fn writing(&self, access: &Access, f: impl FnOnce(&mut SlotWriter<V>)) -> Routed<()> {
-        let (store, slot) = (self.gate.store(), access.slot);
+        let (store, slot) = (self.slots.store(), access.slot);
         store.config().with_keys(access.keys, |keys| match keys {
             [] => store.write_at_once(Target::partition(slot), |slot| {
                 f(slot);
                 Ok(())
             }),
-            _ => self.gate.write(Target::keys_in(slot, keys).alone(), access.mode, f),
+            _ => self.slots.write(Target::keys_in(slot, keys).alone(), access.mode, f),
         })
     }
 }
 
-impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, L> {
+impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Backend for Served<V, A, L> {
     fn life(&self) -> Life {
-        self.gate.node().map_or(Life::Running, Node::life)
+        self.slots.node().map_or(Life::Running, Node::life)
     }
 
     fn member(&self) -> Option<&dyn Member> {
-        self.gate.node().map(|node| node as _)
+        self.slots.node().map(|node| node as _)
     }
 
     fn node(&self) -> Option<&Node<Value>> {
-        self.gate.node().and_then(L::operable)
+        self.slots.node().and_then(L::operable)
     }
 
     fn check(&self, access: &Access, writes: bool) -> Routed<()> {
@@ -65,15 +65,15 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
     }
 
     fn read(&self, access: &Access, run: &mut dyn FnMut(Result<&dyn Reader>)) -> Routed<()> {
-        self.reading(access, |slot| self.lens.read(slot, access.keys, run))
+        self.reading(access, |slot| self.values.read(slot, access.keys, run))
     }
 
     fn write(&self, access: &Access, run: &mut dyn FnMut(&mut Writer)) -> Routed<()> {
-        self.writing(access, |slot| self.lens.write(slot, run))
+        self.writing(access, |slot| self.values.write(slot, run))
     }
 
     fn watch(&self, key: &[u8]) -> Watch {
-        let store = self.gate.store();
+        let store = self.slots.store();
         let key = store.config().key(key);
         store.write_slot(key.slot(), |slot| {
             slot.freeze_time();
@@ -87,7 +87,7 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
     }
 
     fn honours(&self, watch: &Watch) -> bool {
-        let now = || self.gate.store().config().now();
+        let now = || self.slots.store().config().now();
         watch.ticket.is_valid() && watch.expires_at.is_none_or(|deadline| now() < deadline)
     }
 
@@ -98,8 +98,8 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
         type_name: Option<&str>,
         wanted: &dyn Fn(&[u8]) -> bool,
     ) -> (u64, Vec<Vec<u8>>) {
-        let page = ops::scan(self.gate.store(), cursor.into(), count, |entry| {
-            let fits = type_name.is_none() || type_name == self.lens.type_name(entry.value());
+        let page = ops::scan(self.slots.store(), cursor.into(), count, |entry| {
+            let fits = type_name.is_none() || type_name == self.values.type_name(entry.value());
             fits.then(|| entry.key().to_vec())
         });
         // Patterns are matched with no lock held.
@@ -114,15 +114,15 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
         let keys = |slot: SlotReader<V>| {
             slot.entries().take(limit).map(|entry| entry.key().to_vec()).collect()
         };
-        self.gate.store().read_slot(slot, keys)
+        self.slots.store().read_slot(slot, keys)
     }
 
     fn count_in(&self, slot: Slot) -> usize {
-        self.gate.store().read_slot(slot, |slot| slot.live_len())
+        self.slots.store().read_slot(slot, |slot| slot.live_len())
     }
 
     fn usage(&self) -> Usage {
-        let store = self.gate.store();
+        let store = self.slots.store();
         let max_bytes = store.bounds().bytes;
         Usage {
             keys: store.len(),
@@ -132,16 +132,16 @@ impl<V: Send + Sync + 'static, G: Gate<V>, L: Lens<V>> Backend for Served<V, G, 
         }
     }
 
-    fn maintain(&self) {
-        self.gate.store().maintain();
+    fn reclaim_expired(&self, entries: usize) -> bool {
+        self.slots.store().maintain_within(entries)
     }
 
     fn clear(&self) -> Routed<()> {
         Slot::all().try_for_each(|slot| {
-            match self.gate.write(Target::slot(slot), Mode::LOCAL, |slot| slot.clear()) {
-                Err(Detour::Moved { .. } | Detour::Elsewhere { .. } | Detour::SlotNotServed) => {
-                    Ok(())
-                }
+            match self.slots.write(Target::slot(slot), Mode::LOCAL, |slot| slot.clear()) {
+                Err(
+                    Redirect::Moved { .. } | Redirect::Elsewhere { .. } | Redirect::SlotNotServed,
+                ) => Ok(()),
                 outcome => outcome,
             }
         })

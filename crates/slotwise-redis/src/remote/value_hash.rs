@@ -7,7 +7,7 @@ use slotwise_core::raw::payload;
 
 use crate::{Rdb, Value};
 
-pub fn fingerprint(dump: &[u8]) -> u64 {
+pub fn value_hash(dump: &[u8]) -> u64 {
     let Ok(value) = payload::read(&Rdb, dump) else { return of(dump) };
     let contents = match &value {
         Value::String(bytes) => of(bytes),

@@ -1,28 +1,29 @@
 //! What stands behind a port: a cache or a node, of `Value`s or of a type shown through its codec.
 //!
-//! The two choices are a [`Gate`] and a [`Lens`]. [`Backend`] hides both, and the type of the
+//! The two choices are a [`SlotAccess`] and a [`ValueAccess`]. [`Backend`] hides both, and the type of the
 //! values with them, so the commands are compiled once.
 
-mod gate;
-mod lens;
 mod member;
+mod servable;
 mod served;
+mod slots;
+mod values;
 
 use std::sync::Arc;
 
-use gate::Gate;
-use lens::{Direct, Encoded, Lens};
 pub use member::Member;
+pub use servable::{Parts, Servable};
 use served::Served;
+use slots::SlotAccess;
 use slotwise_core::raw::{Ticket, Timestamp};
 use slotwise_core::{Codec, Slot, Stats};
-pub use slotwise_router::Refusal as Detour;
+pub use slotwise_router::Refusal as Redirect;
 use slotwise_router::raw::Mode;
 use slotwise_router::{Life, Node};
+use values::{Direct, Encoded, ValueAccess};
 
-use super::{Parts, Servable};
 use crate::Value;
-use crate::command::{Reader, Result, Writer};
+use crate::db::{Reader, Result, Writer};
 
 /// Lists the nodes that there are now.
 pub type Nodes = Box<dyn Fn() -> Vec<Arc<dyn Backend>> + Send + Sync>;
@@ -87,14 +88,14 @@ pub trait Backend: Send + Sync {
 
     fn usage(&self) -> Usage;
 
-    /// Reclaims what has expired, which Redis does in the background.
-    fn maintain(&self);
+    /// Looks at about this many entries for expired ones. True if more are due.
+    fn reclaim_expired(&self, entries: usize) -> bool;
 
     /// Removes the keys of every slot that it serves.
     fn clear(&self) -> Routed<()>;
 }
 
-pub type Routed<T> = std::result::Result<T, Detour>;
+pub type Routed<T> = std::result::Result<T, Redirect>;
 
 pub fn of_values(data: &impl Servable<Value = Value>) -> Nodes {
     nodes(data.parts(), Direct)
@@ -106,17 +107,18 @@ pub fn through_codec<S: Servable<Codec: Codec<S::Value>>>(data: &S) -> Nodes {
         Parts::Cache(_, codec) => Arc::clone(codec),
         Parts::Cluster(cluster) => Arc::clone(slotwise_router::raw::codec(cluster)),
     };
-    nodes(parts, Encoded(codec))
+    // A read-back would drop a value under the slot's lock, and its `Drop` may call the cache.
+    nodes(parts, Encoded(codec.without_read_back().map_or(codec, Arc::new)))
 }
 
 fn nodes<V: Send + Sync + 'static, C: Send + Sync + 'static>(
     parts: Parts<V, C>,
-    lens: impl Lens<V>,
+    values: impl ValueAccess<V>,
 ) -> Nodes {
     Box::new(move || match &parts {
-        Parts::Cache(store, _) => vec![Served::boxed(Arc::clone(store), lens.clone())],
+        Parts::Cache(store, _) => vec![Served::boxed(Arc::clone(store), values.clone())],
         Parts::Cluster(cluster) => {
-            cluster.nodes().into_iter().map(|node| Served::boxed(node, lens.clone())).collect()
+            cluster.nodes().into_iter().map(|node| Served::boxed(node, values.clone())).collect()
         }
     })
 }

@@ -13,7 +13,7 @@ pub type Result<T = ()> = std::result::Result<T, Refusal>;
 /// A `Refusal` with the general code `ERR`, from the arguments of `format!`.
 macro_rules! refusal {
     ($($message:tt)*) => {
-        $crate::command::Refusal(format!("ERR {}", format_args!($($message)*)).into())
+        $crate::db::Refusal(format!("ERR {}", format_args!($($message)*)).into())
     };
 }
 pub(crate) use refusal;

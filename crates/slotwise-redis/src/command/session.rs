@@ -5,10 +5,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use slotwise_router::raw::Write;
+use slotwise_router::{NodeId, raw::Write};
 
-use super::{Backend, Site};
-use crate::command::{Transaction, Watches};
+use super::transaction::{Transaction, Watches};
+use crate::backend::Backend;
+
+/// Which node listens on which port.
+pub trait PortMap: Send + Sync {
+    /// The port of a node, or 0 if it has been removed.
+    fn port_of(&self, node: NodeId) -> slotwise_core::Result<u16>;
+    fn node_at(&self, port: u16) -> Option<Arc<dyn Backend>>;
+}
 
 /// What a command without a locked slot works on.
 pub struct Context<'a> {
@@ -19,13 +26,17 @@ pub struct Context<'a> {
 /// One node, with its port.
 pub struct Host {
     pub backend: Arc<dyn Backend>,
-    pub site: Arc<Site>,
+    pub ports: Box<dyn PortMap>,
+    pub password: Option<String>,
+    pub read_only: bool,
     pub address: SocketAddr,
     pub started: Instant,
     /// By id.
     pub clients: BTreeMap<usize, Client>,
     pub connections_received: usize,
     pub commands_processed: u64,
+    /// How many clients are in `WAIT`, or wait for a paused node.
+    pub blocked_clients: usize,
 }
 
 /// What other clients can see of a client.
@@ -69,10 +80,20 @@ pub enum Flow {
 }
 
 impl Host {
-    pub fn new(backend: Arc<dyn Backend>, site: Arc<Site>, address: SocketAddr) -> Self {
-        let (clients, connections_received, commands_processed) = Default::default();
-        let started = Instant::now();
-        Self { backend, site, address, started, clients, connections_received, commands_processed }
+    /// A host that takes writes from anyone.
+    pub fn new(backend: Arc<dyn Backend>, ports: Box<dyn PortMap>, address: SocketAddr) -> Self {
+        Self {
+            backend,
+            ports,
+            address,
+            password: None,
+            read_only: false,
+            started: Instant::now(),
+            clients: BTreeMap::new(),
+            connections_received: 0,
+            commands_processed: 0,
+            blocked_clients: 0,
+        }
     }
 }
 
@@ -87,7 +108,7 @@ impl Session {
             id,
             local: local.unwrap_or(host.address),
             flow: Flow::Go,
-            authenticated: host.site.password.is_none(),
+            authenticated: host.password.is_none(),
             asking: false,
             reads_replicas: false,
             transaction: None,

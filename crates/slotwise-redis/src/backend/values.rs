@@ -7,10 +7,10 @@ use slotwise_core::Codec;
 use slotwise_core::raw::{SlotReader, SlotWriter, rdb};
 use slotwise_router::Node;
 
-use crate::command::{Reader, Result, Writer, deadline_of};
+use crate::db::{Reader, Result, Writer, deadline_of};
 use crate::{Rdb, Value};
 
-pub trait Lens<V>: Clone + Send + Sync + 'static {
+pub trait ValueAccess<V>: Clone + Send + Sync + 'static {
     fn read(&self, slot: SlotReader<V>, keys: &[&[u8]], run: &mut dyn FnMut(Result<&dyn Reader>));
     fn write(&self, slot: &mut SlotWriter<V>, run: &mut dyn FnMut(&mut Writer));
     fn type_name(&self, value: &V) -> Option<&'static str>;
@@ -22,7 +22,7 @@ pub trait Lens<V>: Clone + Send + Sync + 'static {
 #[derive(Clone)]
 pub struct Direct;
 
-impl Lens<Value> for Direct {
+impl ValueAccess<Value> for Direct {
     fn read(&self, slot: SlotReader<Value>, _: &[&[u8]], run: &mut dyn FnMut(Result<&dyn Reader>)) {
         run(Ok(&slot.frozen()));
     }
@@ -62,7 +62,7 @@ impl<C> Encoded<C> {
     }
 }
 
-impl<V, C: Codec<V>> Lens<V> for Encoded<C> {
+impl<V, C: Codec<V>> ValueAccess<V> for Encoded<C> {
     fn read(&self, slot: SlotReader<V>, keys: &[&[u8]], run: &mut dyn FnMut(Result<&dyn Reader>)) {
         let (slot, mut values) = (slot.frozen(), HashMap::default());
         for &key in keys {

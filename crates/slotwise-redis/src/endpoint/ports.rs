@@ -12,12 +12,13 @@ use slotwise_core::{Error, ErrorKind, Result};
 use slotwise_router::NodeId;
 
 use super::event_loop::{EventLoop, LISTENER, STOP};
-use super::{Backend, Host, Nodes};
+use crate::backend::{Backend, Nodes};
+use crate::command::{Host, PortMap};
 
 /// What the nodes of an endpoint share.
-pub struct Site {
-    pub password: Option<String>,
-    pub read_only: bool,
+pub struct Ports {
+    password: Option<String>,
+    read_only: bool,
     ip: IpAddr,
     nodes: Nodes,
     /// `None` once the endpoint has stopped.
@@ -37,7 +38,7 @@ fn id_of(backend: &dyn Backend) -> Option<NodeId> {
     backend.member().map(|member| member.id())
 }
 
-impl Site {
+impl Ports {
     pub fn new(nodes: Nodes, ip: IpAddr, password: Option<String>, read_only: bool) -> Arc<Self> {
         Arc::new(Self { password, read_only, ip, nodes, ports: Mutex::new(Some(Vec::new())) })
     }
@@ -85,25 +86,15 @@ impl Site {
         let (poll, address, node) = (Poll::new()?, listener.local_addr()?, id_of(&*backend));
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let stop = Waker::new(poll.registry(), STOP)?;
-        let host = Host::new(Arc::clone(&backend), Arc::clone(self), address);
+        let host = Host {
+            password: self.password.clone(),
+            read_only: self.read_only,
+            ..Host::new(Arc::clone(&backend), Box::new(Arc::clone(self)), address)
+        };
         let thread = thread::Builder::new()
             .name(format!("slotwise:{}", address.port()))
             .spawn(move || EventLoop::new(poll, listener, host).run())?;
         Ok(Port { node, backend, address, stop, thread })
-    }
-
-    /// The port of a node. One that joined after the start is given a free port now.
-    pub fn port_of(self: &Arc<Self>, node: NodeId) -> Result<u16> {
-        let find = || self.find(|port| (port.node == Some(node)).then_some(port.address.port()));
-        if find().is_none() {
-            self.open(0)?;
-        }
-        // A removed node has no port, which Redis shows as 0.
-        Ok(find().unwrap_or(0))
-    }
-
-    pub fn node_at(&self, number: u16) -> Option<Arc<dyn Backend>> {
-        self.find(|port| (port.address.port() == number).then(|| Arc::clone(&port.backend)))
     }
 
     /// Each present node that has a port, with its address.
@@ -125,5 +116,20 @@ impl Site {
         for port in ports {
             _ = port.thread.join();
         }
+    }
+}
+
+impl PortMap for Arc<Ports> {
+    fn port_of(&self, node: NodeId) -> Result<u16> {
+        let find = || self.find(|port| (port.node == Some(node)).then_some(port.address.port()));
+        // A node that joined after the start is given a free port now.
+        if find().is_none() {
+            self.open(0)?;
+        }
+        Ok(find().unwrap_or(0))
+    }
+
+    fn node_at(&self, number: u16) -> Option<Arc<dyn Backend>> {
+        self.find(|port| (port.address.port() == number).then(|| Arc::clone(&port.backend)))
     }
 }

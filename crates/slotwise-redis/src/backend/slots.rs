@@ -8,14 +8,14 @@ use slotwise_router::raw::{self, Mode};
 
 use super::Routed;
 
-pub trait Gate<V>: Send + Sync + 'static {
+pub trait SlotAccess<V>: Send + Sync + 'static {
     fn store(&self) -> &Arc<Store<V>>;
     fn node(&self) -> Option<&Node<V>>;
     fn read(&self, target: Target, mode: Mode, f: impl FnOnce(SlotReader<V>)) -> Routed<()>;
     fn write(&self, target: Target, mode: Mode, f: impl FnOnce(&mut SlotWriter<V>)) -> Routed<()>;
 }
 
-impl<V: Send + Sync + 'static> Gate<V> for Arc<Store<V>> {
+impl<V: Send + Sync + 'static> SlotAccess<V> for Arc<Store<V>> {
     fn store(&self) -> &Arc<Store<V>> {
         self
     }
@@ -33,7 +33,7 @@ impl<V: Send + Sync + 'static> Gate<V> for Arc<Store<V>> {
     }
 }
 
-impl<V: Send + Sync + 'static> Gate<V> for Node<V> {
+impl<V: Send + Sync + 'static> SlotAccess<V> for Node<V> {
     fn store(&self) -> &Arc<Store<V>> {
         raw::store(self)
     }
