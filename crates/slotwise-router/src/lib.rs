@@ -7,32 +7,37 @@ mod bus;
 mod client;
 mod cluster;
 mod control;
+mod errors;
 mod event;
 mod gossip;
 mod ids;
+mod log;
+mod membership;
 mod node;
+mod ownership;
+mod plan;
 #[doc(hidden)]
 pub mod raw;
 mod remote;
 mod replication;
 mod reshard;
-mod shared;
+mod settings;
 mod slots;
+mod topology;
 mod traffic;
-mod views;
+mod usage;
 
+#[cfg(feature = "async")]
+pub use client::{AsyncClient, WeakAsyncClient};
 pub use client::{Client, ClientIter, RouteStats, WeakClient};
-pub use cluster::{Cluster, ClusterBuilder};
+pub use cluster::{Cluster, ClusterBuilder, Node, Request};
 pub use event::{ClusterEvent, ClusterEventKind};
 pub use gossip::Failover;
 pub use ids::{NodeId, ShardId};
-pub use node::{Life, Node, Refusal, Request, SetSlot};
-pub use remote::ExistingKeys;
-#[cfg(feature = "async")]
-pub use remote::{AsyncClient, WeakAsyncClient};
-pub use reshard::{Balance, CheckReport, Move, OpenSlot, Plan, Problem, Progress, SlotMove};
+pub use node::{Life, Refusal};
+pub use ownership::{OpenSlot, SetSlot};
+pub use plan::{Balance, ExistingKeys, Move, Plan, Progress};
+pub use reshard::{CheckReport, Problem, SlotMove};
 pub use slots::SlotSet;
-pub use views::{
-    ClusterInfo, Health, KeyUsage, NodeInfo, Role, ShardInfo, SlotMark, SlotRange, SlotUsage,
-    Topology,
-};
+pub use topology::{ClusterInfo, Health, NodeInfo, Role, ShardInfo, SlotMark, SlotRange, Topology};
+pub use usage::{KeyUsage, SlotUsage};

@@ -6,13 +6,12 @@ use slotwise_core::{Result, Slot, raw::Store};
 
 use crate::{
     Cluster, Failover, Node, NodeId, OpenSlot, Request, ShardId,
-    replication::Fate,
-    reshard::{OnConflict, Selection},
+    reshard::{self, OnConflict, Selection},
 };
 pub use crate::{
-    node::Mode,
+    log::Position,
+    node::{Mode, Write},
     remote::protocol as remote,
-    replication::{Position, Write},
     slots::even_ranges,
 };
 
@@ -68,7 +67,7 @@ pub fn last_write<V: Send + Sync + 'static>(node: &Node<V>) -> Write {
 pub fn replicas_with<V: Send + Sync + 'static>(node: &Node<V>, write: Write) -> usize {
     let mut control = node.cluster.control();
     control.settle();
-    if let Fate::Held(replicas) = control.fate_of(write) { replicas } else { 0 }
+    control.replication.status_of(&control.members, write).replicas().unwrap_or(0)
 }
 
 /// Redis's SHUTDOWN: [`Cluster::kill`], for one who holds only the node.
@@ -83,7 +82,7 @@ pub fn node_timeout<V>(node: &Node<V>) -> Duration {
 
 /// Redis's `CLUSTER FAILOVER`, which returns before the failover is known to have succeeded.
 pub fn start_failover<V: Send + Sync + 'static>(node: &Node<V>, mode: Failover) -> Result<()> {
-    node.cluster.operate(|control| control.start_failover(node.id(), mode))
+    node.cluster.operate(|control| control.members.start_failover(node.id(), mode))
 }
 
 /// Redis's MIGRATE of some keys of one slot, between two masters. Returns how many there were.
@@ -97,8 +96,8 @@ pub fn migrate<V: Send + Sync + 'static>(
     keys: &[&[u8]],
     replace: bool,
 ) -> Result<usize> {
-    let to = source.cluster.control().state.shard_of(target)?;
+    let to = source.cluster.control().members.shard_of(target)?;
     let on_conflict = if replace { OnConflict::Replace } else { OnConflict::Fail };
     let ends = OpenSlot { slot, from: source.shard(), to };
-    source.cluster.move_keys(ends, Selection::Named(keys), on_conflict, |_| Ok(()))
+    reshard::move_keys(&source.cluster, ends, Selection::Named(keys), on_conflict, |_| Ok(()))
 }

@@ -16,13 +16,13 @@ type LandNow<V> = Box<dyn Fn(&mut Load<V>) -> Result<()> + Send + Sync>;
 type Landing<V> = Pin<Box<dyn Future<Output = Result<Load<V>>> + Send>>;
 
 /// Lands a load in a keyspace that it keeps alive.
-pub struct Lander<V> {
+pub struct LoadFinisher<V> {
     now: LandNow<V>,
     /// For a keyspace that may block.
     in_task: Option<Box<dyn Fn(Load<V>) -> Landing<V> + Send + Sync>>,
 }
 
-impl<V: Clone + Send + Sync + 'static> Lander<V> {
+impl<V: Clone + Send + Sync + 'static> LoadFinisher<V> {
     /// One that lands on the calling thread.
     pub fn new(space: impl Keyspace<V> + Send + Sync + 'static) -> Self {
         Self { now: Box::new(move |load| load.land(&space).map_err(Into::into)), in_task: None }
@@ -42,7 +42,7 @@ impl<V: Clone + Send + Sync + 'static> Lander<V> {
     }
 }
 
-impl<V> Lander<V> {
+impl<V> LoadFinisher<V> {
     async fn land(&self, mut load: Load<V>) -> Result<bool> {
         match &self.in_task {
             Some(land) => land(load).await?.stored,
@@ -51,9 +51,9 @@ impl<V> Lander<V> {
     }
 }
 
-impl<V> fmt::Debug for Lander<V> {
+impl<V> fmt::Debug for LoadFinisher<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lander").finish_non_exhaustive()
+        f.debug_struct("LoadFinisher").finish_non_exhaustive()
     }
 }
 
@@ -66,7 +66,7 @@ impl<V> fmt::Debug for Lander<V> {
 #[must_use = "dropping it leaves the load to the next caller"]
 pub struct LoadGuard<V> {
     load: Load<V>,
-    lander: Lander<V>,
+    finisher: LoadFinisher<V>,
 }
 
 impl<V> LoadGuard<V> {
@@ -82,14 +82,14 @@ impl<V> LoadGuard<V> {
     /// [`insert`](Self::insert), with a lifetime or labels of its own.
     pub fn insert_item(mut self, item: Item<V>) -> Result<bool> {
         self.load.answer_one(Ok::<_, Infallible>(Some(item)));
-        (self.lander.now)(&mut self.load).and(self.load.stored)
+        (self.finisher.now)(&mut self.load).and(self.load.stored)
     }
 
     /// [`insert_item`](Self::insert_item) for a guard from an `AsyncClient`, which does not block
     /// its task on the network.
     pub async fn insert_item_async(mut self, item: Item<V>) -> Result<bool> {
         self.load.answer_one(Ok::<_, Infallible>(Some(item)));
-        self.lander.land(self.load).await
+        self.finisher.land(self.load).await
     }
 }
 
@@ -97,14 +97,14 @@ impl<V> LoadGuard<V> {
 pub async fn get_or_guard<V: Clone + Send + Sync + 'static, R: Runner<V>>(
     runner: &R,
     key: impl Key,
-    lander: impl FnOnce() -> Lander<V>,
+    finisher: impl FnOnce() -> LoadFinisher<V>,
 ) -> Result<Result<V, LoadGuard<V>>, RunError<V, R>> {
     let mut load = match begin::<V, R, Infallible>(runner, key, Need::Value)? {
         Ok(value) => return Ok(Ok(value)),
         Err(load) => load,
     };
     if load.acquire(runner).await? {
-        return Ok(Err(LoadGuard { load: *load, lander: lander() }));
+        return Ok(Err(LoadGuard { load: *load, finisher: finisher() }));
     }
     Ok(Ok(super::loaded(present(load.finish_one()))))
 }
@@ -113,7 +113,7 @@ pub async fn get_or_guard<V: Clone + Send + Sync + 'static, R: Runner<V>>(
 pub async fn load_spawned<V, R, E, F, H>(
     runner: &R,
     key: impl Key,
-    lander: impl FnOnce() -> Lander<V>,
+    finisher: impl FnOnce() -> LoadFinisher<V>,
     spawn: impl FnOnce(LoadTask) -> H,
     loader: impl FnOnce() -> F,
 ) -> Result<Result<V, Arc<E>>, RunError<V, R>>
@@ -128,11 +128,11 @@ where
         Err(load) => load,
     };
     if load.acquire(runner).await? {
-        let (mut own, lander, future) = (load.delegate(), lander(), loader());
+        let (mut own, finisher, future) = (load.delegate(), finisher(), loader());
         drop(spawn(Box::pin(async move {
             let found = own.run_async(|| future).await;
             own.answer_one(super::plain(found));
-            let _the_caller_has_its_value = lander.land(own).await;
+            let _the_caller_has_its_value = finisher.land(own).await;
         })));
         assert!(
             load.wait(R::BLOCKS).await,

@@ -19,7 +19,7 @@ mod upkeep;
 
 pub use batch::{get_many, insert_many};
 pub use dump::{RestoreOptions, dump, restore};
-pub use guard::{Lander, LoadGuard, LoadTask, get_or_guard, load_spawned};
+pub use guard::{LoadFinisher, LoadGuard, LoadTask, get_or_guard, load_spawned};
 pub use invalidate::{clear, invalidate_label, invalidate_prefix, invalidate_tag, retain};
 pub use item::Item;
 pub use keyspace::Keyspace;

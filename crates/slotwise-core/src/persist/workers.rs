@@ -24,7 +24,7 @@ pub(super) fn threads_for(bytes: usize) -> usize {
 }
 
 /// Runs `work` on `items`, some at a time, until the first error. The calling thread takes part,
-/// and runs `between` after each of its turns.
+/// and runs `between` after each of its steps.
 pub(super) fn share<T: Sync>(
     items: &[T],
     threads: usize,
@@ -32,11 +32,11 @@ pub(super) fn share<T: Sync>(
     mut between: impl FnMut(),
 ) -> Result<()> {
     // A few big slots are shared out singly.
-    let turn = (items.len() / (threads * 16)).clamp(1, SLOTS_PER_STEP);
+    let step = (items.len() / (threads * 16)).clamp(1, SLOTS_PER_STEP);
     let next = AtomicUsize::new(0);
-    let take_turns = |between: &mut dyn FnMut()| {
-        while let Some(rest @ [_, ..]) = items.get(next.fetch_add(turn, Relaxed)..) {
-            work(&rest[..turn.min(rest.len())])
+    let take_steps = |between: &mut dyn FnMut()| {
+        while let Some(rest @ [_, ..]) = items.get(next.fetch_add(step, Relaxed)..) {
+            work(&rest[..step.min(rest.len())])
                 .inspect_err(|_| next.store(items.len(), Relaxed))?;
             between();
         }
@@ -46,10 +46,10 @@ pub(super) fn share<T: Sync>(
         // If the system has no thread to spare, the others do its part.
         let spawn = |_| {
             let builder = thread::Builder::new().name("slotwise-load".into());
-            builder.spawn_scoped(scope, || take_turns(&mut || {})).ok()
+            builder.spawn_scoped(scope, || take_steps(&mut || {})).ok()
         };
         let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
-        let mut outcome = take_turns(&mut between);
+        let mut outcome = take_steps(&mut between);
         for helper in helpers {
             outcome =
                 outcome.and(helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));

@@ -84,6 +84,11 @@ impl<T> Mutex<T> {
         MutexGuard(Some(self.0.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
+    /// No time passes in a simulation, so this waits for as long as it takes.
+    pub fn try_lock_for(&self, _: std::time::Duration) -> Option<MutexGuard<'_, T>> {
+        Some(self.lock())
+    }
+
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         unless_busy(self.0.try_lock()).map(|guard| MutexGuard(Some(guard)))
     }

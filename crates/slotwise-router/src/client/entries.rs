@@ -5,7 +5,7 @@ use slotwise_core::{
     raw::{Lifetime, Timestamp, ops},
 };
 
-use crate::{Client, remote::Intent};
+use super::{Client, Intent};
 
 /// # Reading and writing
 impl<V: Send + Sync + 'static, C> Client<V, C> {

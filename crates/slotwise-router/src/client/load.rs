@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use slotwise_core::{
     Item, Key, KeyBuf, LoadGuard, LoadTask, Refresh, Result, Slot,
-    raw::ops::{self, Lander, Need, blocking, in_task, present},
+    raw::ops::{self, LoadFinisher, Need, blocking, in_task, present},
 };
 
 use crate::Client;
@@ -69,7 +69,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         C: Send + Sync + 'static,
     {
-        ops::now(ops::get_or_guard(&blocking(self), key, || Lander::new(self.clone())))
+        ops::now(ops::get_or_guard(&blocking(self), key, || LoadFinisher::new(self.clone())))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -134,7 +134,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         C: Send + Sync + 'static,
     {
-        ops::get_or_guard(&in_task(self), key, || Lander::new(self.clone())).await
+        ops::get_or_guard(&in_task(self), key, || LoadFinisher::new(self.clone())).await
     }
 
     /// [`try_get_or_insert_with_async`](Self::try_get_or_insert_with_async), with the loader in a task
@@ -149,7 +149,8 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         C: Send + Sync + 'static,
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
-        ops::load_spawned(&in_task(self), key, || Lander::new(self.clone()), spawn, loader).await
+        ops::load_spawned(&in_task(self), key, || LoadFinisher::new(self.clone()), spawn, loader)
+            .await
     }
 
     /// The values of keys, in their order, with the missing ones of all shards from one call of

@@ -5,12 +5,12 @@ use slotwise_core::{
     raw::{HashedKey, Keyspace, SlotReader, SlotWriter, Store, StoreConfig, Target},
 };
 
-use super::route::Route;
+use super::{Intent, route::Route};
 use crate::{
     Client, Refusal,
+    control::Timeout,
     node::{LocalNode, Mode},
-    remote::{Intent, RemoteBackend},
-    shared::Timeout,
+    remote::RemoteBackend,
 };
 
 #[doc(hidden)]

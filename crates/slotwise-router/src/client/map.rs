@@ -7,7 +7,7 @@ use std::sync::{
 
 use slotwise_core::Slot;
 
-use crate::{Health, NodeId, shared::Shared};
+use crate::{Health, NodeId, control::Shared};
 
 const SLOTS_PER_BLOCK: usize = 64;
 const BLOCKS: usize = Slot::COUNT / SLOTS_PER_BLOCK;

@@ -1,5 +1,9 @@
 //! [`Client`]: each method finds its slot in the cluster, and calls the operation in core.
 
+#[cfg(feature = "async")]
+mod async_client;
+mod bulk;
+mod call;
 mod entries;
 mod listing;
 mod load;
@@ -13,6 +17,9 @@ mod weak;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+#[cfg(feature = "async")]
+pub use async_client::{AsyncClient, WeakAsyncClient};
+use call::Intent;
 pub use listing::ClientIter;
 use parking_lot::Mutex;
 pub use route::RouteStats;
@@ -24,7 +31,7 @@ use slotwise_core::{
 use wait::Writes;
 pub use weak::WeakClient;
 
-use crate::{NodeId, SlotSet, shared::Handle};
+use crate::{NodeId, SlotSet, control::Handle};
 
 /// A [`Cluster`](crate::Cluster) used as one cache.
 ///

@@ -5,7 +5,7 @@ use slotwise_core::{
     raw::{self, ops},
 };
 
-use crate::{Client, remote::Intent};
+use super::{Client, Intent};
 
 /// # Dumps and snapshots
 ///

@@ -12,7 +12,7 @@ use std::{
 use slotwise_core::{Error, Result, Slot};
 
 use super::map::RouteMap;
-use crate::{NodeId, Refusal, node::Mode, shared::Shared};
+use crate::{NodeId, Refusal, control::Shared, node::Mode};
 
 /// Every so many MOVEDs, the whole map is fetched again.
 const MOVES_PER_REFRESH: u64 = 4;

@@ -6,7 +6,7 @@ use slotwise_core::{
 };
 use slotwise_txn::{Transaction, Watch, raw as txn};
 
-use crate::{Client, remote::Intent};
+use super::{Client, Intent};
 
 /// # Transactions and tags
 ///

@@ -6,11 +6,15 @@ use slotwise_core::Result;
 
 use crate::{
     Client,
-    node::LocalNode,
-    replication::{Fate, Write},
+    control::Timeout,
+    node::{LocalNode, Write},
+    replication::WriteStatus,
 };
 
 const POLL: Duration = Duration::from_millis(1);
+
+/// However short its timeout, a call waits this long for a step of the control plane to end.
+const MIN_WAIT_FOR_CONTROL: Duration = Duration::from_millis(10);
 
 /// What one handle has written, if the cluster has replicas.
 #[derive(Default)]
@@ -39,29 +43,33 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         if writes.is_empty() {
             writes.extend(self.cluster.masters().map(LocalNode::last_write));
         }
-        let mut waited = Duration::ZERO;
-        loop {
-            let mut control = self.cluster.control();
-            control.settle();
-            let fates: Vec<_> =
-                writes.iter().map(|&write| (write, control.fate_of(write))).collect();
+        let (mut timeout, mut count) = (Timeout::start(&self.cluster, timeout), 0);
+        while let Some(control) =
+            self.cluster.settled_within(timeout.left().max(MIN_WAIT_FOR_CONTROL))
+        {
+            let status =
+                |&write: &Write| (write, control.replication.status_of(&control.members, write));
+            let statuses: Vec<_> = writes.iter().map(status).collect();
             drop(control);
-            let is_over = |write: &Write| {
-                [Fate::Lost, Fate::HandedOn].iter().any(|&it| fates.contains(&(*write, it)))
-            };
-            self.writes.lock().last.retain(|write| !is_over(write));
-            if has_lost_one || fates.iter().any(|fate| fate.1 == Fate::Lost) {
+            let has = |write: &Write, status| statuses.contains(&(*write, status));
+            self.writes
+                .lock()
+                .last
+                .retain(|it| !has(it, WriteStatus::Lost) && !has(it, WriteStatus::Moved));
+            if has_lost_one || writes.iter().any(|write| has(write, WriteStatus::Lost)) {
                 return Ok(0);
             }
-            let held = |fate: &(Write, Fate)| {
-                if let Fate::Held(count) = fate.1 { Some(count) } else { None }
+            let counts = statuses.iter().filter_map(|(_, status)| status.replicas());
+            let Some(least) = counts.min() else {
+                writes = self.cluster.masters().map(LocalNode::last_write).collect();
+                continue;
             };
-            match fates.iter().filter_map(held).min() {
-                Some(count) if count >= replicas || waited >= timeout => return Ok(count),
-                Some(_) => waited += self.cluster.wait(POLL.max(waited / 16).min(timeout - waited)),
-                None => writes = self.cluster.masters().map(LocalNode::last_write).collect(),
+            count = least;
+            if count >= replicas || !timeout.sleep(POLL.max(timeout.elapsed() / 16)) {
+                break;
             }
         }
+        Ok(count)
     }
 
     /// Runs a write on a node and, if that succeeds and may have replicas, notes how far it came.
@@ -71,7 +79,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         node: &LocalNode<V>,
         write: impl FnOnce() -> Result<R, E>,
     ) -> Result<R, E> {
-        let term = self.cluster.copier.get().map(|_| node.log.end().history);
+        let term = self.cluster.replication.copier.get().map(|_| node.log.end().history);
         let result = write();
         if let (Some(term), Ok(_)) = (term, &result) {
             self.track(node, node.last_write_in(term));
@@ -106,14 +114,15 @@ mod tests {
     fn a_write_that_is_noted_late_does_not_stand_for_a_newer_one() {
         let cluster = Cluster::builder().shards(1).replicas(1).manual().build().unwrap();
         let (client, shard) = (cluster.client(), cluster.shards()[0]);
-        let (old, heir) = (cluster.master_of(shard).unwrap(), cluster.replicas_of(shard).unwrap());
+        let (old, successor) =
+            (cluster.master_of(shard).unwrap(), cluster.replicas_of(shard).unwrap());
         client.insert("k", 1).unwrap();
         let late = old.local().last_write();
-        cluster.failover(heir[0].id(), Failover::Graceful).unwrap();
+        cluster.failover(successor[0].id(), Failover::Graceful).unwrap();
         client.insert("k", 2).unwrap();
         cluster.step();
         client.track(old.local(), late);
-        assert_eq!(client.writes.lock().last, [heir[0].local().last_write()]);
+        assert_eq!(client.writes.lock().last, [successor[0].local().last_write()]);
     }
 
     #[test]
@@ -122,8 +131,8 @@ mod tests {
         let client = cluster.client();
         for _ in 0..40 {
             client.insert("k", 1).unwrap();
-            let heir = cluster.replicas_of(cluster.shards()[0]).unwrap()[0].id();
-            cluster.failover(heir, Failover::Graceful).unwrap();
+            let successor = cluster.replicas_of(cluster.shards()[0]).unwrap()[0].id();
+            cluster.failover(successor, Failover::Graceful).unwrap();
         }
         assert_eq!(client.writes.lock().last.len(), 1);
         assert_eq!(client.wait_for_replicas(1, super::POLL).unwrap(), 1);

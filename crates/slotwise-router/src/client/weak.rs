@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use slotwise_core::{Bincode, Result, Upkeep, raw::ops};
 
 use super::{Client, Routes};
-use crate::shared::WeakHandle;
+use crate::control::WeakHandle;
 
 /// A [`Client`] that does not keep its cluster alive, for a listener or a task that the cluster owns.
 pub struct WeakClient<V, C = Bincode> {

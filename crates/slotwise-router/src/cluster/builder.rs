@@ -7,11 +7,12 @@ use slotwise_core::{
 
 use crate::{
     Cluster, SlotSet,
-    control::invalid,
+    control::Handle,
+    errors::invalid,
     gossip::{Millis, Rules},
     ids::MAX_NODES,
-    replication::Copier,
-    shared::{Handle, Settings},
+    log::Copier,
+    settings::Settings,
     slots::even_ranges,
     traffic::Traffic,
 };
@@ -163,7 +164,7 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
             Traffic::new(self.shape.sample_one_in.unwrap_or(if is_manual { 1 } else { 1024 }));
         let handle = Handle::new(StoreConfig::new(self.options), settings, traffic, seed);
         if let Some(copier) = self.copier {
-            handle.copier.get_or_init(|| copier);
+            handle.replication.copier.get_or_init(|| copier);
         }
 
         let mut control = handle.control();
@@ -172,14 +173,14 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
             control.assign(&SlotSet::range(range)?, shard)?;
             control.deliver();
         }
-        for shard in control.state.shards() {
+        for shard in control.members.shards() {
             for _ in 0..replicas {
                 control.add_replica(shard)?;
                 control.deliver();
             }
         }
         control.settle();
-        control.state.events.clear();
+        control.members.events.clear();
         drop(control);
         if replicas > 0 {
             handle.keep_time()?;

@@ -2,12 +2,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use slotwise_core::Result;
 
-use crate::{
-    Cluster, NodeId,
-    control::{Control, invalid},
-    gossip::Millis,
-    shared::Handle,
-};
+use crate::{Cluster, NodeId, errors::invalid, gossip::Millis};
 
 /// A longer delay could outlast the ban on a node that has been removed.
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -30,20 +25,20 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// Freezes a node. It keeps its data and its beliefs, and what is sent to it is lost.
     pub fn pause(&self, node: NodeId) -> Result<()> {
-        self.handle.inject(|control| control.pause(node))
+        self.handle.inject(|control| control.members.pause(node))
     }
 
     /// Lets a paused node go on where it stopped.
     pub fn resume(&self, node: NodeId) -> Result<()> {
-        self.handle.inject(|control| control.resume(node))
+        self.handle.inject(|control| control.members.resume(node))
     }
 
     /// Cuts these nodes off from all the others that there are now.
     pub fn partition(&self, side: &[NodeId]) -> Result<()> {
         self.handle.inject(|control| {
-            side.iter().try_for_each(|&node| control.state.shard_of(node).map(drop))?;
-            for other in control.state.nodes().into_iter().filter(|node| !side.contains(node)) {
-                side.iter().for_each(|&node| control.state.bus.cut(node, other));
+            side.iter().try_for_each(|&node| control.members.shard_of(node).map(drop))?;
+            for other in control.members.nodes().into_iter().filter(|node| !side.contains(node)) {
+                side.iter().for_each(|&node| control.members.bus.cut(node, other));
             }
             Ok(())
         })
@@ -52,8 +47,8 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// Cuts the link between two nodes, and no other.
     pub fn cut_link(&self, one: NodeId, other: NodeId) -> Result<()> {
         self.handle.inject(|control| {
-            control.state.shard_of(one).and(control.state.shard_of(other))?;
-            control.state.bus.cut(one, other);
+            control.members.shard_of(one).and(control.members.shard_of(other))?;
+            control.members.bus.cut(one, other);
             Ok(())
         })
     }
@@ -67,7 +62,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         }
         let millis = delay.start().as_millis() as Millis..=delay.end().as_millis() as Millis;
         self.handle.inject(|control| {
-            control.state.bus.set_delay(millis);
+            control.members.bus.set_delay(millis);
             Ok(())
         })
     }
@@ -78,24 +73,13 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
             return Err(invalid(format!("{probability} is not a probability from 0 to 1")));
         }
         self.handle.inject(|control| {
-            control.state.bus.set_loss(probability);
+            control.members.bus.set_loss(probability);
             Ok(())
         })
     }
 
     /// Ends every partition, delay and loss. Dead and paused nodes stay as they are.
     pub fn heal(&self) {
-        self.handle.control().state.bus.heal();
-    }
-}
-
-impl<V: Send + Sync + 'static> Handle<V> {
-    pub(crate) fn inject(
-        &self,
-        fault: impl FnOnce(&mut Control<'_, V>) -> Result<()>,
-    ) -> Result<()> {
-        let result = fault(&mut self.keep_time()?.control());
-        self.wake_driver();
-        result
+        self.handle.control().members.bus.heal();
     }
 }

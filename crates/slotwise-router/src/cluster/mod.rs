@@ -2,16 +2,21 @@
 
 mod builder;
 mod faults;
+mod node;
+mod remotes;
 mod replicas;
+mod request;
 mod scaling;
 mod time;
 
 use std::{fmt, sync::Arc};
 
 pub use builder::ClusterBuilder;
+pub use node::Node;
+pub use request::Request;
 use slotwise_core::{Bincode, Bounds, Result, Slot};
 
-use crate::{Client, KeyUsage, Node, NodeId, ShardId, SlotUsage, Topology, shared::Handle};
+use crate::{Client, KeyUsage, NodeId, ShardId, SlotUsage, Topology, control::Handle, usage};
 
 /// Redis Cluster inside one process: shards with their own budgets, slots that move while in use,
 /// and replicas that take over from a failed master.
@@ -44,30 +49,30 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// The local shards, in the order in which they were added.
     pub fn shards(&self) -> Vec<ShardId> {
-        self.handle.control().state.shards()
+        self.handle.control().members.shards()
     }
 
     /// The nodes, dead ones included, in the order in which they were added.
     pub fn nodes(&self) -> Vec<Node<V>> {
-        let nodes = self.handle.control().state.nodes();
+        let nodes = self.handle.control().members.nodes();
         nodes.into_iter().map(|id| Node::new(&self.handle, id)).collect()
     }
 
     /// The node with this id.
     pub fn node(&self, id: NodeId) -> Result<Node<V>> {
-        self.handle.control().state.shard_of(id).map(|_| Node::new(&self.handle, id))
+        self.handle.control().members.shard_of(id).map(|_| Node::new(&self.handle, id))
     }
 
     /// A shard's master: the node elected last, even if it is dead or not all have heard of it.
     pub fn master_of(&self, shard: ShardId) -> Result<Node<V>> {
-        self.handle.control().master_of(shard).map(|id| Node::new(&self.handle, id))
+        self.handle.control().members.master_of(shard).map(|id| Node::new(&self.handle, id))
     }
 
     /// A shard's other nodes.
     pub fn replicas_of(&self, shard: ShardId) -> Result<Vec<Node<V>>> {
         let control = self.handle.control();
-        let master = control.master_of(shard)?;
-        let replicas = control.state.nodes_of(shard).into_iter().filter(|&node| node != master);
+        let master = control.members.master_of(shard)?;
+        let replicas = control.members.nodes_of(shard).into_iter().filter(|&node| node != master);
         Ok(replicas.map(|id| Node::new(&self.handle, id)).collect())
     }
 
@@ -80,7 +85,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     pub fn topology(&self) -> Topology {
         let control = self.handle.control();
         let viewer = self.handle.nodes.best_informed().expect("a cluster has a node");
-        control.topology_of(viewer.id())
+        control.members.topology_of(viewer.id())
     }
 }
 
@@ -105,7 +110,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// The keys, bytes and traffic of every slot that has any, in order.
     pub fn slot_usage(&self) -> Vec<SlotUsage> {
-        self.handle.slot_usage()
+        usage::slot_usage(&self.handle)
     }
 
     /// The slots with the most requests, the hottest first.
@@ -120,12 +125,12 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// The keys with the most requests, the hottest first. It is an estimate from samples, which
     /// finds keys that take a thousandth of the traffic or more and have at most 1 KiB.
     pub fn hottest_keys(&self, count: usize) -> Vec<KeyUsage> {
-        self.handle.hottest_keys(count)
+        usage::hottest_keys(&self.handle, count)
     }
 
     /// The entries that are charged the most bytes, the biggest first. It visits every entry.
     pub fn biggest_keys(&self, count: usize) -> Vec<KeyUsage> {
-        self.handle.biggest_keys(count)
+        usage::biggest_keys(&self.handle, count)
     }
 
     /// Starts counting traffic afresh.

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use slotwise_core::Result;
 
-use crate::{Cluster, Failover, NodeId, ShardId, control::unavailable, gossip::Gossip};
+use crate::{Cluster, Failover, NodeId, ShardId, errors::unavailable, gossip::Gossip};
 
 /// # Replicas
 ///
@@ -28,13 +28,13 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// If the node is no running replica, or has not been elected within 5 s of the cluster's time.
     /// After a graceful failover has failed, the master may hold up writes for 5 s more.
     pub fn failover(&self, replica: NodeId, mode: Failover) -> Result<()> {
-        self.handle.operate(|control| control.start_failover(replica, mode))?;
+        self.handle.operate(|control| control.members.start_failover(replica, mode))?;
         loop {
             let progress = |it: &Gossip| (it.is_master(), it.is_failing_over());
             let (is_master, is_trying) = {
                 let control = self.handle.control();
-                control.expect_running(replica)?;
-                control.ask(replica, progress)
+                control.members.expect_running(replica)?;
+                control.members.ask(replica, progress)
             };
             match (is_master, is_trying) {
                 (true, _) => return Ok(()),

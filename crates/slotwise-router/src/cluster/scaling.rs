@@ -2,7 +2,8 @@ use std::ops::ControlFlow;
 
 use slotwise_core::{Result, Slot};
 
-use crate::{Balance, CheckReport, Cluster, Plan, Progress, ShardId, SlotMove, SlotSet};
+use super::remotes;
+use crate::{Balance, CheckReport, Cluster, Plan, Progress, ShardId, SlotMove, SlotSet, reshard};
 
 /// # Scaling
 ///
@@ -18,7 +19,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     pub fn add_shard(&self) -> Result<ShardId> {
         let replicas = self.handle.settings.replicas;
         self.handle.operate(|control| {
-            control.expect_room(1 + replicas)?;
+            control.members.expect_room(1 + replicas)?;
             let shard = control.add_shard()?;
             (0..replicas).try_for_each(|_| control.add_replica(shard).map(drop))?;
             Ok(shard)
@@ -28,7 +29,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// Removes a shard and its nodes. It is refused while the shard owns or imports a slot.
     pub fn remove_shard(&self, shard: ShardId) -> Result<()> {
         match self.handle.remotes.get(shard) {
-            Some(backend) => self.handle.remove_remote(&backend),
+            Some(backend) => remotes::remove_remote(&self.handle, &backend),
             None => self.handle.operate(|control| control.remove_shard(shard)),
         }
     }
@@ -51,18 +52,18 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// The moves that would even out the shards. A measured load counts as even within 2%.
     pub fn plan(&self, balance: Balance) -> Result<Plan> {
-        self.handle.control().plan(&balance)
+        reshard::plan(&self.handle.control(), &balance)
     }
 
     /// The moves that [`drain`](Self::drain) would make.
     pub fn plan_drain(&self, shard: ShardId) -> Result<Plan> {
-        self.handle.control().plan_drain(shard)
+        reshard::plan_drain(&self.handle.control(), shard)
     }
 
     /// The moves that [`move_slots`](Self::move_slots) would make.
     pub fn plan_move(&self, slots: impl Into<SlotSet>, to: ShardId) -> Result<Plan> {
         let slots = slots.into();
-        self.handle.control().plan_move(&slots, to)
+        reshard::plan_move(&self.handle.control(), &slots, to)
     }
 
     /// Carries out a plan, or what is left of it.
@@ -77,7 +78,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         plan: &Plan,
         on_progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Progress> {
-        self.handle.run(plan, on_progress)
+        reshard::run(&self.handle, plan, on_progress)
     }
 
     /// Marks a slot as MIGRATING and IMPORTING, for a move that the caller steps key by key.
@@ -87,12 +88,12 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// Looks for dead nodes, disagreements, slots without one owner, open moves and stray keys.
     pub fn check(&self) -> CheckReport {
-        self.handle.control().check()
+        reshard::check(&self.handle.control())
     }
 
     /// Finishes open moves, gives every slot an owner, returns stray keys to it and makes the nodes
     /// meet. It restarts no node. Returns what [`check`](Self::check) finds afterwards.
     pub fn fix(&self) -> Result<CheckReport> {
-        self.handle.fix()
+        reshard::fix(&self.handle)
     }
 }

@@ -17,16 +17,16 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
 
     /// The cluster's own time, which starts at zero.
     pub fn elapsed(&self) -> Duration {
-        Duration::from_millis(self.handle.control().state.now)
+        Duration::from_millis(self.handle.control().members.now)
     }
 
     /// Takes what has happened since the last call, oldest first. The last 10,000 events are kept.
     pub fn take_events(&self) -> Vec<ClusterEvent> {
-        std::mem::take(&mut self.handle.control().state.events).into()
+        std::mem::take(&mut self.handle.control().members.events).into()
     }
 
     /// How many messages the nodes have sent each other, lost ones included.
     pub fn messages_sent(&self) -> u64 {
-        self.handle.control().state.bus.sent()
+        self.handle.control().members.bus.sent()
     }
 }

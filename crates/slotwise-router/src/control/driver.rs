@@ -12,16 +12,16 @@ use std::{
 
 use slotwise_core::Result;
 
-use crate::shared::Shared;
+use super::Shared;
 
 /// The least time between two steps. Writes in between reach the replicas as one batch.
-const BREATH: Duration = Duration::from_millis(1);
+const MIN_PAUSE: Duration = Duration::from_millis(1);
 
 /// Owned by every handle to a cluster and not by the thread, which ends with the last handle.
 #[derive(Debug, Default)]
 pub(crate) struct Driver {
     thread: OnceLock<JoinHandle<()>>,
-    is_dismissed: Arc<AtomicBool>,
+    is_stopped: Arc<AtomicBool>,
 }
 
 impl Driver {
@@ -30,16 +30,16 @@ impl Driver {
         if shared.is_ticking() {
             return Ok(());
         }
-        let (cluster, is_dismissed) = (Arc::clone(shared), Arc::clone(&self.is_dismissed));
+        let (cluster, is_stopped) = (Arc::clone(shared), Arc::clone(&self.is_stopped));
         let handle = thread::Builder::new().name("slotwise-driver".into()).spawn(move || {
-            while !is_dismissed.load(SeqCst) {
+            while !is_stopped.load(SeqCst) {
                 // A value's `Clone` or `Drop` may panic. The replica it was for then starts afresh.
                 let idle = catch_unwind(AssertUnwindSafe(|| cluster.control().idle_for()));
-                thread::sleep(BREATH);
-                thread::park_timeout(idle.unwrap_or_default().saturating_sub(BREATH));
+                thread::sleep(MIN_PAUSE);
+                thread::park_timeout(idle.unwrap_or_default().saturating_sub(MIN_PAUSE));
             }
         })?;
-        shared.driver.get_or_init(|| handle.thread().clone());
+        shared.replication.driver.get_or_init(|| handle.thread().clone());
         self.thread.get_or_init(|| handle);
         Ok(())
     }
@@ -47,7 +47,7 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.is_dismissed.store(true, SeqCst);
+        self.is_stopped.store(true, SeqCst);
         // A value that holds the last handle may be dropped by the thread itself.
         let others = |handle: &JoinHandle<()>| handle.thread().id() != thread::current().id();
         if let Some(handle) = self.thread.take().filter(others) {

@@ -1,16 +1,22 @@
 //! Time passes and messages arrive.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::{Control, Packet};
-use crate::{bus::Envelope, gossip::Millis, node::Life};
+use super::Control;
+use crate::{bus::Envelope, gossip::Millis, membership::Packet, node::Life};
+
+pub(super) struct Timers {
+    /// The reading of the clock that the cluster's own time stands for.
+    pub clock_reading: SystemTime,
+    pub next_tick: Millis,
+}
 
 impl<V: Send + Sync + 'static> Control<'_, V> {
     /// Runs whatever the clock has made due.
     pub fn catch_up(&mut self) {
         let reading = self.shared.now();
-        let elapsed = millis(reading.duration_since(self.state.clock_reading).unwrap_or_default());
-        self.state.clock_reading += Duration::from_millis(elapsed);
+        let elapsed = millis(reading.duration_since(self.timers.clock_reading).unwrap_or_default());
+        self.timers.clock_reading += Duration::from_millis(elapsed);
         // Time spent replicating must not come back as ever more ticks to make up for.
         let is_real_time = self.shared.is_ticking() && self.shared.manual_clock().is_none();
         let longest = (2 * self.shared.settings.rules.tick()).max(50);
@@ -25,7 +31,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     pub fn advance(&mut self, by: Duration) {
         self.catch_up();
         self.shared.manual_clock().into_iter().for_each(|clock| clock.advance(by));
-        self.state.clock_reading = self.shared.now();
+        self.timers.clock_reading = self.shared.now();
         self.run_for(millis(by));
     }
 
@@ -34,68 +40,81 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         self.deliver();
         // Enough for a graceful failover: catch up, be elected, feed the old master.
         for _ in 0..3 {
-            self.offer_logs();
+            self.replication.offer_logs(&mut self.members);
             self.deliver();
         }
+    }
+
+    pub(super) fn settled(mut self) -> Self {
+        self.settle();
+        self
     }
 
     /// How long nothing will be due, unless someone writes.
     pub fn idle_for(&self) -> Duration {
-        Duration::from_millis(self.next_due().saturating_sub(self.state.now).max(1))
+        Duration::from_millis(self.next_due().saturating_sub(self.members.now).max(1))
     }
 
     fn next_due(&self) -> Millis {
-        self.state.bus.next_arrival().unwrap_or(Millis::MAX).min(self.state.next_tick)
+        self.members.bus.next_arrival().unwrap_or(Millis::MAX).min(self.timers.next_tick)
     }
 
     fn run_for(&mut self, elapsed: Millis) {
         let rules = self.shared.settings.rules;
-        let end = self.state.now.saturating_add(elapsed).min(Millis::MAX / 2);
+        let end = self.members.now.saturating_add(elapsed).min(Millis::MAX / 2);
         // Every timer of the protocol has run out by then, so a leap of a year costs no more.
         let longest = 100 * rules.node_timeout + 120_000;
         let first_tick =
             if self.shared.is_ticking() { end.saturating_sub(longest) } else { end + 1 };
-        self.state.next_tick = self.state.next_tick.max(first_tick);
+        self.timers.next_tick = self.timers.next_tick.max(first_tick);
 
-        self.offer_logs();
+        self.replication.offer_logs(&mut self.members);
         self.deliver();
         while self.next_due() <= end {
-            self.state.now = self.next_due().max(self.state.now);
+            self.members.now = self.next_due().max(self.members.now);
             self.deliver();
-            if self.state.next_tick <= self.state.now {
-                self.state.next_tick = self.state.now + rules.tick();
+            if self.timers.next_tick <= self.members.now {
+                self.timers.next_tick = self.members.now + rules.tick();
                 self.tick();
             }
         }
-        self.state.now = end;
+        self.members.now = end;
     }
 
     fn tick(&mut self) {
-        for at in 0..self.state.members.len() {
-            let node = self.state.members[at].id;
-            if self.node(node).life() == Life::Running {
-                self.tell(node, |gossip, now| gossip.tick(now));
+        for at in 0..self.members.list.len() {
+            let node = self.members.list[at].id;
+            if self.members.node(node).life() == Life::Running {
+                self.members.tell(node, |gossip, now| gossip.tick(now));
             }
         }
         self.deliver();
-        self.offer_logs();
+        self.replication.offer_logs(&mut self.members);
         self.deliver();
-        self.count_good_replicas();
+        self.replication.count_good_replicas(&self.members);
     }
 
     /// Hands over every message that is due, and those that they cause.
     pub fn deliver(&mut self) {
-        let now = self.state.now;
-        while let Some(Envelope { from, to, message }) = self.state.bus.receive(now) {
-            let server = self.node(to);
-            let life = if server.id() == to { server.life() } else { Life::Killed };
+        let now = self.members.now;
+        while let Some(Envelope { from, to, message }) = self.members.bus.receive(now) {
+            let node = self.members.node(to);
+            let life = if node.id() == to { node.life() } else { Life::Killed };
             match (life, message) {
                 (Life::Paused, _) | (Life::Killed, Packet::Reset) => {}
-                (Life::Killed, _) => self.state.send(to, from, Packet::Reset),
-                (_, Packet::Gossip(message)) => self.tell(to, |it, now| it.receive(now, message)),
-                (_, Packet::Reset) => self.tell(to, |gossip, now| gossip.link_broke(now, from)),
-                (_, Packet::Offer(position)) => self.accept_offer(from, to, position),
-                (_, Packet::Ack(position)) => self.accept_ack(to, from, position),
+                (Life::Killed, _) => self.members.send(to, from, Packet::Reset),
+                (_, Packet::Gossip(message)) => {
+                    self.members.tell(to, |it, now| it.receive(now, message))
+                }
+                (_, Packet::Reset) => {
+                    self.members.tell(to, |gossip, now| gossip.link_broke(now, from))
+                }
+                (_, Packet::Offer(position)) => {
+                    self.replication.accept_offer(&mut self.members, from, to, position)
+                }
+                (_, Packet::Ack(position)) => {
+                    self.replication.accept_ack(&mut self.members, to, from, position)
+                }
             }
         }
     }

@@ -69,7 +69,7 @@ impl Gossip {
         master.health == Health::Failed && self.has_data && is_fresh
     }
 
-    /// The best replica goes at once. Where several shards have failed, they take turns, so that
+    /// The best replica goes at once. Where several shards have failed, they go one after another, so that
     /// their candidates do not split the votes of one epoch.
     fn delay(&self, jitter: Millis, is_retry: bool) -> Millis {
         let rivals = self.peers.iter().filter(|peer| {
@@ -77,9 +77,9 @@ impl Gossip {
         });
         let rank = rivals.filter(|peer| (peer.offset, self.me) > (self.offset, peer.id)).count();
         let earlier = self.layout.voters().take_while(|&(shard, _)| shard < self.shard);
-        let turn = earlier.filter(|&(_, master)| self.health_of(master) != Health::Online).count();
+        let place = earlier.filter(|&(_, master)| self.health_of(master) != Health::Online).count();
         let wait = if rank == 0 && !is_retry { 0 } else { BASE_DELAY + jitter };
-        wait + DELAY_PER_RANK * rank as Millis + BASE_DELAY * turn as Millis
+        wait + DELAY_PER_RANK * rank as Millis + BASE_DELAY * place as Millis
     }
 
     fn vote_window(&self) -> Millis {

@@ -125,7 +125,7 @@ impl Gossip {
         let Some(master_epoch) = self.layout.master_epoch(self.shard) else { return };
         let former = std::mem::replace(&mut self.master_epoch, master_epoch);
         if former != master_epoch {
-            // Votes that were asked for under an older reign must not end a newer one.
+            // Votes that were asked for under an older master epoch must not end a newer one.
             self.election = None;
         }
         if former.master != master_epoch.master {

@@ -1,7 +1,7 @@
 //! Redis Cluster's gossip, failure detection and elections, as a pure state machine.
 //!
 //! Time and messages go in through [`Gossip::tick`] and [`Gossip::receive`]. Messages and events
-//! come out of [`Gossip::take_output`], and [`Gossip::standing`] says what the node may now serve.
+//! come out of [`Gossip::take_output`], and [`Gossip::serving_status`] says what the node may now serve.
 //! It reads no clock, takes no lock and touches no data.
 
 mod election;
@@ -54,7 +54,7 @@ pub(crate) enum Output {
 
 /// What a node may do, by its own view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Standing {
+pub(crate) struct ServingStatus {
     /// The master of its shard, which may be itself.
     pub master: NodeId,
     pub is_up: bool,
@@ -70,7 +70,7 @@ pub(crate) struct Gossip {
     rules: Rules,
     current_epoch: Epoch,
     last_vote: Option<(Epoch, NodeId)>,
-    /// A reign in which this node must not vote, since its successor votes for the shard.
+    /// A master epoch in which this node must not vote, since its successor votes for the shard.
     abstains_in: Option<MasterEpoch>,
     layout: Layout,
     peers: Peers,
@@ -101,7 +101,7 @@ pub(crate) struct Gossip {
 }
 
 impl Gossip {
-    /// A node that knows no other. It is a master if `reign` names it.
+    /// A node that knows no other. It is a master if `master_epoch` names it.
     pub fn new(
         me: NodeId,
         shard: ShardId,
@@ -192,9 +192,9 @@ impl Gossip {
         self.output.drain(..)
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn serving_status(&self) -> ServingStatus {
         let writes_paused = self.pause.is_some();
-        Standing { master: self.master_epoch.master, is_up: self.is_up, writes_paused }
+        ServingStatus { master: self.master_epoch.master, is_up: self.is_up, writes_paused }
     }
 
     pub fn set_running(&mut self, is_running: bool) {

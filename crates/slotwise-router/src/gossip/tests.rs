@@ -210,14 +210,14 @@ fn a_graceful_failover_waits_for_the_masters_last_write() {
     let mut net = Net::new(3, 6);
     net.nodes[3].fail_over(net.now, Failover::Graceful, 0);
     net.run(100);
-    assert!(net.nodes[0].standing().writes_paused);
+    assert!(net.nodes[0].serving_status().writes_paused);
     net.nodes[0].writes_stopped(7);
     net.run(T);
     assert_eq!(net.promoted(), []);
     net.nodes[3].replicated(net.now, 7);
     net.run(100);
     assert_eq!(net.promoted(), [3]);
-    assert!(!net.nodes[0].standing().writes_paused);
+    assert!(!net.nodes[0].serving_status().writes_paused);
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Journal, Reservation, Target, Usage, node},
+    raw::{Effect, Journal, Reservation, Store, Target, Usage, node},
 };
 
 use super::{LocalNode, SlotState};
-use crate::{NodeId, SlotSet, shared::Shared};
+use crate::{SlotSet, log::Recorder};
 
 /// Work that runs an app's code, such as dropping values, put off until no lock is held.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl DeferredDrops {
 
 impl Drop for DeferredDrops {
     fn drop(&mut self) {
-        self.0.drain(..).for_each(|chore| chore());
+        self.0.drain(..).for_each(|work| work());
     }
 }
 
@@ -39,14 +39,19 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
 
     /// The commit point of a hand-over: under both locks, the entries and the right to serve them
     /// change nodes. Returns how many went, or `None` if they have outgrown `room`.
-    pub fn hand_over(&self, slot: Slot, heir: &Self, room: &mut Reservation<V>) -> Option<u64> {
-        self.handed_to.store(heir.id().to_bits(), SeqCst);
-        node::write_both((&self.store, &heir.store), slot, |ours, theirs| {
+    pub fn hand_over(
+        &self,
+        slot: Slot,
+        successor: &Self,
+        room: &mut Reservation<V>,
+    ) -> Option<u64> {
+        self.handed_to.store(successor.id().to_bits(), SeqCst);
+        node::write_both((&self.store, &successor.store), slot, |ours, theirs| {
             let usage = ours.reader().usage();
             room.spend_part(theirs, usage).then(|| {
                 node::install(theirs, node::take_contents(ours));
                 self.states.set(ours, SlotState::HANDED_OVER);
-                heir.states.set(theirs, SlotState::OWNED);
+                successor.states.set(theirs, SlotState::OWNED);
                 usage.entries
             })
         })
@@ -69,13 +74,16 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         });
     }
 
-    /// Names the shard's other nodes, and keeps a log only if there are any.
-    pub fn set_siblings(&self, shared: &Shared<V>, siblings: &[NodeId]) {
-        let store_of = |node: &NodeId| Arc::clone(&shared.nodes.get(*node).store);
-        *self.siblings.write() = siblings.iter().map(store_of).collect();
+    /// Takes the stores of the shard's other nodes, and keeps a log only if there are any.
+    pub fn set_siblings(
+        &self,
+        siblings: Vec<Arc<Store<V>>>,
+        recorder: impl FnOnce() -> Recorder<V>,
+    ) {
         if !siblings.is_empty() {
-            self.recorder.get_or_init(|| shared.recorder_for(self));
+            self.recorder.get_or_init(recorder);
         }
+        *self.siblings.write() = siblings;
         self.set_journaling(self.is_master());
     }
 

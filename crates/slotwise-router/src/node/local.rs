@@ -15,15 +15,14 @@ use slotwise_core::{
 };
 
 use super::{
-    DeferredDrops,
+    Changes, DeferredDrops,
     admission::{SlotState, Status},
     states::SlotStates,
 };
 use crate::{
     NodeId, ShardId, SlotMark, SlotSet,
     gossip::Gossip,
-    remote::Changes,
-    replication::{Log, Position, Record, Recorder},
+    log::{Log, Position, Record, Recorder},
 };
 
 /// Whether a node's process runs.
@@ -188,7 +187,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         rng: &mut fastrand::Rng,
         deferred: &mut DeferredDrops,
     ) {
-        let (standing, was) = (view.gossip.standing(), self.status());
+        let (serving, was) = (view.gossip.serving_status(), self.status());
         let is_master = view.gossip.is_master();
         if self.shard() != view.gossip.shard() {
             self.shard.store(view.gossip.shard().0.into(), SeqCst);
@@ -206,9 +205,9 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             (view.life == Life::Running, Status::RUNNING),
             (view.life == Life::Killed, Status::KILLED),
             (is_master, Status::MASTER),
-            (standing.is_up, Status::UP),
+            (serving.is_up, Status::UP),
             (view.gossip.has_data(), Status::HAS_DATA),
-            (standing.writes_paused, Status::WRITES_PAUSED),
+            (serving.writes_paused, Status::WRITES_PAUSED),
         ];
         let bits =
             flags.iter().fold(0, |bits, &(is_set, bit)| if is_set { bits | bit } else { bits });
@@ -219,7 +218,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             self.store.stop_journal();
             self.void_tickets(&view.used);
         }
-        if standing.writes_paused && !was.has(Status::WRITES_PAUSED) {
+        if serving.writes_paused && !was.has(Status::WRITES_PAUSED) {
             self.wait_for_writers(&view.writable());
             view.gossip.writes_stopped(self.log.end().offset);
         }

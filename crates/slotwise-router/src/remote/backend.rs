@@ -7,45 +7,47 @@ use std::{
 };
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use slotwise_core::{Codec, ErrorKind, Result, Slot, raw::StoreConfig};
+use slotwise_core::{
+    Codec, ErrorKind, Result, Slot,
+    raw::{Entry, StoreConfig},
+};
 
 use super::{
-    Changes, ExistingKeys,
     drops::DropScope,
-    protocol::{Change, KeyChange, ListCursor, Remote, Watch},
-    scratch::Scratch,
+    protocol::{Change, KeyChange, ListCursor, Remote, Stored, Watch},
+    scratch::{Fetched, Scratch},
 };
-use crate::{Move, ShardId, SlotSet, control::unavailable};
+use crate::{ExistingKeys, Move, ShardId, SlotSet, errors::unavailable, node::Changes};
 
 /// How many keys go to a server in one pipeline.
-pub(super) const BATCH: usize = 4096;
+pub(crate) const BATCH: usize = 4096;
 
 /// How often a listing starts again because its server has restarted.
 const MAX_LISTING_RESTARTS: u32 = 3;
 
 /// A key that a move has left on the server, and the hash of its value there.
-pub(super) type Leftover = (Vec<u8>, u64);
+pub(crate) type Leftover = (Vec<u8>, u64);
 
 pub(crate) struct RemoteBackend<V> {
     pub id: ShardId,
-    pub(super) server: Box<dyn Remote>,
+    pub(crate) server: Box<dyn Remote>,
     pub scratch: Scratch<V>,
     slots: Mutex<SlotSet>,
     /// Shared by every call in flight, so that slots come back only between calls.
     calls: RwLock<()>,
     /// Held by a call that reads and then writes a slot, so that such calls do not abort each other.
     slot_locks: Box<[Mutex<()>]>,
-    pub(super) changes: Changes,
+    pub(crate) changes: Changes,
     /// Keys on the server in slots that it does not serve, left there by a move.
-    pub(super) leftovers: Mutex<Vec<Leftover>>,
+    pub(crate) leftovers: Mutex<Vec<Leftover>>,
     /// How many keys stayed on the server when each slot came back, as the codec cannot read them.
-    pub(super) unreadable: Mutex<HashMap<Slot, usize>>,
+    pub(crate) unreadable: Mutex<HashMap<Slot, usize>>,
     /// What remains of moves that failed.
-    pub(super) unfinished: Mutex<Vec<(Move, ExistingKeys)>>,
+    pub(crate) unfinished: Mutex<Vec<(Move, ExistingKeys)>>,
 }
 
 impl<V: Send + Sync + 'static> RemoteBackend<V> {
-    pub(super) fn new(
+    pub(crate) fn new(
         id: ShardId,
         server: impl Remote,
         config: &Arc<StoreConfig<V>>,
@@ -66,26 +68,65 @@ impl<V: Send + Sync + 'static> RemoteBackend<V> {
     }
 }
 
+impl<V: Send + Sync + 'static> RemoteBackend<V> {
+    /// Those of the keys that have not expired by a clock of the app's own.
+    pub(crate) fn live_keys(&self, keys: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        if self.scratch.store.config().options().clock.is_none() {
+            return Ok(keys);
+        }
+        Ok(self.live(keys)?.map(|(key, _)| key).collect())
+    }
+
+    /// The entries of those of the keys that are still there, each as `item` shows it.
+    pub(crate) fn entries<T>(
+        &self,
+        keys: Vec<Vec<u8>>,
+        item: impl Fn(&Entry<V>) -> T,
+    ) -> Result<Vec<T>> {
+        let show = |(key, stored): (Vec<u8>, _)| {
+            let fetched =
+                Fetched::new(Slot::of(&key), std::slice::from_ref(&key), vec![Some(stored)]);
+            let shown = self.scratch.run(fetched, |slot| slot.reader().entries().next().map(&item));
+            shown.map(|(shown, _)| shown).transpose()
+        };
+        self.live(keys)?.filter_map(show).collect()
+    }
+
+    fn live(&self, keys: Vec<Vec<u8>>) -> Result<impl Iterator<Item = (Vec<u8>, Stored)>> {
+        let found = self.server.read(&keys)?;
+        let found = keys.into_iter().zip(found).filter_map(|(key, stored)| Some((key, stored?)));
+        Ok(found.filter(|(key, stored)| self.scratch.is_live(key, stored)))
+    }
+}
+
 impl<V> RemoteBackend<V> {
     /// The slots that it serves.
     pub fn slots(&self) -> SlotSet {
         self.slots.lock().clone()
     }
 
-    pub(super) fn gain(&self, slots: &SlotSet) {
+    pub(crate) fn gain(&self, slots: &SlotSet) {
         let mut held = self.slots.lock();
         *held = held.union(slots);
         self.unreadable.lock().retain(|&slot, _| !slots.contains(slot));
     }
 
     /// Gives up slots, with calls stopped.
-    pub(super) fn lose(&self, slots: &SlotSet, _stopped: &RwLockWriteGuard<'_, ()>) {
+    pub(crate) fn lose(&self, slots: &SlotSet, _stopped: &RwLockWriteGuard<'_, ()>) {
         let mut held = self.slots.lock();
         *held = held.difference(slots);
     }
 
+    /// A later decision about slots replaces an unfinished move of them.
+    pub fn forget_moves_of(&self, slots: &SlotSet) {
+        self.unfinished.lock().retain_mut(|(step, _)| {
+            step.slots = step.slots.difference(slots);
+            !step.slots.is_empty()
+        });
+    }
+
     /// Begins a call. Until the guard is dropped, no slot leaves and the drops of values wait.
-    pub(super) fn enter(&self, max_wait: Duration) -> Result<(RwLockReadGuard<'_, ()>, DropScope)> {
+    pub(crate) fn enter(&self, max_wait: Duration) -> Result<(RwLockReadGuard<'_, ()>, DropScope)> {
         let drops = DropScope::begin();
         // A nested call must not queue behind a move that is waiting for the outer call.
         let call = match drops.is_outermost() {
@@ -101,20 +142,20 @@ impl<V> RemoteBackend<V> {
     }
 
     /// Waits for the calls in flight, and holds new ones.
-    pub(super) fn stop_calls(&self) -> RwLockWriteGuard<'_, ()> {
+    pub(crate) fn stop_calls(&self) -> RwLockWriteGuard<'_, ()> {
         self.calls.write()
     }
 
-    pub(super) fn lock_slot(&self, slot: Slot) -> MutexGuard<'_, ()> {
+    pub(crate) fn lock_slot(&self, slot: Slot) -> MutexGuard<'_, ()> {
         self.slot_locks[usize::from(slot.index())].lock()
     }
 
     /// Makes a client's independent changes. For each, tells whether it had an effect.
-    pub(super) fn write(&self, changes: Vec<KeyChange>) -> Result<Vec<bool>> {
+    pub(crate) fn write(&self, changes: Vec<KeyChange>) -> Result<Vec<bool>> {
         self.write_and_record(changes, |changes| self.server.write(changes)).into_iter().collect()
     }
 
-    pub(super) fn commit(&self, watch: Box<dyn Watch>, changes: Vec<KeyChange>) -> Result<bool> {
+    pub(crate) fn commit(&self, watch: Box<dyn Watch>, changes: Vec<KeyChange>) -> Result<bool> {
         if changes.is_empty() {
             Ok(true)
         } else {
@@ -136,7 +177,7 @@ impl<V> RemoteBackend<V> {
 
     /// Calls `visit` with each page of the keys in `slots`, or of those that have a tag.
     /// A key may come twice.
-    pub(super) fn pages(
+    pub(crate) fn pages(
         &self,
         slots: &SlotSet,
         tag: Option<&[u8]>,
@@ -160,7 +201,7 @@ impl<V> RemoteBackend<V> {
         Ok(())
     }
 
-    pub(super) fn keys(&self, slots: &SlotSet, tag: Option<&[u8]>) -> Result<HashSet<Vec<u8>>> {
+    pub(crate) fn keys(&self, slots: &SlotSet, tag: Option<&[u8]>) -> Result<HashSet<Vec<u8>>> {
         let mut keys = HashSet::new();
         let listed = self.pages(slots, tag, |page| {
             keys.extend(page);
@@ -171,7 +212,7 @@ impl<V> RemoteBackend<V> {
 
     /// Deletes the leftovers, apart from those that another process has written since. It must
     /// succeed before their slots go to the server, or a key removed meanwhile would come back.
-    pub(super) fn delete_leftovers(&self) -> Result<()> {
+    pub(crate) fn delete_leftovers(&self) -> Result<()> {
         self.delete_chosen_leftovers(|keys, hashes| {
             let found = self.server.read(&keys)?.into_iter();
             let found = found.map(|stored| stored.map(|it| self.server.value_hash(&it.payload)));
@@ -181,7 +222,7 @@ impl<V> RemoteBackend<V> {
     }
 
     /// Deletes leftovers that have only just been read, without reading them again.
-    pub(super) fn delete_leftovers_unchecked(&self) -> Result<()> {
+    pub(crate) fn delete_leftovers_unchecked(&self) -> Result<()> {
         self.delete_chosen_leftovers(|keys, _| Ok(keys))
     }
 

@@ -16,7 +16,7 @@ thread_local! {
 }
 
 /// Collects what this thread gives to [`drop_later`]. The outermost scope drops it all at its end.
-pub(super) struct DropScope {
+pub(crate) struct DropScope {
     is_outermost: bool,
 }
 
@@ -53,13 +53,13 @@ impl Drop for DropScope {
 }
 
 /// Drops `values` when this thread's [`DropScope`] ends, or now if there is none.
-pub(super) fn drop_later(values: impl Any) {
+pub(crate) fn drop_later(values: impl Any) {
     let mut values: Option<Box<dyn Any>> = Some(Box::new(values));
     _ = DELAYED.try_with(|it| it.borrow_mut().as_mut().map(|list| list.extend(values.take())));
 }
 
 /// A list whose remaining items go to [`drop_later`], even after an error or a panic.
-pub(super) struct DroppedLater<T: 'static>(pub Vec<T>);
+pub(crate) struct DroppedLater<T: 'static>(pub Vec<T>);
 
 impl<T> Drop for DroppedLater<T> {
     fn drop(&mut self) {

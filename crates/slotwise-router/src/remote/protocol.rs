@@ -46,7 +46,7 @@ pub enum Change {
 
 impl Change {
     /// The change that makes a key hold exactly this.
-    pub(super) fn to(stored: Option<Stored>) -> Self {
+    pub(crate) fn to(stored: Option<Stored>) -> Self {
         stored.map_or(Self::Remove, Self::Put)
     }
 }

@@ -38,7 +38,7 @@ pub(crate) struct Scratch<V> {
 }
 
 /// Keys of one slot, and what the server said that they hold.
-pub(super) struct Fetched<'a> {
+pub(crate) struct Fetched<'a> {
     pub slot: Slot,
     pub keys: &'a [Vec<u8>],
     pub found: Vec<Option<Stored>>,
@@ -58,7 +58,7 @@ impl<'a> Fetched<'a> {
 }
 
 impl<V: Send + Sync + 'static> Scratch<V> {
-    pub(super) fn new(config: &Arc<StoreConfig<V>>, codec: Arc<impl Codec<V>>) -> Self {
+    pub(crate) fn new(config: &Arc<StoreConfig<V>>, codec: Arc<impl Codec<V>>) -> Self {
         let (store, encoder) = (Store::new(Arc::clone(config)), Arc::clone(&codec));
         store.set_bounds(|bounds| *bounds = Bounds::default());
         // Reading back drops a value, which must not happen under a slot's lock.
@@ -75,7 +75,7 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     }
 
     /// Encodes an entry under its slot's lock. Call [`read_back`](Self::read_back) before sending it.
-    pub(super) fn encode(&self, entry: &Entry<V>) -> Result<Stored> {
+    pub(crate) fn encode(&self, entry: &Entry<V>) -> Result<Stored> {
         let (key, mut payload) = (entry.key(), Vec::with_capacity(64));
         if entry.labels().is_some() {
             let message = format!("the key {} has labels, which a server cannot keep", quoted(key));
@@ -87,7 +87,7 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     }
 
     /// Checks that an encoded value can be decoded, if `encode` has not.
-    pub(super) fn read_back(&self, key: &[u8], stored: &Stored) -> Result<()> {
+    pub(crate) fn read_back(&self, key: &[u8], stored: &Stored) -> Result<()> {
         if !self.delays_read_back {
             return Ok(());
         }
@@ -97,13 +97,13 @@ impl<V: Send + Sync + 'static> Scratch<V> {
         })
     }
 
-    pub(super) fn decode(&self, key: &[u8], stored: &Stored) -> Result<(V, Lifetime)> {
+    pub(crate) fn decode(&self, key: &[u8], stored: &Stored) -> Result<(V, Lifetime)> {
         let value = (self.decode)(&stored.payload).map_err(|error| at_key(key, &error))?;
         Ok((value, self.deadline(key, stored).into()))
     }
 
     /// Whether a key has time left on the cluster's clock.
-    pub(super) fn is_live(&self, key: &[u8], stored: &Stored) -> bool {
+    pub(crate) fn is_live(&self, key: &[u8], stored: &Stored) -> bool {
         self.deadline(key, stored).is_none_or(|at| at > self.store.config().now())
     }
 
@@ -112,7 +112,7 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     }
 
     /// Runs `f` on a slot that holds the fetched keys. Gives its result and the changes that it made.
-    pub(super) fn run<R>(
+    pub(crate) fn run<R>(
         &self,
         fetched: Fetched<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
@@ -185,6 +185,6 @@ fn version(stored: &Stored) -> u64 {
     crc64(stored.deadline.unwrap_or(0), &checksum) | 1
 }
 
-pub(super) fn at_key(key: &[u8], error: &Error) -> Error {
+pub(crate) fn at_key(key: &[u8], error: &Error) -> Error {
     Error::new(error.kind(), format!("the key {}: {error}", quoted(key)))
 }

@@ -5,14 +5,44 @@
 //! on a network, while no value is copied more often than it must be.
 
 mod feed;
-mod journal;
-mod log;
-mod sync;
-mod wait;
 
-pub(crate) use feed::Feed;
-pub(crate) use journal::{Copier, Record, Recorder};
-pub(crate) use log::Log;
-pub use log::Position;
-pub(crate) use wait::Fate;
-pub use wait::Write;
+use std::{
+    sync::{Arc, OnceLock},
+    thread::Thread,
+};
+
+use feed::Feed;
+pub(crate) use feed::{Replication, WriteStatus};
+use slotwise_core::raw::sync::Mutex;
+
+use crate::{
+    log::{Copier, Recorder},
+    node::LocalNode,
+};
+
+pub(crate) struct ReplicationState<V> {
+    /// Set when the first replica is added.
+    pub copier: OnceLock<Copier<V>>,
+    /// The thread that applies the logs, once there is one.
+    pub driver: Arc<OnceLock<Thread>>,
+    feeds: Mutex<Vec<Feed>>,
+}
+
+impl<V> ReplicationState<V> {
+    pub fn new() -> Self {
+        Self { copier: OnceLock::new(), driver: Arc::default(), feeds: Mutex::default() }
+    }
+
+    pub fn lock(&self) -> Replication<'_, V> {
+        Replication { state: self, feeds: self.feeds.lock() }
+    }
+
+    fn copier(&self) -> &Copier<V> {
+        self.copier.get().expect("every call that adds a replica sets it")
+    }
+
+    fn recorder_for(&self, node: &LocalNode<V>) -> Recorder<V> {
+        let (log, store) = (Arc::clone(&node.log), Arc::downgrade(&node.store));
+        Recorder { log, store, copy: self.copier().value, driver: Arc::clone(&self.driver) }
+    }
+}

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use slotwise_core::Slot;
-
-use crate::{Life, Move, NodeId, ShardId, SlotSet, control::Control, gossip::Gossip};
+use super::remote_moves::remote_problems;
+use crate::{
+    Life, Move, NodeId, OpenSlot, ShardId, SlotSet, control::Control, gossip::Gossip, ownership,
+};
 
 /// What [`Cluster::check`](crate::Cluster::check) found. It prints one problem a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,68 +66,55 @@ pub enum Problem {
     },
 }
 
-/// A slot in the middle of a key-by-key move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct OpenSlot {
-    /// The slot.
-    pub slot: Slot,
-    /// The shard that its keys are leaving.
-    pub from: ShardId,
-    /// The shard that they are going to.
-    pub to: ShardId,
-}
-
-impl OpenSlot {
-    pub(crate) fn involves(&self, shard: ShardId) -> bool {
-        self.from == shard || self.to == shard
+pub(crate) fn check<V: Send + Sync + 'static>(control: &Control<'_, V>) -> CheckReport {
+    let (masters, holdings, nodes) =
+        (control.members.masters(), control.holdings(), control.members.nodes());
+    let agrees = |gossip: &Gossip| {
+        let layout = gossip.layout();
+        nodes.iter().all(|&node| gossip.knows(node))
+            && masters.iter().all(|&(shard, master)| layout.master(shard) == Some(master))
+            && holdings.iter().all(|(shard, slots)| layout.slots_of(*shard) == *slots)
+    };
+    let mut problems = Vec::new();
+    for &node in &nodes {
+        if control.members.node(node).life() != Life::Running {
+            problems.push(Problem::NotRunning(node));
+            continue;
+        }
+        problems.extend(
+            control
+                .members
+                .ask(node, |it| !it.serving_status().is_up)
+                .then_some(Problem::Down(node)),
+        );
+        problems.extend(
+            control.members.ask(node, |it| !agrees(it)).then_some(Problem::Disagrees(node)),
+        );
+        let is_empty = control.members.ask(node, |it| !it.is_master() && !it.has_data());
+        problems.extend(is_empty.then_some(Problem::NotSynced(node)));
     }
-}
 
-impl<V: Send + Sync + 'static> Control<'_, V> {
-    pub fn check(&self) -> CheckReport {
-        let (masters, holdings, nodes) = (self.masters(), self.holdings(), self.state.nodes());
-        let agrees = |gossip: &Gossip| {
-            let layout = gossip.layout();
-            nodes.iter().all(|&node| gossip.knows(node))
-                && masters.iter().all(|&(shard, master)| layout.master(shard) == Some(master))
-                && holdings.iter().all(|(shard, slots)| layout.slots_of(*shard) == *slots)
+    let (mut covered, mut contested) = (SlotSet::default(), SlotSet::default());
+    for (_, slots) in &holdings {
+        contested = contested.union(&covered.intersection(slots));
+        covered = covered.union(slots);
+    }
+    let unless_empty = |slots: SlotSet| Some(slots).filter(|slots| !slots.is_empty());
+    problems.extend(unless_empty(SlotSet::all().difference(&covered)).map(Problem::Uncovered));
+    problems.extend(unless_empty(contested).map(Problem::Contested));
+    problems.extend(ownership::open_slots(&control.members).into_iter().map(Problem::Open));
+
+    for (shard, master) in masters {
+        let node = control.members.node(master);
+        let foreign = {
+            let view = node.view.lock();
+            view.used.difference(&view.writable())
         };
-        let mut problems = Vec::new();
-        for &node in &nodes {
-            if self.node(node).life() != Life::Running {
-                problems.push(Problem::NotRunning(node));
-                continue;
-            }
-            problems
-                .extend(self.ask(node, |it| !it.standing().is_up).then_some(Problem::Down(node)));
-            problems.extend(self.ask(node, |it| !agrees(it)).then_some(Problem::Disagrees(node)));
-            let is_empty = self.ask(node, |it| !it.is_master() && !it.has_data());
-            problems.extend(is_empty.then_some(Problem::NotSynced(node)));
-        }
-
-        let (mut covered, mut contested) = (SlotSet::default(), SlotSet::default());
-        for (_, slots) in &holdings {
-            contested = contested.union(&covered.intersection(slots));
-            covered = covered.union(slots);
-        }
-        let unless_empty = |slots: SlotSet| Some(slots).filter(|slots| !slots.is_empty());
-        problems.extend(unless_empty(SlotSet::all().difference(&covered)).map(Problem::Uncovered));
-        problems.extend(unless_empty(contested).map(Problem::Contested));
-        problems.extend(self.open_slots().into_iter().map(Problem::Open));
-
-        for (shard, master) in masters {
-            let server = self.node(master);
-            let foreign = {
-                let view = server.view.lock();
-                view.used.difference(&view.writable())
-            };
-            let strays = server.occupied(foreign.iter()).collect();
-            problems.extend(unless_empty(strays).map(|slots| Problem::StrayKeys { shard, slots }));
-        }
-        problems.extend(self.remote_problems());
-        CheckReport { problems }
+        let strays = node.occupied(foreign.iter()).collect();
+        problems.extend(unless_empty(strays).map(|slots| Problem::StrayKeys { shard, slots }));
     }
+    problems.extend(remote_problems(&control));
+    CheckReport { problems }
 }
 
 impl fmt::Display for CheckReport {

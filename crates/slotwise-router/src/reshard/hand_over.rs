@@ -8,10 +8,8 @@ use slotwise_core::{
 };
 
 use crate::{
-    ShardId, SlotSet,
-    control::{Control, refused},
-    node::LocalNode,
-    shared::Handle,
+    ShardId, SlotSet, control::Control, control::Handle, errors::refused, node::LocalNode,
+    ownership,
 };
 
 /// The most slots, and about the most keys, for which room is set aside at once. Between batches
@@ -25,108 +23,98 @@ pub(super) struct Moved {
     pub keys: u64,
 }
 
-impl<V: Send + Sync + 'static> Handle<V> {
-    /// Hands over the first few of `slots`, and at least one.
-    pub(super) fn hand_over(&self, slots: &[Slot], from: ShardId, to: ShardId) -> Result<Moved> {
-        let mut headroom = Headroom::default();
-        loop {
-            let _batch = self.begin_batch();
-            let (source, target) = self.control().ends(from, to)?;
-            let (mut need, mut count) = (source.usage_of(slots[0]), 1);
-            for &slot in slots.iter().take(BATCH_SLOTS).skip(1) {
-                let with_it = need + source.usage_of(slot);
-                // A batch must not keep all of a small shard's room from its writers.
-                if with_it.entries > BATCH_KEYS || !fits(target, with_it + with_it) {
-                    break;
-                }
-                (need, count) = (with_it, count + 1);
+/// Hands over the first few of `slots`, and at least one.
+pub(super) fn hand_over<V: Send + Sync + 'static>(
+    cluster: &Handle<V>,
+    slots: &[Slot],
+    from: ShardId,
+    to: ShardId,
+) -> Result<Moved> {
+    let mut headroom = Headroom::default();
+    loop {
+        let _batch = cluster.begin_batch();
+        let (source, target) = ends(&cluster.control(), from, to)?;
+        let (mut need, mut count) = (source.usage_of(slots[0]), 1);
+        for &slot in slots.iter().take(BATCH_SLOTS).skip(1) {
+            let with_it = need + source.usage_of(slot);
+            // A batch must not keep all of a small shard's room from its writers.
+            if with_it.entries > BATCH_KEYS || !fits(target, with_it + with_it) {
+                break;
             }
-            // Making room may wait for writers, so it is done before the control plane is locked.
-            let mut room = headroom.reserve(target, need, slots[0], to)?;
-            let moved =
-                self.operate(|it| it.hand_over(&slots[..count], from, to, target, &mut room))?;
-            if moved.slots > 0 {
-                return Ok(moved);
-            }
+            (need, count) = (with_it, count + 1);
+        }
+        // Making room may wait for writers, so it is done before the control plane is locked.
+        let mut room = headroom.reserve(target, need, slots[0], to)?;
+        let moved = cluster
+            .operate(|it| hand_over_batch(it, &slots[..count], from, to, target, &mut room))?;
+        if moved.slots > 0 {
+            return Ok(moved);
         }
     }
 }
 
-impl<'a, V: Send + Sync + 'static> Control<'a, V> {
-    /// The masters at both ends of a move, if it can be made safely now.
-    pub(super) fn ends(
-        &self,
-        from: ShardId,
-        to: ShardId,
-    ) -> Result<(&'a LocalNode<V>, &'a LocalNode<V>)> {
-        let (source, target) = (self.master_of_whole(from)?, self.master_of_whole(to)?);
-        if from == to {
-            return Err(refused(format!("{from} cannot move a slot to itself")));
-        }
-        if !self.state.bus.connects(source, target) {
-            let message = format!("the masters of {from} and {to} cannot reach each other");
-            return Err(Error::new(ErrorKind::Unreachable, message));
-        }
-        Ok((self.node(source), self.node(target)))
+/// The masters at both ends of a move, if it can be made safely now.
+pub(super) fn ends<'a, V: Send + Sync + 'static>(
+    control: &Control<'a, V>,
+    from: ShardId,
+    to: ShardId,
+) -> Result<(&'a LocalNode<V>, &'a LocalNode<V>)> {
+    let (source, target) =
+        (control.members.master_of_whole(from)?, control.members.master_of_whole(to)?);
+    if from == to {
+        return Err(refused(format!("{from} cannot move a slot to itself")));
     }
-
-    /// Fails unless a shard owns these slots, and no key-by-key move of one has begun.
-    pub(crate) fn expect_movable(&self, slots: &SlotSet, from: ShardId) -> Result<()> {
-        let foreign = self.ask(self.master_of(from)?, |gossip| slots.difference(gossip.slots()));
-        if let Some(slot) = foreign.iter().next() {
-            return Err(refused(format!("{from} does not own slot {slot}: make a new plan")));
-        }
-        match self.open_slots().iter().find(|open| slots.contains(open.slot)) {
-            None => Ok(()),
-            Some(open) => Err(refused(format!(
-                "slot {} is already on its way to {}: finish that move, or call fix",
-                open.slot, open.to
-            ))),
-        }
+    if !control.members.bus.connects(source, target) {
+        let message = format!("the masters of {from} and {to} cannot reach each other");
+        return Err(Error::new(ErrorKind::Unreachable, message));
     }
-
-    fn hand_over(
-        &mut self,
-        slots: &[Slot],
-        from: ShardId,
-        to: ShardId,
-        reserved_on: &LocalNode<V>,
-        room: &mut Reservation<V>,
-    ) -> Result<Moved> {
-        let (source, target) = self.ends(from, to)?;
-        self.expect_movable(&slots.iter().copied().collect(), from)?;
-        let has_room = |_: &&Slot| std::ptr::eq(target, reserved_on);
-        let mut keys = Vec::new();
-        // A listener or a value's `Clone` or `Drop` may panic. What has moved by then is announced.
-        let handed = catch_unwind(AssertUnwindSafe(|| {
-            let slots = slots.iter().filter(has_room);
-            slots.map_while(|&it| source.hand_over(it, target, room)).for_each(|it| keys.push(it));
-        }));
-        let is_cut_short = handed.is_err() && source.has_handed_over(slots[keys.len()]);
-        let slots = &slots[..keys.len() + usize::from(is_cut_short)];
-        let moved: SlotSet = slots.iter().copied().collect();
-        target.view.lock().note_used(&moved);
-
-        // No fault can come between these steps, so no replica is promoted without the keys.
-        let occupied = slots.iter().zip(&keys).filter(|(_, keys)| **keys > 0).map(|it| *it.0);
-        let stage = AssertUnwindSafe(|| self.stage_on_replicas(target.id(), occupied));
-        let staged = handed.and_then(|()| catch_unwind(stage));
-        self.assign(&moved, to)?;
-        if let Err(panic) = staged {
-            // The move stands, and the replicas start afresh.
-            for replica in self.state.nodes_of(to).into_iter().filter(|&node| node != target.id()) {
-                self.node(replica).log.invalidate();
-            }
-            self.reset_feeds(target.id());
-            resume_unwind(panic);
-        }
-        self.flush(source.id());
-        Ok(Moved { slots: slots.len(), keys: keys.iter().sum() })
-    }
+    Ok((control.members.node(source), control.members.node(target)))
 }
 
-fn fits<V>(server: &LocalNode<V>, need: Usage) -> bool {
-    let bounds = server.store.bounds();
+fn hand_over_batch<V: Send + Sync + 'static>(
+    control: &mut Control<'_, V>,
+    slots: &[Slot],
+    from: ShardId,
+    to: ShardId,
+    reserved_on: &LocalNode<V>,
+    room: &mut Reservation<V>,
+) -> Result<Moved> {
+    let (source, target) = ends(&control, from, to)?;
+    ownership::expect_movable(&control.members, &slots.iter().copied().collect(), from)?;
+    let has_room = |_: &&Slot| std::ptr::eq(target, reserved_on);
+    let mut keys = Vec::new();
+    // A listener or a value's `Clone` or `Drop` may panic. What has moved by then is announced.
+    let handed = catch_unwind(AssertUnwindSafe(|| {
+        let slots = slots.iter().filter(has_room);
+        slots.map_while(|&it| source.hand_over(it, target, room)).for_each(|it| keys.push(it));
+    }));
+    let is_cut_short = handed.is_err() && source.has_handed_over(slots[keys.len()]);
+    let slots = &slots[..keys.len() + usize::from(is_cut_short)];
+    let moved: SlotSet = slots.iter().copied().collect();
+    target.view.lock().note_used(&moved);
+
+    // No fault can come between these steps, so no replica is promoted without the keys.
+    let occupied = slots.iter().zip(&keys).filter(|(_, keys)| **keys > 0).map(|it| *it.0);
+    let stage = AssertUnwindSafe(|| {
+        control.replication.stage_on_replicas(&mut control.members, target.id(), occupied)
+    });
+    let staged = handed.and_then(|()| catch_unwind(stage));
+    control.assign(&moved, to)?;
+    if let Err(panic) = staged {
+        // The move stands, and the replicas start afresh.
+        for replica in control.members.nodes_of(to).into_iter().filter(|&node| node != target.id())
+        {
+            control.members.node(replica).log.invalidate();
+        }
+        control.replication.reset_feeds(&mut control.members, target.id());
+        resume_unwind(panic);
+    }
+    control.flush(source.id());
+    Ok(Moved { slots: slots.len(), keys: keys.iter().sum() })
+}
+
+fn fits<V>(node: &LocalNode<V>, need: Usage) -> bool {
+    let bounds = node.store.bounds();
     let within = |need: u64, bound: Option<usize>| bound.is_none_or(|bound| need <= bound as u64);
     within(need.entries, bounds.entries) && within(need.bytes, bounds.bytes)
 }

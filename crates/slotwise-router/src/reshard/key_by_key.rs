@@ -7,12 +7,10 @@ use slotwise_core::{
     raw::{self, Origin, Reservation, SlotReader, Usage, node::write_both},
 };
 
-use super::hand_over::{Headroom, expect_fit};
+use super::hand_over::{Headroom, ends, expect_fit};
 use crate::{
-    OpenSlot, ShardId, SlotMark,
-    control::{Control, refused},
-    node::LocalNode,
-    shared::Handle,
+    OpenSlot, ShardId, SlotMark, control::Control, control::Handle, errors::refused,
+    node::LocalNode, ownership,
 };
 
 /// The most keys that move under one hold of the slot's locks.
@@ -33,13 +31,17 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
             let from = control.owner_of(slot);
             let from =
                 from.ok_or_else(|| refused(format!("slot {slot} has no owner: call fix")))?;
-            let (source, target) = control.ends(from, to)?;
-            control.expect_movable(&slot.into(), from)?;
+            let (source, target) = ends(&control, from, to)?;
+            ownership::expect_movable(&control.members, &slot.into(), from)?;
             if target.usage_of(slot).entries > 0 {
                 return Err(refused(format!("{to} has stray keys of slot {slot}: call fix")));
             }
             expect_fit(target, source.usage_of(slot), slot, to)?;
-            Ok(control.open(OpenSlot { slot, from, to }))
+            Ok(ownership::open(
+                &mut control.members,
+                &mut control.replication,
+                OpenSlot { slot, from, to },
+            ))
         })?;
         Ok(Self::resume(cluster, open))
     }
@@ -63,7 +65,9 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
         let mut moved = 0;
         while moved < keys {
             let batch = Selection::First((keys - moved).min(BATCH));
-            match cluster.move_keys(open, batch, OnConflict::Replace, |it| it.expect_open(open))? {
+            match move_keys(cluster, open, batch, OnConflict::Replace, |control| {
+                ownership::expect_open(&control.members, open)
+            })? {
                 0 => break,
                 count => moved += count,
             }
@@ -80,11 +84,11 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
         let mut moved = 0;
         loop {
             moved += self.step(usize::MAX)?;
-            self.cluster.reclaim_expired(slot);
+            reclaim_expired(&self.cluster, slot);
             let is_done = self.cluster.operate(|control| {
-                control.expect_open(self.open)?;
+                ownership::expect_open(&control.members, self.open)?;
                 // New keys go to the target, so the source stays empty unless the move is reversed.
-                let (source, _) = control.ends(from, to)?;
+                let (source, _) = ends(&control, from, to)?;
                 let is_empty = source.store.read_slot(slot, |slot| slot.is_empty());
                 if is_empty {
                     control.assign(&slot.into(), to)?;
@@ -104,14 +108,14 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
     pub fn reverse(&mut self) -> Result<()> {
         let OpenSlot { slot, from, to } = self.open;
         self.open = self.cluster.operate(|control| {
-            control.expect_open(self.open)?;
-            let (source, target) = control.ends(from, to)?;
+            ownership::expect_open(&control.members, self.open)?;
+            let (source, target) = ends(&control, from, to)?;
             // Each key must be found from the owner, so the owner changes with the direction.
             source.swap_ends(slot, target);
             for (shard, mark) in [(to, SlotMark::Migrating(from)), (from, SlotMark::Importing(to))]
             {
-                for node in control.state.nodes_of(shard) {
-                    control.node(node).view.lock().reversing = Some((slot, mark));
+                for node in control.members.nodes_of(shard) {
+                    control.members.node(node).view.lock().reversing = Some((slot, mark));
                 }
             }
             control.assign(&slot.into(), to)?;
@@ -158,47 +162,44 @@ impl Selection<'_> {
     }
 }
 
-impl<V: Send + Sync + 'static> Handle<V> {
-    /// Expired keys are not moved. Once only they are left with a slot's owner, this reclaims them,
-    /// so that they are counted and the listener hears of them.
-    pub(crate) fn reclaim_expired(&self, slot: Slot) {
-        let control = self.control();
-        let master = control.owner_of(slot).and_then(|owner| control.master_of(owner).ok());
-        let server = master.map(|master| control.node(master));
-        drop(control);
-        if let Some(server) = server {
-            raw::reclaim_expired(&server.store, slot);
-        }
+/// Expired keys are not moved. Once only they are left with a slot's owner, this reclaims them,
+/// so that they are counted and the listener hears of them.
+pub(crate) fn reclaim_expired<V: Send + Sync + 'static>(cluster: &Handle<V>, slot: Slot) {
+    let control = cluster.control();
+    let master = control.owner_of(slot).and_then(|owner| control.members.master_of(owner).ok());
+    let node = master.map(|master| control.members.node(master));
+    drop(control);
+    if let Some(node) = node {
+        raw::reclaim_expired(&node.store, slot);
     }
+}
 
-    /// Redis's MIGRATE, with nothing serialized. Returns how many keys left the source.
-    pub(crate) fn move_keys(
-        &self,
-        OpenSlot { slot, from, to }: OpenSlot,
-        selection: Selection<'_>,
-        on_conflict: OnConflict,
-        check: impl Fn(&Control<'_, V>) -> Result<()>,
-    ) -> Result<usize> {
-        let mut headroom = Headroom::default();
-        loop {
-            let _batch = self.begin_batch();
-            let (source, reserved_on) = {
-                let control = self.control();
-                check(&control).and_then(|()| control.ends(from, to))?
-            };
-            let (_, need) = source.store.read_slot(slot, |slot| selection.keys(slot));
-            let mut room = headroom.reserve(reserved_on, need, slot, to)?;
-            let mut control = self.control();
-            let (source, target) = check(&control).and_then(|()| control.ends(from, to))?;
-            if std::ptr::eq(target, reserved_on)
-                && let Some(moved) =
-                    transfer(source, target, slot, selection, on_conflict, &mut room)
-            {
-                // No fault can come between, so no promoted replica has a key twice or not at all.
-                control.flush(target.id());
-                control.flush(source.id());
-                return moved;
-            }
+/// Redis's MIGRATE, with nothing serialized. Returns how many keys left the source.
+pub(crate) fn move_keys<V: Send + Sync + 'static>(
+    cluster: &Handle<V>,
+    OpenSlot { slot, from, to }: OpenSlot,
+    selection: Selection<'_>,
+    on_conflict: OnConflict,
+    check: impl Fn(&Control<'_, V>) -> Result<()>,
+) -> Result<usize> {
+    let mut headroom = Headroom::default();
+    loop {
+        let _batch = cluster.begin_batch();
+        let (source, reserved_on) = {
+            let control = cluster.control();
+            check(&control).and_then(|()| ends(&control, from, to))?
+        };
+        let (_, need) = source.store.read_slot(slot, |slot| selection.keys(slot));
+        let mut room = headroom.reserve(reserved_on, need, slot, to)?;
+        let mut control = cluster.control();
+        let (source, target) = check(&control).and_then(|()| ends(&control, from, to))?;
+        if std::ptr::eq(target, reserved_on)
+            && let Some(moved) = transfer(source, target, slot, selection, on_conflict, &mut room)
+        {
+            // No fault can come between, so no promoted replica has a key twice or not at all.
+            control.flush(target.id());
+            control.flush(source.id());
+            return moved;
         }
     }
 }
@@ -237,24 +238,4 @@ fn transfer<V>(
         let busy = || Error::new(ErrorKind::KeyExists, "BUSYKEY Target key name already exists.");
         Some(if is_busy { Err(busy()) } else { Ok(moved) })
     })
-}
-
-impl<V: Send + Sync + 'static> Control<'_, V> {
-    /// Marks both ends, the target first: the source must not send anyone to a closed door.
-    pub(crate) fn open(&mut self, open: OpenSlot) -> OpenSlot {
-        self.mark(open.to, open.slot, Some(SlotMark::Importing(open.from)));
-        self.mark(open.from, open.slot, Some(SlotMark::Migrating(open.to)));
-        open
-    }
-
-    fn expect_open(&self, OpenSlot { slot, from, to }: OpenSlot) -> Result<()> {
-        let mark =
-            |shard| Some(*self.node(self.master_of(shard).ok()?).view.lock().marks.get(&slot)?);
-        if mark(from) == Some(SlotMark::Migrating(to))
-            && mark(to) == Some(SlotMark::Importing(from))
-        {
-            return Ok(());
-        }
-        Err(refused(format!("slot {slot} is no longer on its way from {from} to {to}")))
-    }
 }

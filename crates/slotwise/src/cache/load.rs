@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use slotwise_core::raw::ops::{self, Lander, Need, blocking, in_task, present};
+use slotwise_core::raw::ops::{self, LoadFinisher, Need, blocking, in_task, present};
 
 use super::reached;
 use crate::{Cache, Item, Key, LoadGuard, LoadTask, Refresh};
@@ -91,8 +91,8 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// ```
     #[doc(alias = "get_value_or_guard")]
     pub fn get_or_guard(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
-        let lander = || Lander::new(self.store.clone());
-        reached(ops::now(ops::get_or_guard(&blocking(&self.store), key, lander)))
+        let finisher = || LoadFinisher::new(self.store.clone());
+        reached(ops::now(ops::get_or_guard(&blocking(&self.store), key, finisher)))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -167,8 +167,8 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// [`get_or_guard`](Self::get_or_guard) for a task.
     #[doc(alias = "get_value_or_guard_async")]
     pub async fn get_or_guard_async(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
-        let lander = || Lander::new(self.store.clone());
-        reached(ops::get_or_guard(&in_task(&self.store), key, lander).await)
+        let finisher = || LoadFinisher::new(self.store.clone());
+        reached(ops::get_or_guard(&in_task(&self.store), key, finisher).await)
     }
 
     /// [`try_get_or_insert_with_async`](Self::try_get_or_insert_with_async), with the loader in a task
@@ -188,8 +188,8 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
-        let lander = || Lander::new(self.store.clone());
-        reached(ops::load_spawned(&in_task(&self.store), key, lander, spawn, loader).await)
+        let finisher = || LoadFinisher::new(self.store.clone());
+        reached(ops::load_spawned(&in_task(&self.store), key, finisher, spawn, loader).await)
     }
 
     /// The values of keys, in their order, with all the missing ones from one call of `loader`.

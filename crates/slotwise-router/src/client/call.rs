@@ -15,12 +15,14 @@ use slotwise_core::{
     },
 };
 
-use super::{
-    RemoteBackend,
-    protocol::{Change, KeyChange, Stored, Watch},
-    scratch::Fetched,
+use crate::{
+    Client, SlotSet,
+    remote::{
+        RemoteBackend,
+        protocol::{Change, KeyChange, Stored, Watch},
+        scratch::Fetched,
+    },
 };
-use crate::{Client, SlotSet};
 
 /// However short `max_wait` is, a call that loses races to other processes gets this many tries.
 const MIN_TRIES: u32 = 8;

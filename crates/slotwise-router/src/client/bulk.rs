@@ -7,13 +7,15 @@ use slotwise_core::{
     raw::{Entry, HashedTag, Lifetime, ops},
 };
 
-use super::{
-    Intent, RemoteBackend,
-    backend::BATCH,
-    protocol::{Change, ListCursor, Stored},
-    scratch::Fetched,
+use super::Intent;
+use crate::{
+    Client, SlotSet,
+    remote::{
+        BATCH, RemoteBackend,
+        protocol::{Change, ListCursor},
+        scratch::Fetched,
+    },
 };
-use crate::{Client, SlotSet};
 
 impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// Reads the remote keys in one pipeline a server.
@@ -215,37 +217,6 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     fn enter<'a>(&self, backend: &'a RemoteBackend<V>) -> Result<impl Sized + use<'a, V, C>> {
         backend.scratch.store.assert_not_reentered();
         backend.enter(self.max_wait)
-    }
-}
-
-impl<V: Send + Sync + 'static> RemoteBackend<V> {
-    /// Those of the keys that have not expired by a clock of the app's own.
-    pub(crate) fn live_keys(&self, keys: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        if self.scratch.store.config().options().clock.is_none() {
-            return Ok(keys);
-        }
-        Ok(self.live(keys)?.map(|(key, _)| key).collect())
-    }
-
-    /// The entries of those of the keys that are still there, each as `item` shows it.
-    pub(crate) fn entries<T>(
-        &self,
-        keys: Vec<Vec<u8>>,
-        item: impl Fn(&Entry<V>) -> T,
-    ) -> Result<Vec<T>> {
-        let show = |(key, stored): (Vec<u8>, _)| {
-            let fetched =
-                Fetched::new(Slot::of(&key), std::slice::from_ref(&key), vec![Some(stored)]);
-            let shown = self.scratch.run(fetched, |slot| slot.reader().entries().next().map(&item));
-            shown.map(|(shown, _)| shown).transpose()
-        };
-        self.live(keys)?.filter_map(show).collect()
-    }
-
-    fn live(&self, keys: Vec<Vec<u8>>) -> Result<impl Iterator<Item = (Vec<u8>, Stored)>> {
-        let found = self.server.read(&keys)?;
-        let found = keys.into_iter().zip(found).filter_map(|(key, stored)| Some((key, stored?)));
-        Ok(found.filter(|(key, stored)| self.scratch.is_live(key, stored)))
     }
 }
 

@@ -11,7 +11,7 @@ use slotwise_core::{
     Slot, Stats, Subscription, Ttl, Update, Upkeep,
     raw::{
         HashedTag,
-        ops::{self, Lander, Load, Need, Runner, Step, present},
+        ops::{self, Load, LoadFinisher, Need, Runner, Step, present},
     },
 };
 use slotwise_txn::{Transaction, Watch};
@@ -376,7 +376,7 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
 
     /// [`Client::get_or_guard`]. End the load with [`LoadGuard::insert_item_async`].
     pub async fn get_or_guard(&self, key: impl Key) -> Result<Result<V, LoadGuard<V>>> {
-        ops::get_or_guard(self, key, || self.lander()).await
+        ops::get_or_guard(self, key, || self.finisher()).await
     }
 
     /// [`Client::try_get_or_spawn`].
@@ -389,7 +389,7 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
-        ops::load_spawned(self, key, || self.lander(), spawn, loader).await
+        ops::load_spawned(self, key, || self.finisher(), spawn, loader).await
     }
 
     /// [`Client::get_or_refresh`].
@@ -411,8 +411,8 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
         ops::load_many_async(self, keys, loader).await
     }
 
-    fn lander(&self) -> Lander<V> {
-        Lander::new(Client::clone(&self.0)).through(self.clone())
+    fn finisher(&self) -> LoadFinisher<V> {
+        LoadFinisher::new(Client::clone(&self.0)).through(self.clone())
     }
 }
 

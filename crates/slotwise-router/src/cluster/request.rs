@@ -7,7 +7,8 @@ use slotwise_core::{
     raw::{Keyspace, Lifetime, SlotReader, SlotWriter, Store, StoreConfig, Target, ops},
 };
 
-use super::{Mode, Node, Refusal};
+use super::Node;
+use crate::node::{Mode, Refusal};
 
 /// One request to one [`Node`]. Making it uses it up, as it uses up Redis's ASKING.
 #[must_use = "a request does nothing until one of its methods is called"]

@@ -1,15 +1,16 @@
 //! Adding servers to a cluster, and sharing their slots with other processes.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::sync::Arc;
 
 use slotwise_core::{Codec, Error, ErrorKind, Result};
 
-use super::{RemoteBackend, protocol::Remote};
 use crate::{
     Cluster, ShardId, SlotSet,
-    control::{Control, invalid, refused},
+    control::Handle,
+    errors::{invalid, refused},
     node::SlotState,
-    shared::Handle,
+    remote::{RemoteBackend, protocol::Remote},
+    reshard,
 };
 
 /// A scan's cursor has a byte to say which of them it has reached.
@@ -47,10 +48,9 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         if remotes.all().len() == MAX_REMOTES {
             return Err(refused(format!("a cluster has {MAX_REMOTES} remote shards at most")));
         }
-        let id = control.state.new_shard_id();
+        let id = control.members.new_shard_id();
         let backend = RemoteBackend::new(id, server, config, Arc::clone(&self.codec));
-        remotes.backends.write().push(Arc::new(backend));
-        remotes.ever_added.store(true, SeqCst);
+        remotes.add(backend);
         Ok(id)
     }
 
@@ -59,7 +59,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// # Errors
     /// [`Topology`](ErrorKind::Topology) if this cluster holds keys in one of them.
     pub fn attach(&self, slots: impl Into<SlotSet>, remote: ShardId) -> Result<()> {
-        let (slots, backend) = (slots.into(), self.handle.backend(remote)?);
+        let (slots, backend) = (slots.into(), remote_backend(&self.handle, remote)?);
         let _moving = self.handle.remotes.begin_moving(&slots)?;
         backend.delete_leftovers()?;
         let plan = self.plan_move(&slots, remote)?;
@@ -67,7 +67,11 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         let (mut control, mut held) = (self.handle.control(), Vec::new());
         let mut attach = || {
             for step in plan.moves() {
-                let source = control.source(&control.remote_remainder(step)?, step.from)?;
+                let source = reshard::source_master(
+                    &control,
+                    &reshard::remote_remainder(&control, step)?,
+                    step.from,
+                )?;
                 let changes = source.departures.track();
                 changes.seal();
                 source.swap_states(&step.slots, SlotState::OWNED, SlotState::LEAVING);
@@ -79,7 +83,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
                     return Err(refused(format!("slot {slot} holds keys here: {advice}")));
                 }
             }
-            control.assign_to_server(&slots, &backend);
+            control.ownership.assign_to_server(&mut control.members, &slots, &backend);
             backend.forget_moves_of(&slots);
             control.settle();
             Ok(())
@@ -94,43 +98,46 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// Stops using a server, and sends it no command. Its keys stay there for other processes, and its
     /// slots go to the local shards, empty. It is also the way out when a server is gone for good.
     pub fn detach(&self, remote: ShardId) -> Result<()> {
-        let backend = self.handle.backend(remote)?;
+        let backend = remote_backend(&self.handle, remote)?;
         let _moving = self.handle.remotes.begin_moving(&SlotSet::default())?;
         let _deferred = self.handle.config.defer_listener();
         let stopped = backend.stop_calls();
         self.handle.operate(|control| {
-            for step in control.plan_drain(remote)?.moves() {
-                control.take_from_server(&step.slots, &backend, step.to, &stopped)?;
+            for step in reshard::plan_drain(&control, remote)?.moves() {
+                control.ownership.take_from_server(
+                    &mut control.members,
+                    &step.slots,
+                    &backend,
+                    step.to,
+                    &stopped,
+                )?;
             }
-            control.forget_remote(remote);
+            self.handle.remotes.remove(remote);
             Ok(())
         })
     }
 }
 
-impl<V: Send + Sync + 'static> Handle<V> {
-    fn backend(&self, shard: ShardId) -> Result<Arc<RemoteBackend<V>>> {
-        self.remotes.get(shard).ok_or_else(|| invalid(format!("{shard} is not a remote shard")))
-    }
-
-    pub(crate) fn remove_remote(&self, backend: &RemoteBackend<V>) -> Result<()> {
-        let (shard, _moving) = (backend.id, self.remotes.begin_moving(&SlotSet::default())?);
-        let advice = match backend.slots().len() {
-            0 if backend.leftovers.lock().is_empty() => {
-                self.control().forget_remote(shard);
-                return Ok(());
-            }
-            0 => "has copies that a move left: call fix".into(),
-            owned => format!("still owns {owned} slots: drain it first"),
-        };
-        Err(refused(format!("{shard} {advice}, or detach it and leave its keys there")))
-    }
+fn remote_backend<V: Send + Sync + 'static>(
+    cluster: &Handle<V>,
+    shard: ShardId,
+) -> Result<Arc<RemoteBackend<V>>> {
+    cluster.remotes.get(shard).ok_or_else(|| invalid(format!("{shard} is not a remote shard")))
 }
 
-impl<V: Send + Sync + 'static> Control<'_, V> {
-    fn forget_remote(&self, shard: ShardId) {
-        // A scan's cursor holds an index into this list, and the later indexes now change.
-        self.shared.remotes.generation.fetch_add(1, SeqCst);
-        self.shared.remotes.backends.write().retain(|backend| backend.id != shard);
-    }
+pub(crate) fn remove_remote<V: Send + Sync + 'static>(
+    cluster: &Handle<V>,
+    backend: &RemoteBackend<V>,
+) -> Result<()> {
+    let (shard, _moving) = (backend.id, cluster.remotes.begin_moving(&SlotSet::default())?);
+    let advice = match backend.slots().len() {
+        0 if backend.leftovers.lock().is_empty() => {
+            let _control = cluster.control();
+            cluster.remotes.remove(shard);
+            return Ok(());
+        }
+        0 => "has copies that a move left: call fix".into(),
+        owned => format!("still owns {owned} slots: drain it first"),
+    };
+    Err(refused(format!("{shard} {advice}, or detach it and leave its keys there")))
 }

@@ -5,17 +5,15 @@ use slotwise_core::{
     raw::{Effect, Entry, Target, node},
 };
 
-use super::{Copier, Position, Record, log::Chunk};
-use crate::{NodeId, control::Control, node::LocalNode};
+use super::LocalNode;
+use crate::log::{Chunk, Copier, Position, Record};
 
 /// How many records ahead the slot's lock is fetched from memory.
 const LOOK_AHEAD: usize = 8;
-/// How many entries of a slot that was handed over are logged under one hold of its lock.
-const PAGE: usize = 1024;
 
 impl<V: Send + Sync + 'static> LocalNode<V> {
     /// Redis's partial resync. False if the master's log no longer reaches back to this replica.
-    pub(super) fn continue_from(&self, master: &Self, up_to: u64, copier: &Copier<V>) -> bool {
+    pub fn continue_from(&self, master: &Self, up_to: u64, copier: &Copier<V>) -> bool {
         let from = self.log.end();
         let Some(chunks) = master.log.read(from) else { return false };
         let end = Position { offset: up_to.max(from.offset), ..master.log.end() };
@@ -32,7 +30,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
 
     /// Redis's full sync. It copies a slot at a time while the master's writers go on, and then
     /// applies what each slot has gained since.
-    pub(super) fn copy_all_from(&self, master: &Self, copier: &Copier<V>) {
+    pub fn copy_all_from(&self, master: &Self, copier: &Copier<V>) {
         self.log.invalidate();
         let held = master.log.hold();
         let start = master.log.end();
@@ -97,31 +95,5 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             }
             at += batch.len();
         }
-    }
-}
-
-impl<V: Send + Sync + 'static> Control<'_, V> {
-    /// Gives a master's replicas the slots that it has just been handed, while it serves them.
-    pub fn stage_on_replicas(&mut self, master: NodeId, slots: impl Iterator<Item = Slot>) {
-        let node = self.node(master);
-        let Some(recorder) = node.recorder.get().filter(|_| node.store.is_journaling()) else {
-            return;
-        };
-        for slot in slots {
-            let mut next = Some(0);
-            while let Some(from) = next {
-                next = node.store.read_slot(slot, |reader| {
-                    let page = reader.including_expired().page(from, PAGE);
-                    let put =
-                        |it: &&Entry<V>| Effect::Put(it.with_value((recorder.copy)(it.value())));
-                    node.record(slot, page.entries.iter().map(put));
-                    page.next
-                });
-                if next.is_some() {
-                    self.flush(master);
-                }
-            }
-        }
-        self.flush(master);
     }
 }

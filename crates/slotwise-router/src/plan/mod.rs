@@ -1,8 +1,25 @@
 //! What a reshard will do, and how far it has come.
 
+pub(crate) mod planner;
+
 use std::fmt;
 
-use crate::{ExistingKeys, ShardId, SlotSet};
+use crate::{ShardId, SlotSet};
+
+/// What a move to a server does with a key that the server has already.
+///
+/// Keys that only the server has are never touched, and become part of the cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ExistingKeys {
+    /// The move fails with [`KeyExists`](slotwise_core::ErrorKind::KeyExists), and both values stay as they are.
+    #[default]
+    Refuse,
+    /// The server's value stays, and the cluster's is dropped.
+    Keep,
+    /// The cluster's value replaces the server's.
+    Overwrite,
+}
 
 /// What [`Cluster::plan`](crate::Cluster::plan) evens out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,15 +52,15 @@ pub struct Move {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a plan does nothing until it is run"]
 pub struct Plan {
-    pub(super) moves: Vec<Move>,
+    pub(crate) moves: Vec<Move>,
     /// The shard that it is meant to empty.
-    pub(super) drains: Option<ShardId>,
-    pub(super) is_key_by_key: bool,
-    pub(super) existing: ExistingKeys,
+    pub(crate) drains: Option<ShardId>,
+    pub(crate) is_key_by_key: bool,
+    pub(crate) existing: ExistingKeys,
 }
 
 impl Plan {
-    pub(super) fn new(moves: Vec<Move>) -> Self {
+    pub(crate) fn new(moves: Vec<Move>) -> Self {
         Self { moves, drains: None, is_key_by_key: false, existing: ExistingKeys::default() }
     }
 

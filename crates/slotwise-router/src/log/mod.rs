@@ -1,5 +1,9 @@
 //! One node's replication log: a bounded backlog of changes, numbered by offset.
 
+mod recorder;
+
+pub(crate) use recorder::{Copier, Record, Recorder};
+
 use std::{
     collections::VecDeque,
     mem::MaybeUninit,
@@ -178,11 +182,20 @@ impl<T> Log<T> {
     /// The chunks that take a replica on from `from`, unless the log cannot.
     pub fn read(&self, from: Position) -> Option<Vec<Arc<Chunk<T>>>> {
         let mut backlog = self.backlog.lock();
-        let is_on_track = self.end().includes(from) || backlog.lineage.last() == Some(&from);
-        (is_on_track && from.offset >= backlog.start()).then(|| {
+        self.continues(&backlog, from).then(|| {
             backlog.seal();
             backlog.sealed.iter().filter(|chunk| chunk.end() > from.offset).cloned().collect()
         })
+    }
+
+    /// Whether [`read`](Self::read) would give chunks.
+    pub fn can_read(&self, from: Position) -> bool {
+        self.continues(&self.backlog.lock(), from)
+    }
+
+    fn continues(&self, backlog: &Backlog<T>, from: Position) -> bool {
+        let is_on_track = self.end().includes(from) || backlog.lineage.last() == Some(&from);
+        is_on_track && from.offset >= backlog.start()
     }
 
     /// Whether a replica at `position` has fallen out of the backlog.

@@ -16,7 +16,7 @@ struct State {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Changed {
+pub(crate) struct Changed {
     pub keys: HashSet<Vec<u8>>,
     /// Slots in which any key may have changed.
     pub slots: HashSet<Slot>,
@@ -36,20 +36,20 @@ impl Changes {
     }
 
     /// Notes writes that have been sent to a server, whatever came of them.
-    pub(super) fn note(&self, keys: Vec<Vec<u8>>) {
+    pub fn note(&self, keys: Vec<Vec<u8>>) {
         if let Some(state) = &mut *self.0.lock() {
             state.changed.keys.extend(keys);
         }
     }
 
-    pub(super) fn track(&self) -> Tracking<'_> {
+    pub fn track(&self) -> Tracking<'_> {
         *self.0.lock() = Some(State::default());
         Tracking(self)
     }
 }
 
 /// Ends the tracking when dropped.
-pub(super) struct Tracking<'a>(&'a Changes);
+pub(crate) struct Tracking<'a>(&'a Changes);
 
 impl Tracking<'_> {
     /// Few enough keys to copy in one round trip, while writers wait.

@@ -10,19 +10,19 @@ use slotwise_core::{
     raw::{Entry, quoted},
 };
 
-use super::{
-    ExistingKeys, RemoteBackend,
-    backend::BATCH,
-    changes::Changed,
-    drops::DropScope,
-    protocol::{Change, KeyChange, Stored, Written},
-    scratch::at_key,
-};
 use crate::{
-    ShardId, SlotSet,
-    control::{Control, refused},
-    node::{LocalNode, SlotState},
-    shared::Handle,
+    ExistingKeys, ShardId, SlotSet,
+    control::Control,
+    control::Handle,
+    errors::refused,
+    node::{Changed, LocalNode, SlotState},
+    ownership,
+    remote::{
+        BATCH, RemoteBackend,
+        drops::DropScope,
+        protocol::{Change, KeyChange, Stored, Written},
+        scratch::at_key,
+    },
 };
 
 /// The most slots that leave together. Their writers all wait for the last round trip.
@@ -66,7 +66,7 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
             ExistingKeys::Overwrite => HashSet::new(),
             _ => backend.keys(slots, None)?,
         };
-        let source = cluster.control().source(slots, from)?;
+        let source = source_master(&cluster.control(), slots, from)?;
         let is_ours = |key: &&Vec<u8>| {
             let key = cluster.config.key(key);
             source.store.read_slot(key.slot(), |slot| slot.peek(key).is_some())
@@ -79,7 +79,7 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
 
     /// Moves the first few of `slots`, and at least one.
     pub fn move_some(&self, slots: &SlotSet) -> Result<Exported> {
-        let source = self.cluster.control().source(slots, self.from)?;
+        let source = source_master(&self.cluster.control(), slots, self.from)?;
         let mut keys = 0;
         let has_room = |&slot: &Slot| {
             let before = keys;
@@ -213,13 +213,13 @@ impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
     fn commit(&mut self, control: &mut Control<'_, V>) -> Result<usize> {
         let Self { export, source, slots, .. } = *self;
         let is_leaving = |slot| source.state_of(slot) == SlotState::LEAVING;
-        if !std::ptr::eq(control.source(slots, export.from)?, source)
+        if !std::ptr::eq(source_master(&control, slots, export.from)?, source)
             || !slots.iter().all(is_leaving)
         {
             return Err(refused(format!("{} failed over or moved slots meanwhile", export.from)));
         }
         let keys = slots.iter().map(|slot| source.usage_of(slot).entries as usize).sum();
-        control.assign_to_server(slots, export.backend);
+        control.ownership.assign_to_server(&mut control.members, slots, export.backend);
         self.sent.clear();
         Ok(keys)
     }
@@ -236,22 +236,14 @@ impl<V: Send + Sync + 'static> Drop for SlotGroup<'_, V> {
     }
 }
 
-impl<'a, V: Send + Sync + 'static> Control<'a, V> {
-    /// The master of a shard that owns these slots outright.
-    pub(super) fn source(&self, slots: &SlotSet, from: ShardId) -> Result<&'a LocalNode<V>> {
-        self.expect_movable(slots, from)?;
-        Ok(self.node(self.master_of_whole(from)?))
-    }
-
-    /// Makes a server the owner of slots. Their old owner drops its keys.
-    pub(super) fn assign_to_server(&mut self, slots: &SlotSet, backend: &RemoteBackend<V>) {
-        // A server takes no part in gossip, so every node is told, and before it serves.
-        let epoch = self.fresh_epoch();
-        for node in self.state.nodes() {
-            self.tell(node, |gossip, now| gossip.assign(now, slots, backend.id, None, epoch));
-        }
-        backend.gain(slots);
-    }
+/// The master of a shard that owns these slots outright.
+pub(crate) fn source_master<'a, V: Send + Sync + 'static>(
+    control: &Control<'a, V>,
+    slots: &SlotSet,
+    from: ShardId,
+) -> Result<&'a LocalNode<V>> {
+    ownership::expect_movable(&control.members, slots, from)?;
+    Ok(control.members.node(control.members.master_of_whole(from)?))
 }
 
 fn exists(key: &[u8]) -> Error {

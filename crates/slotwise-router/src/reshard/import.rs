@@ -3,25 +3,24 @@
 use std::{
     collections::{HashMap, HashSet},
     ops::ControlFlow,
-    sync::atomic::Ordering::SeqCst,
 };
 
 use parking_lot::RwLockWriteGuard;
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{Origin, Target, node::put_in_free_room},
+    raw::{Origin, node::put_in_free_room},
 };
 
-use super::{
-    RemoteBackend,
-    changes::Changed,
-    drops::{DropScope, drop_later},
-};
 use crate::{
     ShardId, SlotSet,
-    control::{Control, refused},
-    node::{DeferredDrops, LocalNode},
-    shared::Handle,
+    control::Control,
+    control::Handle,
+    errors::refused,
+    node::{Changed, DeferredDrops, LocalNode},
+    remote::{
+        RemoteBackend,
+        drops::{DropScope, drop_later},
+    },
 };
 
 const READ_AT_ONCE: usize = 1024;
@@ -42,7 +41,8 @@ pub(super) fn import<V: Send + Sync + 'static>(
     (slots, to): (&SlotSet, ShardId),
     mut on_keys: impl FnMut(usize) -> ControlFlow<()>,
 ) -> Result<Option<Imported>> {
-    let target = cluster.control().master_of_whole(to).map(|node| cluster.nodes.get(node))?;
+    let target =
+        cluster.control().members.master_of_whole(to).map(|node| cluster.nodes.get(node))?;
     let changes = backend.changes.track();
     let keys = Vec::from_iter(backend.keys(slots, None)?);
     let mut import = Import::new(backend, target, slots, to);
@@ -164,12 +164,18 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
         control: &mut Control<'_, V>,
         stopped: RwLockWriteGuard<'_, ()>,
     ) -> Result<()> {
-        let master = control.master_of_whole(self.to)?;
+        let master = control.members.master_of_whole(self.to)?;
         if master != self.target.id() || self.target.log.end().history != self.history {
             return Err(refused(format!("{} failed over or restarted meanwhile", self.to)));
         }
         control.flush(master);
-        control.take_from_server(self.slots, self.backend, self.to, &stopped)?;
+        control.ownership.take_from_server(
+            &mut control.members,
+            self.slots,
+            self.backend,
+            self.to,
+            &stopped,
+        )?;
         self.is_committed = true;
         self.backend.leftovers.lock().extend(self.copied.drain());
         let mut unreadable = self.backend.unreadable.lock();
@@ -183,25 +189,5 @@ impl<V: Send + Sync + 'static> Drop for Import<'_, V> {
         if !self.is_committed {
             self.target.discard(self.slots.iter(), &mut DeferredDrops::default());
         }
-    }
-}
-
-impl<V: Send + Sync + 'static> Control<'_, V> {
-    /// Makes a shard the owner of slots that a server has.
-    pub(super) fn take_from_server(
-        &mut self,
-        slots: &SlotSet,
-        backend: &RemoteBackend<V>,
-        to: ShardId,
-        stopped: &RwLockWriteGuard<'_, ()>,
-    ) -> Result<()> {
-        self.master_of(to)?;
-        self.shared.remotes.generation.fetch_add(1, SeqCst);
-        backend.lose(slots, stopped);
-        // Their keys are written elsewhere from now on, which no ticket here would hear of.
-        for slot in slots.iter() {
-            backend.scratch.store.write_at_once(Target::partition(slot), |it| it.void_tickets());
-        }
-        self.assign(slots, to)
     }
 }

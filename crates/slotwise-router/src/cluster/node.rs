@@ -4,8 +4,13 @@ use std::fmt;
 
 use slotwise_core::{Result, Slot};
 
-use super::{Life, LocalNode, Mode, Request};
-use crate::{NodeId, Role, ShardId, SlotMove, SlotSet, Topology, shared::Handle};
+use super::Request;
+use crate::{
+    NodeId, Role, SetSlot, ShardId, SlotMove, SlotSet, Topology,
+    control::Handle,
+    node::{Life, LocalNode, Mode},
+    ownership, reshard,
+};
 
 /// One node of a cluster, as a Redis client sees it: it serves a request or says why not.
 ///
@@ -13,20 +18,6 @@ use crate::{NodeId, Role, ShardId, SlotMove, SlotSet, Topology, shared::Handle};
 pub struct Node<V> {
     pub(crate) cluster: Handle<V>,
     id: NodeId,
-}
-
-/// The forms of Redis's `CLUSTER SETSLOT`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SetSlot {
-    /// Accept keys of the slot from this master, and requests that are asking.
-    Importing(NodeId),
-    /// Answer ASK, naming this master, for keys that are not here.
-    Migrating(NodeId),
-    /// Make this master the owner. Keys that the old owner still has are dropped.
-    Node(NodeId),
-    /// Clear the mark of importing or migrating.
-    Stable,
 }
 
 impl<V: Send + Sync + 'static> Node<V> {
@@ -67,7 +58,7 @@ impl<V: Send + Sync + 'static> Node<V> {
     /// The cluster as this node sees it. It fails once the node has been removed.
     pub fn topology(&self) -> Result<Topology> {
         let control = self.cluster.control();
-        control.state.shard_of(self.id).map(|_| control.topology_of(self.id))
+        control.members.shard_of(self.id).map(|_| control.members.topology_of(self.id))
     }
 
     /// A plain request.
@@ -104,9 +95,17 @@ impl<V: Send + Sync + 'static> Node<V> {
     /// `CLUSTER SETSLOT`.
     pub fn set_slot(&self, slot: Slot, change: SetSlot) -> Result<()> {
         if let SetSlot::Node(_) = change {
-            self.cluster.reclaim_expired(slot);
+            reshard::reclaim_expired(&self.cluster, slot);
         }
-        self.cluster.operate(|control| control.set_slot(self.id, slot, change))
+        self.cluster.operate(|control| {
+            control.ownership.set_slot(
+                &mut control.members,
+                &mut control.replication,
+                self.id,
+                slot,
+                change,
+            )
+        })
     }
 
     /// `CLUSTER ADDSLOTS`: takes slots that have no owner in this node's view.
@@ -114,8 +113,12 @@ impl<V: Send + Sync + 'static> Node<V> {
     /// Keys that another shard has in them come along. Redis leaves that to `redis-cli --cluster
     /// fix`, which must move them before their owner hears of the claim and drops them.
     pub fn add_slots(&self, slots: impl Into<SlotSet>) -> Result<()> {
-        for open in self.cluster.operate(|control| control.add_slots(self.id, &slots.into()))? {
-            self.cluster.operate(|control| Ok(control.open(open)))?;
+        for open in self.cluster.operate(|control| {
+            control.ownership.add_slots(&mut control.members, self.id, &slots.into())
+        })? {
+            self.cluster.operate(|control| {
+                Ok(ownership::open(&mut control.members, &mut control.replication, open))
+            })?;
             SlotMove::resume(&self.cluster, open).finish()?;
         }
         Ok(())
@@ -123,17 +126,19 @@ impl<V: Send + Sync + 'static> Node<V> {
 
     /// `CLUSTER DELSLOTS`: forgets who owns these slots. Other shards are not told.
     pub fn delete_slots(&self, slots: impl Into<SlotSet>) -> Result<()> {
-        self.cluster.keep_time()?.operate(|control| control.delete_slots(self.id, &slots.into()))
+        self.cluster.keep_time()?.operate(|control| {
+            control.ownership.delete_slots(&mut control.members, self.id, &slots.into())
+        })
     }
 
     /// `CLUSTER MEET`: greets another node of this cluster, even one that it has forgotten.
     pub fn meet(&self, other: NodeId) -> Result<()> {
-        self.cluster.operate(|control| control.meet(self.id, other))
+        self.cluster.operate(|control| control.members.meet(self.id, other))
     }
 
     /// `CLUSTER FORGET`: drops a node from this one's view, and ignores gossip of it for a minute.
     pub fn forget(&self, other: NodeId) -> Result<()> {
-        self.cluster.keep_time()?.operate(|control| control.forget(self.id, other))
+        self.cluster.keep_time()?.operate(|control| control.members.forget(self.id, other))
     }
 
     /// `CLUSTER REPLICATE`: makes a replica, or an empty master, follow another master.
