@@ -36,7 +36,12 @@ impl<'a> World<'a> {
     pub fn new(seed: u64, is_verbose: bool, tally: &'a mut Tally) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (shards, replicas) = [(3, 1), (3, 2), (3, 2), (4, 1), (5, 1)][rng.usize(..5)];
-        let builder = Cluster::builder().manual().seed(seed).shards(shards).replicas(replicas);
+        let builder = Cluster::builder()
+            .manual()
+            .seed(seed)
+            .split_partitions_at(2)
+            .shards(shards)
+            .replicas(replicas);
         let cluster = (builder.require_full_coverage(rng.bool()).sample_traffic(0))
             .replication_backlog([200, 1 << 20][rng.usize(..2)])
             .build()

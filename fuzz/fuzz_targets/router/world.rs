@@ -89,6 +89,7 @@ impl World {
             .sample_traffic(1)
             .on_removal(move |_, &value, cause| listener.lock().unwrap().push((value, cause)))
             .clock(clock.clone())
+            .split_partitions_at(2)
             .manual()
             .seed(shape.shards.into())
             .build()

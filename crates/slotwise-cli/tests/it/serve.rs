@@ -1,6 +1,6 @@
 use std::{
     io::{BufRead, BufReader},
-    net::{SocketAddr, TcpListener},
+    net::{SocketAddr, TcpListener, TcpStream},
     process::{Child, Command, Stdio},
 };
 
@@ -16,8 +16,11 @@ struct Serving {
 
 impl Serving {
     fn start(arguments: &[&str]) -> Option<Self> {
-        let mut process =
-            command().arg("serve").args(arguments).stdout(Stdio::piped()).spawn().unwrap();
+        Self::spawn(command().arg("serve").args(arguments))
+    }
+
+    fn spawn(command: &mut Command) -> Option<Self> {
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines();
         let mut serving = Self { process, said: Vec::new() };
         for line in lines {
@@ -118,4 +121,18 @@ fn what_cannot_be_served_is_explained() {
     run(["serve", "--port", "0", "--shards", "0"]).ends(2, "shard");
     run(["serve", "--port", "0", "--load", "missing.rdb"]).ends(2, "missing.rdb");
     run(["serve", "--port", "0", "--max-memory", "lots"]).ends(2, "--max-memory");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_client_for_whom_there_is_no_descriptor_is_told_so() {
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", "ulimit -n 40 && exec $0 serve --port 0 --shards 1"])
+        .arg(command().get_program());
+    let serving = Serving::spawn(&mut limited).unwrap();
+    let mut clients =
+        Vec::from_iter((0..40).map(|_| TcpStream::connect(serving.addresses()[0]).unwrap()));
+    let refusal = std::io::read_to_string(clients.pop().unwrap()).unwrap();
+    assert_eq!(refusal, "-ERR max number of clients reached\r\n");
 }

@@ -186,3 +186,25 @@ fn discard(db: &mut Writer, key: &[u8], members: Box<[Bytes]>) {
         db.shrink(key, Edit::SetRemove(members));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn many_tiny_sets_are_not_asked_about_every_member() {
+        let (members, asked) = (Vec::from_iter((0..200_u8).map(|it| [it])), &Cell::new(0));
+        let sets = members[..100].chunks(1).chain([&members[50..]]).map(|set| {
+            let contains = move |member: &[u8]| {
+                asked.set(asked.get() + 1);
+                set.iter().any(|it| it == member)
+            };
+            (set.len(), set.iter().map(|it| &it[..]), contains)
+        });
+        let is_in_any = in_any(100, sets);
+        assert_eq!([0, 150, 250].map(|it| is_in_any(&[it])), [true, true, false]);
+        assert_eq!(asked.get(), 2);
+    }
+}

@@ -206,3 +206,43 @@ fn settings_are_shown_and_never_pretend_to_change() {
     assert!(wire.run("CONFIG SET appendonly yes").contains("immutable"));
     assert!(wire.query("SHUTDOWN SAVE").is_error());
 }
+
+#[test]
+fn flushing_does_not_spoil_a_watch_of_an_absent_key() {
+    crate::rig::Rig::new(1, 0).at("k").expect(&[
+        ("WATCH k", "+OK"),
+        ("FLUSHALL", "+OK"),
+        ("MULTI", "+OK"),
+        ("PING", "+QUEUED"),
+        ("EXEC", "*[+PONG]"),
+    ]);
+}
+
+#[test]
+fn info_has_every_figure_that_redis_cli_shows() {
+    let info = crate::rig::Rig::new(1, 0).at("k").run("INFO");
+    for field in ["used_memory", "connected_clients", "blocked_clients", "rdb_bgsave_in_progress"] {
+        assert!(info.contains(&format!("\n{field}:")), "{field}");
+    }
+}
+
+#[test]
+fn a_value_whose_drop_calls_the_cache_can_be_shown() {
+    static CLIENT: std::sync::OnceLock<slotwise_router::Client<Caller>> =
+        std::sync::OnceLock::new();
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Caller {
+        // A field that may be left out makes the codec read back what it writes.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        numbers: Vec<u8>,
+    }
+    impl Drop for Caller {
+        fn drop(&mut self) {
+            CLIENT.get().unwrap().contains_key("other").unwrap();
+        }
+    }
+    let cluster = slotwise_router::Cluster::builder().shards(1).build().unwrap();
+    CLIENT.get_or_init(|| cluster.client()).insert("k", Caller { numbers: vec![1] }).unwrap();
+    let endpoint = slotwise_redis::Endpoint::start_read_only(&cluster).unwrap();
+    assert_eq!(crate::wire::Wire::to(endpoint.addresses()[0]).run("EXISTS k"), ":1");
+}

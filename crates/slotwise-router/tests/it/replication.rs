@@ -180,3 +180,41 @@ impl slotwise_core::raw::Edit<u64> for Increment {
         0
     }
 }
+
+#[test]
+fn waiting_for_replicas_keeps_its_timeout_beside_a_long_sync() {
+    use std::sync::{
+        Barrier,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    };
+    static IS_SLOW: AtomicBool = AtomicBool::new(false);
+    static STEP: Barrier = Barrier::new(2);
+    struct Slow;
+    impl Clone for Slow {
+        fn clone(&self) -> Self {
+            if IS_SLOW.swap(false, SeqCst) {
+                (0..2).for_each(|_| _ = STEP.wait());
+            }
+            Self
+        }
+    }
+    let cluster = slotwise_router::Cluster::builder().shards(1).build().unwrap();
+    let (client, shard) = (cluster.client(), cluster.shards()[0]);
+    client.insert("k", Slow).unwrap();
+    IS_SLOW.store(true, SeqCst);
+    std::thread::scope(|scope| {
+        scope.spawn(|| cluster.add_replica(shard).unwrap());
+        STEP.wait();
+        // The sync goes on only after this has returned.
+        assert_eq!(client.wait_for_replicas(1, std::time::Duration::from_millis(20)).unwrap(), 0);
+        STEP.wait();
+    });
+}
+
+#[test]
+fn a_backlog_with_no_weigher_holds_values_in_proportion_to_the_data() {
+    let builder = slotwise_router::Cluster::builder().shards(1).replicas(1).max_entries(100);
+    let (cluster, value) = (builder.manual().build().unwrap(), std::sync::Arc::new(()));
+    cluster.client().insert_many((0..20_000).map(|key| (key, value.clone()))).unwrap();
+    assert!(std::sync::Arc::strong_count(&value) < 1000);
+}

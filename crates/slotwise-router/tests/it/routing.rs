@@ -145,3 +145,14 @@ fn a_closure_that_calls_the_cluster_panics_instead_of_hanging() {
     let (cluster, client) = filled(manual(0), 1);
     let _ = client.read(0, |_| cluster.rebalance());
 }
+
+#[test]
+fn clusters_on_one_thread_sample_their_traffic_apart() {
+    let build =
+        |one_in| slotwise_router::Cluster::<u64>::builder().sample_traffic(one_in).build().unwrap();
+    let (sparse, exact) = (build(1024), build(1));
+    let clients = [sparse.client(), exact.client()];
+    (0..20_000).for_each(|call| _ = clients[call % 2].get("k").unwrap());
+    assert_eq!(exact.hottest_slots(1)[0].requests, 10_000);
+    assert!(sparse.slot_usage().iter().all(|slot| slot.requests < 50_000));
+}

@@ -42,6 +42,11 @@ fn race<R: Send + 'static, const N: usize>(
     threads.map(|thread| thread.join().unwrap())
 }
 
+/// Its partitions split while the threads race.
+fn builder() -> slotwise::CacheBuilder<u64> {
+    Cache::builder().seed(1).split_partitions_at(1)
+}
+
 fn increment(count: Option<&u64>) -> Update<u64> {
     Update::Replace(count.unwrap_or(&0) + 1)
 }
@@ -54,7 +59,7 @@ fn inserts_evictions_and_removals_keep_the_bound_and_lose_no_value() {
     }
     for capacity in [1, 2] {
         explore(move || {
-            let (cache, heard) = listened(Cache::builder().seed(1).max_entries(capacity));
+            let (cache, heard) = listened(builder().max_entries(capacity));
             insert(&cache, "x", 0);
             race(
                 &cache,
@@ -85,7 +90,7 @@ fn inserts_evictions_and_removals_keep_the_bound_and_lose_no_value() {
 #[test]
 fn commits_and_a_shrinking_bound_end_within_it() {
     explore(|| {
-        let cache = Cache::builder().seed(1).max_entries(3).build();
+        let cache = builder().max_entries(3).build();
         race(
             &cache,
             [
@@ -103,7 +108,7 @@ fn commits_and_a_shrinking_bound_end_within_it() {
 #[test]
 fn racing_callers_run_one_loader() {
     explore(|| {
-        let (cache, loads) = (Cache::builder().seed(1).build(), Arc::new(AtomicU64::new(0)));
+        let (cache, loads) = (builder().build(), Arc::new(AtomicU64::new(0)));
         let callers = [false, false, true].map(|is_task| {
             let (cache, loads) = (cache.clone(), loads.clone());
             let load = move || loads.fetch_add(1, SeqCst);
@@ -127,7 +132,7 @@ fn a_load_never_outlives_the_invalidation_that_follows_a_change() {
     ];
     for invalidate in invalidations {
         explore(move || {
-            let cache = Cache::builder().seed(1).build();
+            let cache = builder().build();
             cache.insert("source", 1).unwrap();
             let reader = cache.clone();
             let reader = thread::spawn(move || {
@@ -151,7 +156,7 @@ fn an_optimistic_commit_loses_no_update() {
         committed.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Conflict)).is_ok()
     }
     explore(|| {
-        let cache = Cache::builder().seed(1).build();
+        let cache = builder().build();
         let done = race(
             &cache,
             [optimistically, optimistically, |cache| cache.update(A, increment).is_ok()],
@@ -163,7 +168,7 @@ fn an_optimistic_commit_loses_no_update() {
 #[test]
 fn no_reader_sees_half_of_a_commit_or_an_invalidation() {
     explore(|| {
-        let cache = Cache::builder().seed(1).build();
+        let cache = builder().build();
         race(
             &cache,
             [

@@ -5,18 +5,24 @@ mod bounds;
 mod conformance;
 mod dump;
 mod events;
+mod eviction_patterns;
 mod expiry;
+mod fixtures;
 mod front_door;
 #[cfg(shuttle)]
 mod interleavings;
 #[cfg(feature = "derive")]
 mod keys;
+mod layers;
 mod loaders;
+mod lru;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod migration;
 mod model;
 mod panics;
+mod partitions;
+mod pinning;
 #[cfg(feature = "redis")]
 mod redis;
 mod resharding;
@@ -25,4 +31,9 @@ mod sequences;
 mod snapshot;
 mod snapshot_failures;
 mod support;
+#[cfg(feature = "remote")]
+mod tasks;
+#[cfg(feature = "tracing")]
+mod tracing;
 mod transactions;
+mod upkeep;

@@ -1,21 +1,20 @@
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, atomic::Ordering::SeqCst},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
-use metrics::{
-    Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit,
-    atomics::AtomicU64,
-};
 use slotwise::{Cache, Cluster};
 
 #[derive(Default)]
 struct Recording(Mutex<BTreeMap<String, Arc<AtomicU64>>>);
 
 impl Recording {
-    fn cell(&self, key: &Key) -> Arc<AtomicU64> {
-        assert!(key.labels().map(|label| (label.key(), label.value())).eq([("cache", "pages")]));
-        self.0.lock().unwrap().entry(key.name().to_owned()).or_default().clone()
+    fn cell(&self, name: &str, labels: Vec<(&str, &str)>) -> Arc<AtomicU64> {
+        assert_eq!(labels, [("cache", "pages")]);
+        self.0.lock().unwrap().entry(name.to_owned()).or_default().clone()
     }
 
     fn bits(&self, name: &str) -> u64 {
@@ -23,23 +22,40 @@ impl Recording {
     }
 }
 
-impl Recorder for Recording {
-    fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-    fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-    fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+/// Makes it a recorder for one version of the `metrics` crate.
+macro_rules! recorder {
+    ($metrics:ident) => {
+        const _: () = {
+            use $metrics::*;
 
-    fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
-        Counter::from_arc(self.cell(key))
-    }
+            fn cell(recording: &Recording, key: &Key) -> Arc<AtomicU64> {
+                recording.cell(key.name(), key.labels().map(|it| (it.key(), it.value())).collect())
+            }
 
-    fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
-        Gauge::from_arc(self.cell(key))
-    }
+            impl Recorder for Recording {
+                fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+                fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+                fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
 
-    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
-        Histogram::noop()
-    }
+                fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
+                    Counter::from_arc(cell(self, key))
+                }
+
+                fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
+                    Gauge::from_arc(cell(self, key))
+                }
+
+                fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+                    Histogram::noop()
+                }
+            }
+        };
+    };
 }
+
+recorder!(metrics);
+#[cfg(feature = "metrics-0-24")]
+recorder!(metrics_0_24);
 
 #[test]
 fn recording_twice_gives_the_totals_once() {
@@ -64,4 +80,13 @@ fn a_client_records_the_whole_cluster() {
     metrics::with_local_recorder(&recording, || client.record_metrics("pages")).unwrap();
     assert_eq!(recording.bits("inserts_total"), 5);
     assert_eq!(f64::from_bits(recording.bits("entries")), 5.0);
+}
+
+#[cfg(feature = "metrics-0-24")]
+#[test]
+fn the_older_version_gets_the_figures_too() {
+    let (cache, recording) = (Cache::new(2), Recording::default());
+    _ = cache.try_get_or_insert_with("k", || Err::<u64, _>(()));
+    metrics_0_24::with_local_recorder(&recording, || cache.record_metrics("pages"));
+    assert_eq!(["loads_total", "load_failures_total"].map(|name| recording.bits(name)), [1, 1]);
 }

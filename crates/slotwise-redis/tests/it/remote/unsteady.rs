@@ -178,3 +178,39 @@ fn a_seed_that_has_left_the_cluster_does_not_hide_a_failover() {
     servers.nodes[1].run(("CLUSTER", "FAILOVER", "TAKEOVER"));
     assert_eq!(client.get("k").unwrap(), Some(1));
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_drain_that_leaves_unreadable_keys_is_no_plain_success() {
+    let server = Server::start();
+    server.run(("DEBUG", "POPULATE", 10));
+    let (cluster, remote) = joined(server.url());
+    cluster.attach(SlotSet::all(), remote).unwrap();
+    assert_eq!(cluster.drain(remote).unwrap().keys_unreadable, 10);
+    assert!(cluster.check().to_string().contains("10 keys stayed"), "{}", cluster.check());
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_values_drop_may_call_the_client_on_remote_slots_and_in_moves() {
+    static CLIENT: std::sync::OnceLock<Client<Caller>> = std::sync::OnceLock::new();
+    #[derive(Clone, serde::Serialize, serde::Deserialize)]
+    struct Caller;
+    impl Drop for Caller {
+        fn drop(&mut self) {
+            assert!(!CLIENT.get().unwrap().contains_key("{k}absent").unwrap());
+        }
+    }
+    let (server, cluster) = (Server::start(), slotwise_router::Cluster::builder().build().unwrap());
+    let remote = cluster
+        .add_remote(slotwise_redis::remote::RemoteShard::connect(server.url()).unwrap())
+        .unwrap();
+    let client = CLIENT.get_or_init(|| cluster.client());
+    client.insert("k", Caller).unwrap();
+    cluster.move_slots(SlotSet::all(), remote).unwrap();
+    client.insert("k", Caller).unwrap();
+    client.update("k", |_| Update::Replace(Caller)).unwrap();
+    assert!(client.get("k").unwrap().is_some());
+    cluster.drain(remote).unwrap();
+    assert!(client.remove("k").unwrap().is_some());
+}

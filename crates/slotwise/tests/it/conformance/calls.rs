@@ -7,8 +7,8 @@ use std::{
 };
 
 use slotwise::{
-    Cursor, Filter, Key, LoadReport, Refresh, Result, SaveReport, ScanPage, Slot, Stats,
-    Subscription, Tag, Transaction, Ttl, Update, Watch,
+    Cursor, Filter, Item, Key, LoadGuard, LoadReport, LoadTask, Refresh, Result, SaveReport,
+    ScanPage, Slot, Stats, Subscription, Tag, Transaction, Ttl, Update, Watch,
 };
 
 use super::{
@@ -40,6 +40,10 @@ type Fetched<T> = Result<T, &'static str>;
 calls! {
     one(&key), Ok: fn get(key: impl Key) -> Option<u64>;
     one(&key), Ok: fn read<R>(key: impl Key, f: impl FnOnce(&u64) -> R) -> Option<R>;
+    one(&key), Ok: fn peek(key: impl Key) -> Option<u64>;
+    one(&key), same: fn insert_item(key: impl Key, item: Item<u64>) -> ();
+    one(&key), same:
+    fn compute<R>(key: impl Key, f: impl FnMut(Option<&u64>) -> (Update<u64>, R)) -> R;
     one(&key), Ok: fn contains_key(key: impl Key) -> bool;
     one(&key), same: fn insert(key: impl Key, value: u64) -> ();
     one(&key), same: fn insert_with_ttl(key: impl Key, value: u64, ttl: Duration) -> ();
@@ -66,6 +70,13 @@ calls! {
     fn try_get_many_or_insert_with(
         keys: &[u64], f: impl FnMut(Vec<&u64>) -> Fetched<Vec<(u64, u64)>>
     ) -> Loaded<Vec<Option<u64>>>;
+    one(&key), Ok:
+    fn optionally_get_or_insert_with(key: impl Key, f: impl FnOnce() -> Option<u64>) -> Option<u64>;
+    one(&key), Ok:
+    fn try_get_or_insert_item_with(
+        key: impl Key, f: impl FnOnce() -> Fetched<Option<Item<u64>>>
+    ) -> Loaded<Option<u64>>;
+    group(&key), Ok: fn get_or_guard(key: impl Key) -> Result<u64, LoadGuard<u64>>;
     group(&key), Ok: fn get_or_refresh(key: impl Key) -> Option<(u64, Option<Refresh<u64>>)>;
 
     group(keys[0]), same: fn transaction<R>(keys: &[&str], f: impl FnMut(&mut Tx<'_>) -> Result<R>) -> R;
@@ -88,6 +99,8 @@ calls! {
 
     Everything, Ok: fn scan(cursor: Cursor, count: usize) -> ScanPage;
     Everything, Ok: fn retain(keep: impl FnMut(&[u8], &u64) -> bool) -> ();
+    Everything, Ok: fn invalidate_prefix(prefix: impl Key) -> usize;
+    Everything, Ok: fn invalidate_label(label: impl Key) -> usize;
     Everything, Ok: fn clear() -> ();
     Everything, Ok: fn maintain() -> ();
     Everything, Ok: fn len() -> usize;
@@ -106,6 +119,19 @@ impl Subject {
         match self.ready_for(one(key))? {
             Front::Cache(cache) => Ok(cache.get_or_insert_with_async(key, loader).await),
             Front::Client(client) => client.get_or_insert_with_async(key, loader).await,
+        }
+    }
+
+    pub async fn try_get_or_spawn(
+        &self,
+        key: &str,
+        spawn: impl FnOnce(LoadTask),
+        value: u64,
+    ) -> Result<Loaded<u64>> {
+        let loader = || async move { Ok(value) };
+        match self.ready_for(one(key))? {
+            Front::Cache(cache) => Ok(cache.try_get_or_spawn(key, spawn, loader).await),
+            Front::Client(client) => client.try_get_or_spawn(key, spawn, loader).await,
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use slotwise::Result;
+use slotwise::{Item, Result, Update};
 
 use super::{Setup, Subject};
 
@@ -20,8 +20,17 @@ on_any_slots!(
     threads_share_one_load,
     a_slow_load_never_overwrites_newer_truth,
     a_cancelled_task_passes_its_load_on,
+    an_absence_is_not_cached,
+    a_guard_stores_its_value_unless_the_key_changes_first,
+    a_spawned_load_outlives_its_caller,
+    loads_are_counted_and_timed,
+    a_peek_is_no_read_and_a_computation_gives_its_result,
 );
-on_local_slots!(one_reader_refreshes_an_old_value);
+on_local_slots!(
+    one_reader_refreshes_an_old_value,
+    a_failed_refresh_can_pause_the_next,
+    a_failed_reload_gives_the_old_value_for_a_time,
+);
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -130,4 +139,108 @@ fn one_reader_refreshes_an_old_value(setup: Setup) -> Result<()> {
     assert!(!overtaken.complete(4)?);
     assert_eq!(it.get("k")?, Some(3));
     Ok(())
+}
+
+fn an_absence_is_not_cached(setup: Setup) -> Result<()> {
+    let it = setup.build();
+    assert_eq!(it.optionally_get_or_insert_with("k", || None)?, None);
+    assert_eq!(
+        it.try_get_or_insert_item_with("k", || Ok(Some(Item::new(1).ttl(MINUTE))))?,
+        Ok(Some(1))
+    );
+    assert_eq!(it.optionally_get_or_insert_with("k", || None)?, Some(1));
+    it.assert_left("k", MINUTE)
+}
+
+fn a_guard_stores_its_value_unless_the_key_changes_first(setup: Setup) -> Result<()> {
+    let (it, mut context) = (setup.build(), Context::from_waker(Waker::noop()));
+    it.without_moves(|| {
+        drop(it.get_or_guard("k")?.unwrap_err());
+        let overtaken = it.get_or_guard("k")?.unwrap_err();
+        it.remove("k")?;
+        assert!(!overtaken.insert(1)?);
+
+        let guard = it.get_or_guard("k")?.unwrap_err();
+        let mut waiter = pin!(it.get_or_insert_with_async("k", || async { 3 }));
+        assert!(waiter.as_mut().poll(&mut context).is_pending());
+        assert!(std::thread::spawn(|| guard.insert(2)).join().unwrap()?);
+        assert!(matches!(waiter.poll(&mut context), Poll::Ready(Ok(2))));
+        assert_eq!(it.get_or_guard("k")?.ok(), Some(2));
+        Ok(())
+    })
+}
+
+fn a_spawned_load_outlives_its_caller(setup: Setup) -> Result<()> {
+    let (it, mut context) = (setup.build(), Context::from_waker(Waker::noop()));
+    let mut tasks = Vec::new();
+    it.without_moves(|| {
+        // Each caller times out after one poll.
+        for value in [1, 2] {
+            let caller = pin!(it.try_get_or_spawn("k", |task| tasks.push(task), value));
+            assert!(caller.poll(&mut context).is_pending());
+        }
+        assert_eq!(tasks.len(), 1);
+        assert!(tasks[0].as_mut().poll(&mut context).is_ready());
+    });
+    assert_eq!(it.get("k")?, Some(1));
+    Ok(())
+}
+
+fn loads_are_counted_and_timed(setup: Setup) -> Result<()> {
+    let (it, moment) = (setup.build(), Duration::from_millis(3));
+    for outcome in [Err("down"), Ok(1), Ok(2)] {
+        _ = it.try_get_or_insert_with("k", || {
+            it.pass(moment);
+            outcome
+        })?;
+    }
+    let stats = it.stats()?;
+    assert_eq!((stats.loads, stats.load_failures, stats.load_time), (2, 1, 2 * moment));
+    Ok(())
+}
+
+fn a_peek_is_no_read_and_a_computation_gives_its_result(setup: Setup) -> Result<()> {
+    let it = setup.build();
+    let add = || it.compute("k", |old| (Update::Replace(old.unwrap_or(&0) + 1), old.copied()));
+    assert_eq!([add()?, add()?, it.peek("k")?, it.peek("absent")?], [None, Some(1), Some(2), None]);
+    assert_eq!((it.stats()?.hits, it.stats()?.misses), (0, 0));
+    Ok(())
+}
+
+fn a_failed_refresh_can_pause_the_next(setup: Setup) -> Result<()> {
+    let it = Setup { refresh_after: Some(MINUTE), ..setup }.build();
+    it.insert_item("k", Item::new(1).label("l"))?;
+    it.pass(MINUTE);
+    assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().retry_after(2 * MINUTE)?);
+    it.pass(MINUTE);
+    assert!(matches!(it.get_or_refresh("k")?, Some((1, None))));
+    it.pass(MINUTE);
+    assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().complete(2)?);
+    assert_eq!(it.invalidate_label("l")?, 1);
+    Ok(())
+}
+
+fn a_failed_reload_gives_the_old_value_for_a_time(setup: Setup) -> Result<()> {
+    let it =
+        Setup { time_to_live: Some(MINUTE), stale_if_error: Some(2 * MINUTE), ..setup }.build();
+    let reload = |key| it.try_get_or_insert_with(key, || Err("down")).map(Result::ok);
+    it.insert_many(vec![("kept", 1), ("removed", 2), ("{t}tagged", 3), ("prefixed", 4)])?;
+    it.insert_item("labelled", Item::new(5).label("l"))?;
+    it.pass(2 * MINUTE);
+    // A move leaves expired entries behind.
+    it.without_moves(|| {
+        it.maintain()?;
+        assert_eq!([it.get("kept")?, it.peek("kept")?, reload("kept")?], [None, None, Some(1)]);
+        assert_eq!(it.remove("removed")?, None);
+        assert_eq!(
+            it.invalidate_tag("t")? + it.invalidate_prefix("pre")? + it.invalidate_label("l")?,
+            0
+        );
+        for key in ["removed", "{t}tagged", "prefixed", "labelled"] {
+            assert_eq!(reload(key)?, None, "{key}");
+        }
+        it.pass(MINUTE);
+        assert_eq!(reload("kept")?, None);
+        Ok(())
+    })
 }

@@ -21,7 +21,7 @@ macro_rules! on_any_slots {
             );
         })*
 
-        /// The cases take turns on one cluster, which needs seconds to start.
+        /// The cases share one cluster, which needs seconds to start.
         #[test]
         #[cfg(feature = "remote")]
         #[ignore = "needs redis-server"]
@@ -61,6 +61,7 @@ macro_rules! test {
 mod calls;
 mod deadlines;
 mod events;
+mod invalidation;
 mod keys;
 mod loaders;
 mod resharder;

@@ -34,13 +34,14 @@ pub struct Setup {
     pub time_to_live: Option<Duration>,
     pub time_to_idle: Option<Duration>,
     pub refresh_after: Option<Duration>,
+    pub stale_if_error: Option<Duration>,
     pub listener: Option<Sender<(u64, Cause)>>,
 }
 
 /// Gives either type's builder the options.
 macro_rules! configure {
     ($builder:expr, $setup:expr, $clock:expr) => {{
-        let mut builder = $builder.seed(7).clock($clock.clone());
+        let mut builder = $builder.seed(7).split_partitions_at(4).clock($clock.clone());
         if let Some(bytes) = $setup.max_bytes {
             builder = builder.max_bytes(bytes, |_, &value| value as usize);
         }
@@ -52,6 +53,9 @@ macro_rules! configure {
         }
         if let Some(age) = $setup.refresh_after {
             builder = builder.refresh_after(age);
+        }
+        if let Some(time) = $setup.stale_if_error {
+            builder = builder.stale_if_error(time);
         }
         if let Some(listener) = $setup.listener {
             builder = builder.on_removal(move |_, &value, cause| _ = listener.send((value, cause)));
@@ -70,6 +74,7 @@ impl Setup {
             time_to_live: None,
             time_to_idle: None,
             refresh_after: None,
+            stale_if_error: None,
             listener: None,
         }
     }

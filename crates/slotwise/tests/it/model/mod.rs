@@ -14,7 +14,7 @@ use std::{
 };
 
 use script::{Call, Config, Name, Size, Step};
-use slotwise::{Cache, Cause, ErrorKind, Filter, ManualClock, Subscription};
+use slotwise::{Cache, Cause, ErrorKind, Eviction, Filter, ManualClock, Subscription};
 use twin::{Twin, Value};
 
 pub fn run(config: Config, steps: &[Step]) {
@@ -49,6 +49,8 @@ impl Pair {
         let (clock, (listener, departures)) = (ManualClock::new(), mpsc::channel());
         let mut builder = Cache::builder()
             .seed(1)
+            .split_partitions_at(2)
+            .eviction(if config.is_lru { Eviction::Lru } else { Eviction::Adaptive })
             .clock(clock.clone())
             .max_bytes(usize::MAX, |_, value: &Value| value.size.into())
             .on_removal(move |key, value, cause| {

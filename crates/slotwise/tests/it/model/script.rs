@@ -12,6 +12,7 @@ pub struct Config {
     pub bounds: Bounds,
     pub time_to_live: Option<Span>,
     pub time_to_idle: Option<Span>,
+    pub is_lru: bool,
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug)]

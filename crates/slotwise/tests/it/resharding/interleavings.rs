@@ -43,7 +43,8 @@ fn race(callers: &'static [Caller], judge: fn([Option<u64>; 2])) {
     let mut config = Config::new();
     (config.stack_size, config.max_steps) = (1 << 20, MaxSteps::FailAfter(20_000_000));
     Runner::new(RandomScheduler::new_from_seed(1, CLUSTERS), config).run(move || {
-        let builder = Cluster::builder().shards(2).seed(1).clock(ManualClock::new());
+        let builder =
+            Cluster::builder().shards(2).seed(1).split_partitions_at(1).clock(ManualClock::new());
         let cluster = builder.max_entries(4).max_wait(Duration::MAX).build().unwrap();
         let client = Arc::new(cluster.client());
         for mover in MOVERS.iter().cycle().take(RACES) {

@@ -109,7 +109,7 @@ fn reshard(cluster: &Cluster<u64>, rng: &mut Rng, pause: impl Fn()) -> Result<()
 }
 
 fn record(seed: u64) -> Result<Vec<Operation<Groups>>> {
-    let builder = Cluster::builder().shards(3).seed(seed);
+    let builder = Cluster::builder().shards(3).seed(seed).split_partitions_at(2);
     let cluster: Cluster<u64> = builder.max_wait(Duration::from_secs(60)).build()?;
     let (time, allowance) = (AtomicI64::new(0), AtomicUsize::new(0));
     const OVER: usize = usize::MAX;
