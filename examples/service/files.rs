@@ -20,7 +20,9 @@ async fn delete_files(mut removals: Removals<CachedFile>) -> io::Result<()> {
                 println!("{cause:?}: {} bytes", file.bytes);
                 fs::remove_file(file.path).await?;
             }
-            Removal::Missed(count) => eprintln!("the queue was full, so {count} files stay on disk"),
+            Removal::Missed(count) => {
+                eprintln!("the queue was full, so {count} files stay on disk")
+            }
             _ => {}
         }
     }
@@ -33,7 +35,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let (listener, removals) = Removals::channel(10_000);
     let deleter = tokio::spawn(delete_files(removals));
     // The bound is on the disk's bytes.
-    let files = Cache::<CachedFile>::builder().max_bytes(35_000, |_, file| file.bytes).on_removal(listener).build();
+    let files = Cache::<CachedFile>::builder()
+        .max_bytes(35_000, |_, file| file.bytes)
+        .on_removal(listener)
+        .build();
 
     for (download, name) in ["a", "b", "c", "a", "d", "e"].into_iter().enumerate() {
         // Each download has a file of its own, so a late deletion never hits a newer one.

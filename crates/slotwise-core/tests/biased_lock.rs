@@ -88,7 +88,7 @@ macro_rules! model {
                 }
 
                 pub(super) fn all_reader_flags() -> impl Iterator<Item = &'static AtomicUsize> {
-                    READER_FLAGS.iter().map(|[first, _]| first)
+                    READER_FLAGS.iter().flatten()
                 }
 
                 pub fn wait_while(is_busy: impl Fn() -> bool) {

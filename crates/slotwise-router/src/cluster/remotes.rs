@@ -103,7 +103,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         let _deferred = self.handle.config.defer_listener();
         let stopped = backend.stop_calls();
         self.handle.operate(|control| {
-            for step in reshard::plan_drain(&control, remote)?.moves() {
+            for step in reshard::plan_drain(control, remote)?.moves() {
                 control.ownership.take_from_server(
                     &mut control.members,
                     &step.slots,

@@ -113,7 +113,7 @@ pub(crate) fn check<V: Send + Sync + 'static>(control: &Control<'_, V>) -> Check
         let strays = node.occupied(foreign.iter()).collect();
         problems.extend(unless_empty(strays).map(|slots| Problem::StrayKeys { shard, slots }));
     }
-    problems.extend(remote_problems(&control));
+    problems.extend(remote_problems(control));
     CheckReport { problems }
 }
 

@@ -213,7 +213,7 @@ impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
     fn commit(&mut self, control: &mut Control<'_, V>) -> Result<usize> {
         let Self { export, source, slots, .. } = *self;
         let is_leaving = |slot| source.state_of(slot) == SlotState::LEAVING;
-        if !std::ptr::eq(source_master(&control, slots, export.from)?, source)
+        if !std::ptr::eq(source_master(control, slots, export.from)?, source)
             || !slots.iter().all(is_leaving)
         {
             return Err(refused(format!("{} failed over or moved slots meanwhile", export.from)));

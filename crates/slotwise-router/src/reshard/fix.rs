@@ -45,7 +45,7 @@ fn return_strays<V: Send + Sync + 'static>(
 }
 
 fn restore_ownership<V: Send + Sync + 'static>(control: &mut Control<'_, V>) -> Result<()> {
-    for problem in check(&control).problems {
+    for problem in check(control).problems {
         match problem {
             Problem::Uncovered(slots) | Problem::Contested(slots) => cover(control, &slots)?,
             Problem::Disagrees(node) => {

@@ -79,7 +79,7 @@ fn hand_over_batch<V: Send + Sync + 'static>(
     reserved_on: &LocalNode<V>,
     room: &mut Reservation<V>,
 ) -> Result<Moved> {
-    let (source, target) = ends(&control, from, to)?;
+    let (source, target) = ends(control, from, to)?;
     ownership::expect_movable(&control.members, &slots.iter().copied().collect(), from)?;
     let has_room = |_: &&Slot| std::ptr::eq(target, reserved_on);
     let mut keys = Vec::new();

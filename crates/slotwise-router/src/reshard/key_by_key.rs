@@ -31,7 +31,7 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
             let from = control.owner_of(slot);
             let from =
                 from.ok_or_else(|| refused(format!("slot {slot} has no owner: call fix")))?;
-            let (source, target) = ends(&control, from, to)?;
+            let (source, target) = ends(control, from, to)?;
             ownership::expect_movable(&control.members, &slot.into(), from)?;
             if target.usage_of(slot).entries > 0 {
                 return Err(refused(format!("{to} has stray keys of slot {slot}: call fix")));
@@ -88,7 +88,7 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
             let is_done = self.cluster.operate(|control| {
                 ownership::expect_open(&control.members, self.open)?;
                 // New keys go to the target, so the source stays empty unless the move is reversed.
-                let (source, _) = ends(&control, from, to)?;
+                let (source, _) = ends(control, from, to)?;
                 let is_empty = source.store.read_slot(slot, |slot| slot.is_empty());
                 if is_empty {
                     control.assign(&slot.into(), to)?;
@@ -109,7 +109,7 @@ impl<V: Send + Sync + 'static> SlotMove<V> {
         let OpenSlot { slot, from, to } = self.open;
         self.open = self.cluster.operate(|control| {
             ownership::expect_open(&control.members, self.open)?;
-            let (source, target) = ends(&control, from, to)?;
+            let (source, target) = ends(control, from, to)?;
             // Each key must be found from the owner, so the owner changes with the direction.
             source.swap_ends(slot, target);
             for (shard, mark) in [(to, SlotMark::Migrating(from)), (from, SlotMark::Importing(to))]

@@ -23,7 +23,7 @@ pub(crate) fn plan<V: Send + Sync + 'static>(
     control: &Control<'_, V>,
     balance: &Balance,
 ) -> Result<Plan> {
-    let mut holdings = holdings_to_plan(&control, None);
+    let mut holdings = holdings_to_plan(control, None);
     let moves = match balance {
         Balance::Slots => planner::by_count(&holdings),
         Balance::Weights(weights) => {
@@ -60,8 +60,8 @@ pub(crate) fn plan_drain<V: Send + Sync + 'static>(
     control: &Control<'_, V>,
     shard: ShardId,
 ) -> Result<Plan> {
-    expect_shard(&control, shard)?;
-    let mut holdings = holdings_to_plan(&control, Some(shard));
+    expect_shard(control, shard)?;
+    let mut holdings = holdings_to_plan(control, Some(shard));
     if holdings.len() == 1 {
         return Err(refused(format!("{shard} is the only one: add a shard to take its slots")));
     }
@@ -78,7 +78,7 @@ pub(crate) fn plan_move<V: Send + Sync + 'static>(
     slots: &SlotSet,
     to: ShardId,
 ) -> Result<Plan> {
-    expect_shard(&control, to)?;
+    expect_shard(control, to)?;
     let (mut moves, mut unowned) = (Vec::new(), slots.clone());
     for (from, held) in control.holdings() {
         unowned = unowned.difference(&held);
@@ -120,7 +120,7 @@ fn remainder_of<V: Send + Sync + 'static>(
     step: &Move,
 ) -> Result<Vec<Slot>> {
     if control.shared.remotes.end_of(step).is_some() {
-        return Ok(remote_remainder(&control, step)?.iter().collect());
+        return Ok(remote_remainder(control, step)?.iter().collect());
     }
     let left = control
         .members

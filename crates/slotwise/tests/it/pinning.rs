@@ -36,7 +36,7 @@ fn a_cache_full_of_pinned_entries_refuses_every_kind_of_write() {
             cache.insert("c", new()),
             cache.insert_if_absent("c", new()).map(drop),
             cache.update("c", |_| Update::Insert(new())),
-            cache.transaction(&["c"], |tx| Ok::<_, Error>(tx.insert("c", new())?)),
+            cache.transaction(&["c"], |tx| tx.insert("c", new())),
         ];
         assert_eq!(refusals.map(|it| it.unwrap_err().kind()), [ErrorKind::Full; 4]);
         assert_eq!((cache.get_or_insert_with("c", new), cache.len()), (new(), 2));

@@ -52,7 +52,7 @@ impl Lru {
         drop(hits);
         let order = match count {
             HITS_TO_WAIT.. => Some(self.order.lock()),
-            _ if count % HITS_TO_TRY == 0 => self.order.try_lock(),
+            _ if count.is_multiple_of(HITS_TO_TRY) => self.order.try_lock(),
             _ => None,
         };
         if let Some(mut order) = order {

@@ -180,11 +180,14 @@ fn a_write_that_times_out_is_called_unknown_and_sent_once() {
     assert_eq!(client.get("{late}count").unwrap(), Some(1));
     assert_eq!(sets().as_deref(), Some("1"));
 
-    cluster.client().insert_many([("foo", 1), ("{foo}removed", 1)]).unwrap();
+    // The first step moves this key, and leaves a connection open for the second.
+    let first =
+        (0..).map(|key: u32| key.to_string()).find(|key| Slot::of(key).index() == 11_000).unwrap();
+    cluster.client().insert_many([(&*first, 1), ("foo", 1), ("{foo}removed", 1)]).unwrap();
     let plan = cluster.plan_move(SlotSet::range(11_000..=13_000).unwrap(), remote).unwrap();
     assert_eq!(kind(run_into(&cluster, &plan, || stall(&mut sleeper))), ErrorKind::OutcomeUnknown);
-    wait_until("the late copies arrive", || size(&server) == 3);
-    assert_eq!(sets().as_deref(), Some("3"));
+    wait_until("the late copies arrive", || size(&server) == 4);
+    assert_eq!(sets().as_deref(), Some("4"));
 
     cluster.client().remove("{foo}removed").unwrap();
     assert!(cluster.fix().unwrap().is_healthy());

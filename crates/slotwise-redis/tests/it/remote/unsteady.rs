@@ -168,9 +168,12 @@ fn a_server_that_goes_silent_fails_the_call() {
 #[ignore = "needs redis-server"]
 fn a_seed_that_has_left_the_cluster_does_not_hide_a_failover() {
     let mut servers = Setup::new().cluster(1, 2);
+    attached(servers.nodes[0].url()).insert("k", 1).unwrap();
+    wait_until("the seed lists both replicas", || {
+        let ranges: Vec<Vec<Value>> = servers.nodes[2].query(("CLUSTER", "SLOTS"));
+        ranges[0].len() == 5 && size(&servers.nodes[1]) == 1
+    });
     let client = attached(servers.nodes[2].url());
-    client.insert("k", 1).unwrap();
-    wait_until("the replica has the key", || size(&servers.nodes[1]) == 1);
     let leaver = servers.id(2);
     servers.nodes[..2].iter().for_each(|node| node.run(("CLUSTER", "FORGET", &leaver)));
     servers.nodes[2].run(("CLUSTER", "RESET", "SOFT"));
