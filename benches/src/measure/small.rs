@@ -31,7 +31,8 @@ pub fn run(options: &Options) -> Result {
     table.finish()?;
 
     let table = Table::start("Microseconds for a call on ten entries", ["slotwise".to_owned()]);
-    let calls: [(_, fn(&Cache<u64>)); 3] = [
+    type Call = fn(&Cache<u64>);
+    let calls: [(_, Call); 3] = [
         ("clear", Cache::clear),
         ("retain", |cache| cache.retain(|_, value| value % 2 == 0)),
         ("iter", |cache| _ = black_box(cache.iter().count())),

@@ -67,7 +67,7 @@ macro_rules! model {
     ($name:ident, Release = $release:ident, SeqCst = $sequential:ident $(, #[$fails:meta])?) => {
         #[path = "../src/sync"]
         mod $name {
-            #[allow(dead_code)]
+            #[allow(dead_code, clippy::absurd_extreme_comparisons)]
             mod biased_lock;
 
             #[allow(non_upper_case_globals)]
@@ -83,8 +83,8 @@ macro_rules! model {
 
                 pub fn assign_reader_flags() {}
 
-                pub(super) fn my_reader_flags() -> Option<&'static [AtomicUsize; 2]> {
-                    Some(&READER_FLAGS[THREAD.with(|thread| thread.get())])
+                pub(super) fn my_reader_flags() -> &'static [AtomicUsize; 2] {
+                    &READER_FLAGS[THREAD.with(|thread| thread.get())]
                 }
 
                 pub(super) fn all_reader_flags() -> impl Iterator<Item = &'static AtomicUsize> {

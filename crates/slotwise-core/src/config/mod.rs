@@ -178,14 +178,15 @@ impl<V> StoreConfig<V> {
     /// Runs `f` on a user's key, hashed.
     #[inline(always)]
     pub fn with_key<R>(&self, key: &(impl Key + ?Sized), f: impl FnOnce(HashedKey<'_>) -> R) -> R {
-        let (short_bytes, built);
+        let (short_bytes, mut built);
         f(if let Some(bytes) = key.borrow_key() {
             self.key(bytes)
         } else if let Some(short) = key.short_key() {
             short_bytes = short.bytes.to_le_bytes();
-            self.hasher.short_key(&short_bytes[..short.len.min(16)], short.bytes)
+            self.hasher.short_key(&short_bytes[..short.len % 16], short.bytes)
         } else {
-            built = KeyBuf::of(key);
+            built = KeyBuf::new();
+            key.write_key(&mut built);
             self.key(&built)
         })
     }

@@ -6,7 +6,7 @@ use std::{
     ops::Deref,
 };
 
-use super::{Key, escape::Escapes};
+use super::{Key, ShortKey, escape::Escapes};
 
 const INLINE: usize = 64;
 
@@ -47,6 +47,18 @@ impl KeyBuf {
         }
     }
 
+    /// It stores all 16 bytes, which takes no call to the C library.
+    #[inline(always)]
+    pub(super) fn push_digits(&mut self, ShortKey { bytes, len }: ShortKey) {
+        match self.inline.get_mut(self.len..).and_then(<[u8]>::first_chunk_mut) {
+            Some(room) => {
+                *room = bytes.to_le_bytes();
+                self.len += len;
+            }
+            None => self.extend_from_slice(&bytes.to_le_bytes()[..len]),
+        }
+    }
+
     #[cold]
     fn spill(&mut self, bytes: &[u8]) {
         if let Some(inline) = self.inline.get(..self.len) {
@@ -58,8 +70,16 @@ impl KeyBuf {
     }
 
     /// Appends a key, escaped.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_escaped(&mut self, key: &(impl Key + ?Sized), escapes: &Escapes) {
+        match key.short_key() {
+            Some(digits) => self.push_digits(digits),
+            None => self.push_text(key, escapes),
+        }
+    }
+
+    #[inline]
+    fn push_text(&mut self, key: &(impl Key + ?Sized), escapes: &Escapes) {
         let start = self.len;
         key.write_key(self);
         if self[start..].iter().any(|&byte| escapes.of(byte).is_some()) {

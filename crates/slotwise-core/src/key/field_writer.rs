@@ -6,13 +6,13 @@ use super::{
 };
 
 /// Appends a field that is not the tag.
-#[inline]
+#[inline(always)]
 pub fn push_field<K: Key + ?Sized>(out: &mut KeyBuf, field: &K) {
     out.push_escaped(field, &PERCENT);
 }
 
 /// Appends a tag without the braces around it. Redis ignores an empty tag, so that becomes `{`.
-#[inline]
+#[inline(always)]
 pub fn push_tag<K: Key + ?Sized>(out: &mut KeyBuf, tag: &K) {
     let start = out.len();
     out.push_escaped(tag, &BRACES);

@@ -5,7 +5,7 @@ use std::hash::Hasher;
 use foldhash::{SharedSeed, fast::FoldHasher};
 
 use crate::slot::{
-    Slot, SlotHasher,
+    Ends, Slot, SlotHasher,
     short::{LONG_KEY, SHORT_KEY, first_bytes},
 };
 
@@ -48,8 +48,7 @@ impl Position {
 #[derive(Clone, Copy, Debug)]
 pub struct HashedKey<'a> {
     bytes: &'a [u8],
-    /// All of a key of up to 16 bytes, so that it is compared in registers. Otherwise zero.
-    short: u128,
+    ends: Ends,
     slot: Slot,
     hash: u32,
 }
@@ -79,14 +78,13 @@ impl<'a> HashedKey<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn first_bytes(self) -> u128 {
-        if self.bytes.len() <= 16 { self.short } else { first_bytes(self.bytes) }
+    pub(crate) fn ends(self) -> Ends {
+        self.ends
     }
 
     #[inline]
     pub(crate) fn from_parts(bytes: &'a [u8], position: Position) -> Self {
-        let short = if bytes.len() <= 16 { first_bytes(bytes) } else { 0 };
-        Self { bytes, short, slot: position.slot(), hash: position.hash() }
+        Self { bytes, ends: Ends::of(bytes), slot: position.slot(), hash: position.hash() }
     }
 }
 
@@ -95,6 +93,12 @@ impl<'a> HashedKey<'a> {
 pub(crate) struct Fingerprint(u64);
 
 impl Fingerprint {
+    /// One round of foldhash leaves patterns among similar keys, which would crowd a few tables.
+    #[inline(always)]
+    fn finish(hasher: &FoldHasher<'_>) -> Self {
+        Self(hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15))
+    }
+
     #[inline(always)]
     pub(crate) fn hash(self) -> u32 {
         (self.0 >> 32) as u32
@@ -119,67 +123,56 @@ impl KeyHasher {
     #[inline(always)]
     pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
         // Branching on the length once lets each arm leave out the others' code.
-        let (slot, hash) = match bytes.len() {
-            ..=16 => return self.short_key(bytes, first_bytes(bytes)),
-            ..=SHORT_KEY => self.slot_and_hash(bytes, first_bytes(bytes)),
-            _ => self.slot_and_hash_of_long(bytes),
-        };
-        HashedKey { bytes, short: 0, slot, hash }
+        if bytes.len() < 16 {
+            self.short_key(bytes, first_bytes(bytes))
+        } else if bytes.len() <= SHORT_KEY {
+            self.any_key(bytes)
+        } else {
+            HashedKey::from_parts(bytes, self.position_of_long(bytes))
+        }
     }
 
-    /// [`key`](Self::key) for up to 16 bytes, which the caller also has in registers.
+    /// [`key`](Self::key) for fewer than 16 bytes, which the caller also has in registers.
     #[inline(always)]
-    pub(crate) fn short_key<'a>(&self, bytes: &'a [u8], short: u128) -> HashedKey<'a> {
-        let (slot, hash) = self.slot_and_hash(bytes, short);
-        HashedKey { bytes, short, slot, hash }
+    pub(crate) fn short_key<'a>(&self, bytes: &'a [u8], padded: u128) -> HashedKey<'a> {
+        let (ends, hash) = (Ends::of_short(padded), self.mix(bytes.len(), [padded]).hash());
+        HashedKey { bytes, ends, slot: self.slots.slot_of(bytes, ends), hash }
     }
 
     #[inline(always)]
-    fn slot_and_hash(&self, key: &[u8], first: u128) -> (Slot, u32) {
-        (self.slots.slot_of(key, first), self.fingerprint_starting(key, first).hash())
+    fn any_key<'a>(&self, bytes: &'a [u8]) -> HashedKey<'a> {
+        let (ends, hash) = (Ends::of(bytes), self.fingerprint(bytes).hash());
+        HashedKey { bytes, ends, slot: self.slots.slot_of(bytes, ends), hash }
     }
 
     #[inline(never)]
-    fn slot_and_hash_of_long(&self, key: &[u8]) -> (Slot, u32) {
-        self.slot_and_hash(key, first_bytes(key))
+    fn position_of_long(&self, key: &[u8]) -> Position {
+        self.any_key(key).position()
     }
 
     #[inline(always)]
     pub(crate) fn fingerprint(&self, key: &[u8]) -> Fingerprint {
-        self.fingerprint_starting(key, first_bytes(key))
+        let (len, block) = (key.len(), |start: usize| first_bytes(&key[start..]));
+        match len {
+            0..16 => self.mix(len, [block(0)]),
+            16..=SHORT_KEY => self.mix(len, [block(0), block(len - 16)]),
+            _ if len <= LONG_KEY => self.mix(len, [block(0), block(len / 2 - 8), block(len - 16)]),
+            _ => self.fingerprint_in_a_loop(key),
+        }
     }
 
+    /// Hashes blocks that cover a key of `len` bytes.
     #[inline(always)]
-    pub(crate) fn fingerprint_starting(&self, key: &[u8], first: u128) -> Fingerprint {
-        let len = key.len();
+    fn mix<const N: usize>(&self, len: usize, blocks: [u128; N]) -> Fingerprint {
         let mut hasher = FoldHasher::with_seed(self.seed.rotate_left(len as u32), &self.shared);
-        let hash = match key.last_chunk() {
-            Some(_) if len > SHORT_KEY => self.hash_long(key),
-            Some(&last) if len > 16 => {
-                hasher.write_u128(first);
-                hasher.write_u128(u128::from_le_bytes(last));
-                hasher.finish()
-            }
-            _ => {
-                hasher.write_u128(first);
-                hasher.finish()
-            }
-        };
-        // One round of foldhash leaves patterns among similar keys, which would crowd a few tables.
-        Fingerprint(hash.wrapping_mul(0x9E37_79B9_7F4A_7C15))
+        blocks.into_iter().for_each(|block| hasher.write_u128(block));
+        Fingerprint::finish(&hasher)
     }
 
     #[inline(never)]
-    fn hash_long(&self, key: &[u8]) -> u64 {
-        let len = key.len();
-        let mut hasher = FoldHasher::with_seed(self.seed.rotate_left(len as u32), &self.shared);
-        if (SHORT_KEY..=LONG_KEY).contains(&len) {
-            for start in [0, len / 2 - 8, len - 16] {
-                hasher.write_u128(first_bytes(&key[start..]));
-            }
-        } else {
-            hasher.write(key);
-        }
-        hasher.finish()
+    fn fingerprint_in_a_loop(&self, key: &[u8]) -> Fingerprint {
+        let mut hasher = FoldHasher::with_seed(self.seed, &self.shared);
+        hasher.write(key);
+        Fingerprint::finish(&hasher)
     }
 }

@@ -3,8 +3,8 @@
 use super::{Key, KeyBuf, ShortKey};
 
 /// The first number with more digits than a [`ShortKey`] holds.
-const SIXTEEN_DIGITS: u64 = 10_u64.pow(16);
-const EIGHT_DIGITS: u64 = 10_u64.pow(8);
+const SIXTEEN_DIGITS: u64 = 10_u64.pow(15);
+const NINE_DIGITS: u64 = 10_u64.pow(8);
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 /// The values of the eight digits of a number below 10^8, one in each byte, the first lowest.
@@ -29,15 +29,15 @@ fn without_leading_zeros(number: u64) -> (u64, u32) {
     ((digits | ZEROS) >> skipped, 64 - skipped)
 }
 
-/// The text of a number below 10^16, first digit lowest, and its length.
+/// The text of a number below 10^15, first digit lowest, and its length.
 #[inline(always)]
 pub(crate) fn digits(number: u64) -> (u128, usize) {
-    if number < EIGHT_DIGITS {
+    if number < NINE_DIGITS {
         let (text, bits) = without_leading_zeros(number);
         return (text.into(), bits as usize / 8);
     }
-    let (first, bits) = without_leading_zeros(number / EIGHT_DIGITS);
-    let last = eight_digits(number % EIGHT_DIGITS) | ZEROS;
+    let (first, bits) = without_leading_zeros(number / NINE_DIGITS);
+    let last = eight_digits(number % NINE_DIGITS) | ZEROS;
     let (low, high) = (first | last << 8 << (bits - 8), last >> (64 - bits));
     (u128::from(high) << 64 | u128::from(low), bits as usize / 8 + 8)
 }
@@ -47,7 +47,10 @@ macro_rules! integers_are_keys {
         impl Key for $type {
             #[inline]
             fn write_key(&self, out: &mut KeyBuf) {
-                out.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes());
+                match self.short_key() {
+                    Some(digits) => out.push_digits(digits),
+                    None => out.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes()),
+                }
             }
 
             #[inline(always)]
@@ -74,7 +77,8 @@ mod tests {
         for number in edges.chain(others).chain((0..10_000).map(|n| n * 10_001)) {
             let text = number.to_string();
             let short = ShortKey { bytes: first_bytes(text.as_bytes()), len: text.len() };
-            assert_eq!(number.short_key(), Some(short).filter(|_| text.len() <= 16), "{number}");
+            assert_eq!(*KeyBuf::of(number), *text.as_bytes());
+            assert_eq!(number.short_key(), Some(short).filter(|_| text.len() < 16), "{number}");
         }
         assert_eq!((-1).short_key(), None);
     }

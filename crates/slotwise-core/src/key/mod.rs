@@ -66,7 +66,7 @@ pub trait Key {
         None
     }
 
-    /// Those bytes, if they are few and can be built in registers.
+    /// Those bytes, if they are the digits of a number that registers can hold.
     #[doc(hidden)]
     #[inline(always)]
     fn short_key(&self) -> Option<ShortKey> {

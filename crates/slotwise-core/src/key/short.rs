@@ -1,10 +1,9 @@
-//! Keys of up to 16 bytes, held in registers.
+//! Numbers as keys, held in registers.
 
-/// A key of up to 16 bytes, which the cache can hash and compare without reading memory.
+/// Fewer than 16 digits, which the cache can hash and compare without reading memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ShortKey {
-    /// The key's first byte is the lowest. Bytes past the key are zero.
-    pub bytes: u128,
-    /// At most 16.
-    pub len: usize,
+    /// The first digit is the lowest byte. Bytes past the last are zero.
+    pub(crate) bytes: u128,
+    pub(crate) len: usize,
 }

@@ -14,12 +14,13 @@ pub type LoadTask = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 type LandNow<V> = Box<dyn Fn(&mut Load<V>) -> Result<()> + Send + Sync>;
 type Landing<V> = Pin<Box<dyn Future<Output = Result<Load<V>>> + Send>>;
+type LandInTask<V> = Box<dyn Fn(Load<V>) -> Landing<V> + Send + Sync>;
 
 /// Lands a load in a keyspace that it keeps alive.
 pub struct LoadFinisher<V> {
     now: LandNow<V>,
     /// For a keyspace that may block.
-    in_task: Option<Box<dyn Fn(Load<V>) -> Landing<V> + Send + Sync>>,
+    in_task: Option<LandInTask<V>>,
 }
 
 impl<V: Clone + Send + Sync + 'static> LoadFinisher<V> {
@@ -65,7 +66,7 @@ impl<V> fmt::Debug for LoadFinisher<V> {
 #[derive(Debug)]
 #[must_use = "dropping it leaves the load to the next caller"]
 pub struct LoadGuard<V> {
-    load: Load<V>,
+    load: Box<Load<V>>,
     finisher: LoadFinisher<V>,
 }
 
@@ -89,7 +90,7 @@ impl<V> LoadGuard<V> {
     /// its task on the network.
     pub async fn insert_item_async(mut self, item: Item<V>) -> Result<bool> {
         self.load.answer_one(Ok::<_, Infallible>(Some(item)));
-        self.finisher.land(self.load).await
+        self.finisher.land(*self.load).await
     }
 }
 
@@ -104,7 +105,7 @@ pub async fn get_or_guard<V: Clone + Send + Sync + 'static, R: Runner<V>>(
         Err(load) => load,
     };
     if load.acquire(runner).await? {
-        return Ok(Err(LoadGuard { load: *load, finisher: finisher() }));
+        return Ok(Err(LoadGuard { load, finisher: finisher() }));
     }
     Ok(Ok(super::loaded(present(load.finish_one()))))
 }

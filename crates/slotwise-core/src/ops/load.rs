@@ -57,6 +57,8 @@ where
     load_missing(runner, &mut load, loader, outcome).await
 }
 
+type ValueOrLoad<V> = Result<V, Box<Load<V>>>;
+
 /// A key's value if it can be read at once, and otherwise a load of it, which is boxed to keep the
 /// futures of hits small.
 #[inline]
@@ -64,7 +66,7 @@ pub(super) fn begin<V: Clone, R: Runner<V>, E: 'static>(
     runner: &R,
     key: impl Key,
     need: Need,
-) -> Result<Result<V, Box<Load<V>>>, RunError<V, R>> {
+) -> Result<ValueOrLoad<V>, RunError<V, R>> {
     let load = || Load::new::<E>([KeyBuf::of(&key)], need);
     let Some(space) = runner.space() else { return Ok(Err(Box::new(load()))) };
     Ok(get(space, &key)?.ok_or_else(|| Box::new(load().after_miss())))

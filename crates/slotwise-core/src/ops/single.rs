@@ -105,10 +105,7 @@ fn read_at<V, S: Keyspace<V>, R>(
             None => Err(slot.has_reclaimable(key)),
         },
     )?;
-    if let Err(true) = found {
-        space.reclaim(key.bytes());
-    }
-    Ok(found.ok())
+    Ok(found.map_err(|must_reclaim| must_reclaim.then(|| space.reclaim(key.bytes()))).ok())
 }
 
 /// A clone of a key's value. It does not count as a read.

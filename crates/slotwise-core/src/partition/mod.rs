@@ -86,6 +86,11 @@ impl<V> Partition<V> {
     }
 
     #[inline(always)]
+    pub(crate) fn read_if_biased(&self) -> Option<ReadGuard<'_, PartitionData<V>>> {
+        self.lock.read_if_biased()
+    }
+
+    #[inline(always)]
     pub(crate) fn write(&self) -> WriteGuard<'_, PartitionData<V>> {
         self.lock.write()
     }
@@ -93,6 +98,11 @@ impl<V> Partition<V> {
     #[inline(always)]
     pub(crate) fn try_write(&self) -> Option<WriteGuard<'_, PartitionData<V>>> {
         self.lock.try_write()
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_write_unless_split(&self) -> Option<WriteGuard<'_, PartitionData<V>>> {
+        self.try_write().filter(|_| !self.is_split())
     }
 
     /// No other partition that is in use has the same first slot.

@@ -4,7 +4,7 @@
 //! zero, so leading zero bytes are free: a short block is aligned to its end.
 
 use super::{
-    find_tag,
+    Ends, find_tag,
     short::{LONG_KEY, SHORT_KEY, first_bytes},
     vector::{Clmul, Vector},
 };
@@ -15,7 +15,7 @@ const P: u64 = 0x1_1021;
 const SCALE: u32 = 16 + 64;
 
 /// The lanes 15 down to 0, and then none.
-static DESCENDING: [u8; 32] = {
+const DESCENDING: [u8; 32] = {
     let (mut lanes, mut index) = ([0x80; 32], 0);
     while index < 16 {
         lanes[index] = 15 - index as u8;
@@ -25,46 +25,35 @@ static DESCENDING: [u8; 32] = {
 };
 
 impl Clmul {
-    /// The CRC of the hashed part of a key that starts with the bytes `first`.
+    /// The CRC of the hashed part of a key. The usual lengths and tags have no loop.
     #[inline(always)]
-    pub(super) fn crc_of_key(self, key: &[u8], first: u128) -> u16 {
-        // Most keys have no tag, so the usual lengths have no loop and look only for a brace.
-        let (len, first) = (key.len(), Vector::new(first));
-        if len <= 16 {
-            if first.matches(b'{') == 0 {
-                return self.reduce(self.reversed(first, len));
-            }
-        } else if let Some(last) = key.last_chunk().filter(|_| len <= SHORT_KEY) {
-            let last = Vector::load(last);
-            if first.matches(b'{') | last.matches(b'{') == 0 {
-                let high = self.multiply::<{ SCALE + 128 }>(self.reversed(first, len - 16));
-                return self.divide(high ^ self.multiply::<SCALE>(self.reversed(last, 16)));
-            }
-        }
-        self.crc_of_long_or_braced(key, first)
-    }
-
-    #[inline(never)]
-    fn crc_of_long_or_braced(self, key: &[u8], first: Vector) -> u16 {
-        let opens = first.matches(b'{');
-        if opens != 0 {
+    pub(super) fn crc_of_key(self, key: &[u8], Ends { first, last }: Ends) -> u16 {
+        let len = key.len();
+        if first.matches(b'{') | last.matches(b'{') != 0 {
             // Most tags lie within the first 16 bytes.
-            let start = opens.trailing_zeros() + 1;
+            let start = (first.matches(b'{') | 1 << 16).trailing_zeros() + 1;
             if let len @ 1..16 = (first.matches(b'}') >> start).trailing_zeros() {
-                let tag = first_bytes(key) >> (8 * start);
-                return self.reduce(self.reversed(Vector::new(tag), len as usize));
+                return self.reduce(self.shuffle(first, lanes(len as usize).plus(start as u8)));
             }
-        } else if let Some((rest, last)) = key.split_last_chunk()
-            && let start = rest.len().saturating_sub(16)
-            && let Some(middle) = key[start..].first_chunk().filter(|_| key.len() <= LONG_KEY)
-            && let (middle, last) = (Vector::load(middle), Vector::load(last))
-            && middle.matches(b'{') | last.matches(b'{') == 0
+        } else if len < 16 {
+            return self.reduce(self.reversed(first, len));
+        } else if len <= SHORT_KEY {
+            let high = self.multiply::<{ SCALE + 128 }>(self.reversed(first, len - 16));
+            return self.divide(high ^ self.multiply::<SCALE>(self.reversed(last, 16)));
+        } else if len <= LONG_KEY
+            && let start = len.saturating_sub(32)
+            && let Some(middle) = key[start..].first_chunk().map(Vector::load)
+            && middle.matches(b'{') == 0
         {
             let first = self.multiply::<{ SCALE + 256 }>(self.reversed(first, start));
-            let middle =
-                self.multiply::<{ SCALE + 128 }>(self.reversed(middle, rest.len() - start));
+            let middle = self.multiply::<{ SCALE + 128 }>(self.reversed(middle, len - 16 - start));
             return self.divide(first ^ middle ^ self.multiply::<SCALE>(self.reversed(last, 16)));
         }
+        self.crc_in_a_loop(key)
+    }
+
+    #[cold]
+    fn crc_in_a_loop(self, key: &[u8]) -> u16 {
         self.reduce(self.fold(find_tag(key, find).unwrap_or(key)))
     }
 
@@ -103,9 +92,14 @@ impl Clmul {
     /// The first `len` bytes of a block, at most 16, with the last of them lowest.
     #[inline(always)]
     fn reversed(self, block: Vector, len: usize) -> Vector {
-        let lanes = DESCENDING[16 - len..].first_chunk().unwrap_or(&[0; 16]);
-        self.shuffle(block, Vector::load(lanes))
+        self.shuffle(block, lanes(len))
     }
+}
+
+/// The lanes from `len - 1` down to 0, and then none.
+#[inline(always)]
+fn lanes(len: usize) -> Vector {
+    Vector::load(DESCENDING[16 - len..].first_chunk().unwrap_or(&[0; 16]))
 }
 
 /// The position of the first `needle`, which is not zero.

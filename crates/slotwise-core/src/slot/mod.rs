@@ -2,12 +2,15 @@
 
 #[cfg(target_arch = "x86_64")]
 mod clmul;
+mod ends;
 pub(crate) mod portable;
 pub(crate) mod short;
 #[cfg(target_arch = "x86_64")]
 mod vector;
 
 use std::{fmt, ops::RangeInclusive};
+
+pub(crate) use ends::Ends;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -41,7 +44,7 @@ impl Slot {
 
     #[inline]
     pub(crate) fn of_bytes(key: &[u8]) -> Self {
-        SlotHasher::detect().slot_of(key, short::first_bytes(key))
+        SlotHasher::detect().slot_of(key, Ends::of(key))
     }
 
     /// The slot that the low 14 bits name.
@@ -88,13 +91,12 @@ impl SlotHasher {
         }
     }
 
-    /// `first` is the key's [first bytes](short::first_bytes).
     #[inline(always)]
     #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-    pub(crate) fn slot_of(self, key: &[u8], first: u128) -> Slot {
+    pub(crate) fn slot_of(self, key: &[u8], ends: Ends) -> Slot {
         #[cfg(target_arch = "x86_64")]
         if let Some(clmul) = self.clmul {
-            return Slot::wrapping(clmul.crc_of_key(key, first));
+            return Slot::wrapping(clmul.crc_of_key(key, ends));
         }
         portable::slot_of(key)
     }

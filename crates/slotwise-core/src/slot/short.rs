@@ -2,8 +2,7 @@
 
 /// The longest key that an entry holds inline.
 ///
-/// The slot hash, the table's hash and the comparison of keys all branch at 16 bytes, at this, and
-/// at [`LONG_KEY`]. Among keys of mixed lengths the CPU then guesses wrong once, not three times.
+/// Hashing branches at this length too, so that the CPU knows which kind of entry it will find.
 pub(crate) const SHORT_KEY: usize = 28;
 /// The longest key that three loads of 16 bytes cover.
 pub(crate) const LONG_KEY: usize = 48;

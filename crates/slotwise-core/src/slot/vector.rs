@@ -10,7 +10,7 @@ use std::{
     ops::BitXor,
 };
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Vector(__m128i);
 
 impl Vector {
@@ -25,6 +25,38 @@ impl Vector {
     pub(super) fn load(bytes: &[u8; 16]) -> Self {
         // SAFETY: as in `new`.
         Self(unsafe { transmute::<[u8; 16], __m128i>(*bytes) })
+    }
+
+    /// The same bytes, which the compiler now keeps in one register and not in two for integers.
+    #[inline(always)]
+    pub(super) fn kept_whole(mut self) -> Self {
+        // SAFETY: it is no instruction at all.
+        unsafe {
+            asm!("/* {} */", inout(xmm_reg) self.0, options(pure, nomem, nostack, preserves_flags))
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub(super) fn to_bytes(self) -> [u8; 16] {
+        // SAFETY: as in `new`.
+        unsafe { transmute::<__m128i, [u8; 16]>(self.0) }
+    }
+
+    #[inline(always)]
+    pub(super) fn pairs_are_equal(a: [Self; 2], b: [Self; 2]) -> bool {
+        // SAFETY: every x86-64 CPU has SSE2.
+        unsafe {
+            let (first, last) = (_mm_cmpeq_epi8(a[0].0, b[0].0), _mm_cmpeq_epi8(a[1].0, b[1].0));
+            _mm_movemask_epi8(_mm_and_si128(first, last)) == 0xFFFF
+        }
+    }
+
+    /// Adds `step` to every lane.
+    #[inline(always)]
+    pub(super) fn plus(self, step: u8) -> Self {
+        // SAFETY: every x86-64 CPU has SSE2.
+        Self(unsafe { _mm_add_epi8(self.0, _mm_set1_epi8(step as i8)) })
     }
 
     /// One bit for each lane that holds `needle`.

@@ -17,32 +17,27 @@ use crate::{
 pub(super) struct Evictor<'w, 'a, V>(pub(super) &'w mut PartitionWriter<'a, V>);
 
 impl<'a, V> Evictor<'_, 'a, V> {
-    /// Adds a new entry to the table and the policy. The caller commits it.
+    /// Tells the policy of a new entry, and returns its marks. The caller must put it in the table.
     ///
-    /// With `makes_room`, it evicts first, and gives the value back if that would mean waiting.
+    /// With `makes_room`, it evicts first. `None` if that would mean waiting.
     #[inline(never)]
-    pub(super) fn add(
-        &mut self,
+    pub(super) fn admit(
+        mut self,
         position: Position,
-        entry: Entry<V>,
         weight: u64,
         hotness: Option<u8>,
         makes_room: bool,
-    ) -> Result<(), V> {
+    ) -> Option<Marks> {
         if !self.0.store.is_queueing.load(SeqCst) {
-            entry.set_marks(Marks::new(Stamp::default(), hotness.unwrap_or(0)));
-            self.0.insert(position.hash(), entry);
-            return Ok(());
+            return Some(Marks::new(Stamp::default(), hotness.unwrap_or(0)));
         }
         let mut policy = self.lock_policy();
         let handle = policy.new_handle(position, weight);
-        if makes_room && self.make_room(Usage::entry(weight), &mut policy).is_err() {
-            return Err(entry.value);
+        if makes_room {
+            self.make_room(Usage::entry(weight), &mut policy).ok()?;
         }
-        entry.set_marks(Marks::new(handle.stamp(), hotness.unwrap_or(0)));
-        self.0.insert(position.hash(), entry);
-        policy.push(handle, weight, hotness, self);
-        Ok(())
+        policy.push(handle, weight, hotness, &mut self);
+        Some(Marks::new(handle.stamp(), hotness.unwrap_or(0)))
     }
 
     /// Frees entries other than `spared` until the call's credit covers `need`.
@@ -124,7 +119,7 @@ fn evict_from<V>(
     reprieve: impl FnOnce(Marks) -> Option<Marks>,
 ) -> EvictOutcome {
     let (config, outcome) = (&*writer.store.config, Cell::new(EvictOutcome::Gone));
-    let mut panic = None;
+    let (mut panic, mut removed) = (None, None);
     let goes = |entry: &mut Entry<V>| {
         outcome.set(if let Some(marks) = reprieve(entry.marks()) {
             entry.set_marks(marks);
@@ -136,7 +131,7 @@ fn evict_from<V>(
         });
         outcome.get() == EvictOutcome::Evicted
     };
-    let removed = writer.reshape(
+    writer.reshape(
         #[inline(always)]
         |table, deferred| {
             // A spared entry does not end the search, since another may have its hash and stamp.
@@ -148,7 +143,7 @@ fn evict_from<V>(
                 }
                 key => key.is_some(),
             };
-            table.remove_if(handle.hash(), is_it, goes, &config.hasher)
+            table.remove_if(handle.hash(), is_it, goes, &mut removed, &config.hasher);
         },
     );
     if let Some(panic) = panic {

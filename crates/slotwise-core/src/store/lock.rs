@@ -20,9 +20,15 @@ impl<V> Store<V> {
     /// Runs `f` with the target's lock shared.
     #[inline(always)]
     pub fn read_target<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> R {
-        let _inside = Inside::enter(self.config.id);
-        let (partition, data) = self.lock_to_read(target);
-        f(SlotReader { store: self, slot: target.slot, partition, data: &data, now: None })
+        let (Target { slot, sharing, .. }, partition) = (target, self.find_prefetching(target));
+        // The usual case makes no call, so the compiler keeps the key in registers.
+        if let Some(_inside) = Inside::enter_outermost(self.config.id)
+            && let Some(data) = partition.read_if_biased()
+            && partition.suits(sharing, &data)
+        {
+            return f(SlotReader { store: self, slot, partition, data: &data, now: None });
+        }
+        self.lock_and_read(partition, (slot, sharing, f))
     }
 
     /// Waits for any [hold](SlotReader::hold) on the target, and runs `f` with its lock held alone.
@@ -71,7 +77,8 @@ impl<V> Store<V> {
         let key = self.config.key(key);
         let mut scope = WriteScope::new(self, key.slot());
         let _inside = Inside::enter(self.config.id);
-        if let Some((partition, mut data)) = self.try_lock(key.slot()) {
+        let partition = self.partitions.find(key.slot());
+        if let Some(mut data) = partition.try_write_unless_split() {
             scope.run(partition, &mut data, |slot| slot.reclaim(key));
         }
     }
@@ -103,13 +110,6 @@ impl<V> Store<V> {
         prefetch(std::ptr::from_ref(self.partitions.find(slot)).addr());
     }
 
-    /// `None` if a slot's partition is locked, or has just been split.
-    #[inline(always)]
-    pub(crate) fn try_lock(&self, slot: Slot) -> Option<Locked<'_, V>> {
-        let partition = self.partitions.find(slot);
-        partition.try_write().filter(|_| !partition.is_split()).map(|data| (partition, data))
-    }
-
     /// Waits for a slot's partition, and splits it until it suits.
     #[inline(never)]
     pub(crate) fn lock_to_write(&self, slot: Slot, sharing: Sharing) -> Locked<'_, V> {
@@ -123,15 +123,18 @@ impl<V> Store<V> {
         }
     }
 
-    #[inline(always)]
-    fn lock_to_read(&self, target: Target<'_>) -> ReadLocked<'_, V> {
-        let partition = self.find_prefetching(target);
-        match partition.read() {
-            data if partition.suits(target.sharing, &data) => return (partition, data),
-            unsuited => drop(unsuited),
-        }
-        let (partition, data) = self.split_to_read(target.slot, target.sharing);
-        (partition, data)
+    /// The tuple makes the caller copy `f`, whose original then needs no address.
+    #[inline(never)]
+    fn lock_and_read<R>(
+        &self,
+        partition: &Partition<V>,
+        (slot, sharing, f): (Slot, Sharing, impl FnOnce(SlotReader<'_, V>) -> R),
+    ) -> R {
+        let _inside = Inside::enter(self.config.id);
+        let suited =
+            Some((partition, partition.read())).filter(|(it, data)| it.suits(sharing, data));
+        let (partition, data) = suited.unwrap_or_else(|| self.split_to_read(slot, sharing));
+        f(SlotReader { store: self, slot, partition, data: &data, now: None })
     }
 
     #[cold]

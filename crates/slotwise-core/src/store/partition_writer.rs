@@ -88,14 +88,15 @@ impl<'a, V> PartitionWriter<'a, V> {
         slot: Slot,
         f: impl FnOnce(&mut PartitionWriter<'_, V>) -> R,
     ) -> Option<R> {
-        if ptr::eq(self.store.partitions.find(slot), self.partition) {
+        let partition = self.store.partitions.find(slot);
+        if ptr::eq(partition, self.partition) {
             // An eviction is heard of even when the write that needs it is not.
             let origin = self.replace_origin(Origin::App);
             let result = f(self);
             self.origin = origin;
             return Some(result);
         }
-        let (partition, mut data) = self.store.try_lock(slot)?;
+        let mut data = partition.try_write_unless_split()?;
         Some(PartitionWriter::with(self.store, (partition, &mut data), self.deferred, f))
     }
 
@@ -133,18 +134,21 @@ impl<'a, V> PartitionWriter<'a, V> {
     #[inline]
     pub(crate) fn detach(&mut self, key: HashedKey<'_>, cause: Cause) -> Option<Entry<V>> {
         let (is_it, hasher) = (|entry: &Entry<V>| entry.has_key(key), &self.store.config.hasher);
-        let entry =
-            self.reshape(|table, _| table.remove_if(key.hash(), is_it, |_| true, hasher))?;
-        self.commit_removal(key.bytes(), key.hash(), entry.weight(), cause);
-        Some(entry)
+        let mut entry = None;
+        self.reshape(|table, _| table.remove_if(key.hash(), is_it, |_| true, &mut entry, hasher));
+        self.commit_removal(key.bytes(), key.hash(), entry.as_ref()?.weight(), cause);
+        entry
     }
 
     /// Commits the removal of an entry that is out of the table, and lets its value go.
     #[inline(always)]
     pub(super) fn retire(&mut self, hash: u32, entry: Entry<V>, cause: Cause) {
         self.commit_removal(entry.key(), hash, entry.weight(), cause);
-        let (key, value) = entry.into_parts();
-        self.depart(key.bytes(), value, cause);
+        if self.is_listened_to() {
+            entry.open(|key, value| self.depart(key, value, cause));
+        } else {
+            self.deferred.departures.drop_later(entry.value);
+        }
     }
 
     /// Takes every entry out, in a time that does not grow with them unless someone subscribes.

@@ -189,8 +189,7 @@ impl<V> SlotWriter<'_, V> {
             copy: self.stage_copy(entry.value()),
             has_expired: false,
         };
-        let (key, value) = entry.into_parts();
-        self.put(self.config().key(key.bytes()), value, prepared);
+        entry.open(|key, value| self.put(self.config().key(key), value, prepared));
     }
 
     /// Asks that making room after this writer spare a key that it only read, if the rest leaves
@@ -311,7 +310,7 @@ impl<V> SlotWriter<'_, V> {
 
     #[inline]
     fn note_own(&mut self, key: HashedKey<'_>, weight: u64) {
-        let key = self.config().hasher.fingerprint_starting(key.bytes(), key.first_bytes());
+        let key = self.config().hasher.fingerprint(key.bytes());
         self.partition.deferred.own.push((key, weight));
     }
 
@@ -346,7 +345,13 @@ impl<V> SlotWriter<'_, V> {
         }
         let (store, now) = (self.store(), self.now);
         let mut before = Usage::NONE;
-        if let Some(entry) = self.find_mut(key) {
+        // As in a read, the key is compared outside the search.
+        let table = &mut self.partition.data.table;
+        let found = match table.find_mut(key.hash(), |_| true) {
+            Some(other) if !other.has_key(key) => table.get_mut(key.bytes(), key.hash()),
+            first => first,
+        };
+        if let Some(entry) = found {
             let had_expired = entry.can_expire() && is_expired(entry, &store.config.time, now);
             before = Usage::entry(Entry::<V>::weight_of(key.bytes(), entry.heap_bytes()));
             let old = mem::replace(&mut entry.value, value);
@@ -364,9 +369,12 @@ impl<V> SlotWriter<'_, V> {
             let cause = if had_expired { Cause::Expired } else { Cause::Replaced };
             self.partition.depart(key.bytes(), old, cause);
         } else {
-            let (entry, mut evictor) =
-                (Entry::new(key, value, meta, labels), Evictor(&mut self.partition));
-            evictor.add(key.position(), entry, after.bytes, hotness, makes_room)?;
+            let evictor = Evictor(&mut self.partition);
+            let Some(marks) = evictor.admit(key.position(), after.bytes, hotness, makes_room)
+            else {
+                return Err(value);
+            };
+            self.partition.insert(key.hash(), Entry::new(key, value, meta, labels, marks));
         }
         self.commit(key, KeyChange::Stored(copy), before, after, meta.expires_at());
         if has_expired {

@@ -163,7 +163,7 @@ impl<'a, V> SlotWriter<'a, V> {
     #[inline(always)]
     pub(crate) fn find_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
         debug_assert!(self.reader().locked_slots().contains(&key.slot()));
-        self.partition.data.table.get_mut(key)
+        self.partition.data.table.get_mut(key.bytes(), key.hash())
     }
 
     #[inline(always)]

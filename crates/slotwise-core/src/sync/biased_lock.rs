@@ -44,11 +44,17 @@ impl<T, H> BiasedLock<T, H> {
 
     #[inline(always)]
     pub(crate) fn read(&self) -> ReadGuard<'_, T> {
-        let held = match self.raise_flag(0) {
+        let held = match self.raise_flag(0).or_else(|| self.raise_flag(1)) {
             Some(flag) => Held::Flag { _flag: flag },
-            None => self.read_without_first_flag(),
+            None => Held::Lock { _lock: self.lock_shared() },
         };
         ReadGuard { data: &self.data, _held: held }
+    }
+
+    /// [`read`](Self::read), if that writes nothing shared.
+    #[inline(always)]
+    pub(crate) fn read_if_biased(&self) -> Option<ReadGuard<'_, T>> {
+        Some(ReadGuard { data: &self.data, _held: Held::Flag { _flag: self.raise_flag(0)? } })
     }
 
     #[inline]
@@ -72,23 +78,20 @@ impl<T, H> BiasedLock<T, H> {
         if !self.is_biased.load(Relaxed) {
             return None;
         }
-        let flag = Some(&my_reader_flags()?[which]).filter(|flag| flag.load(Relaxed) == 0)?;
+        let flag = Some(&my_reader_flags()[which]).filter(|flag| flag.load(Relaxed) == 0)?;
         flag.store(self.address(), SeqCst);
         let flag = RaisedFlag(flag);
         self.is_biased.load(SeqCst).then_some(flag)
     }
 
-    #[inline(never)]
-    fn read_without_first_flag(&self) -> Held<'_> {
-        if let Some(flag) = self.raise_flag(1) {
-            return Held::Flag { _flag: flag };
-        }
+    #[inline(always)]
+    fn lock_shared(&self) -> RwLockReadGuard<'_, ()> {
         let guard = self.lock.read();
         match self.reads_since_write.load(Relaxed) {
             reads if reads < READS_FOR_BIAS => self.reads_since_write.store(reads + 1, Relaxed),
             _ => self.set_bias(),
         }
-        Held::Lock { _lock: guard }
+        guard
     }
 
     #[cold]

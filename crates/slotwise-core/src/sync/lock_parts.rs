@@ -6,30 +6,17 @@ pub(super) use std::sync::atomic::{
 };
 use std::time::Duration;
 
-use crossbeam_utils::{Backoff, CachePadded};
+use crossbeam_utils::Backoff;
 pub(super) use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::ThreadIndex;
+pub(super) use super::thread_index::{all_reader_flags, my_reader_flags};
 
 /// Ending a bias costs a cache miss for each thread, so it takes this many reads to earn one.
 pub(super) const READS_FOR_BIAS: u8 = 32;
 
-/// A thread has two flags, because a miss reads the ghost table under its partition's lock.
-static READER_FLAGS: [CachePadded<[AtomicUsize; 2]>; ThreadIndex::OWNED] =
-    [const { CachePadded::new([const { AtomicUsize::new(0) }; 2]) }; ThreadIndex::OWNED];
-
-/// This thread's flags, unless it shares its index or has none yet.
-#[inline(always)]
-pub(super) fn my_reader_flags() -> Option<&'static [AtomicUsize; 2]> {
-    Some(&READER_FLAGS[ThreadIndex::if_owned()?.get()])
-}
-
 pub(super) fn assign_reader_flags() {
     ThreadIndex::current();
-}
-
-pub(super) fn all_reader_flags() -> impl Iterator<Item = &'static AtomicUsize> {
-    ThreadIndex::owned().flat_map(|thread| READER_FLAGS[thread.get()].iter())
 }
 
 /// A reader's closure may be slow, and clearing a flag wakes nobody, so this ends up sleeping.

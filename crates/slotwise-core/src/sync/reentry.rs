@@ -41,6 +41,12 @@ impl Inside {
         }
         Self { nested: outermost.is_some() }
     }
+
+    /// `None` if the thread is inside any cache already.
+    #[inline(always)]
+    pub(crate) fn enter_outermost(cache: CacheId) -> Option<Self> {
+        OUTERMOST.with(Cell::get).is_none().then(|| Self::enter(cache))
+    }
 }
 
 impl Drop for Inside {

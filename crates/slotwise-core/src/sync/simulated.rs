@@ -37,6 +37,10 @@ impl<T, H> BiasedLock<T, H> {
         self.lock().read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn read_if_biased(&self) -> Option<ReadGuard<'_, T>> {
+        None
+    }
+
     pub(crate) fn write(&self) -> WriteGuard<'_, T> {
         WriteGuard(self.lock().write().unwrap_or_else(PoisonError::into_inner))
     }

@@ -1,4 +1,5 @@
-//! A small number for each live thread, to index state that no other thread writes.
+//! A small number for each live thread, to index state that no other thread writes, and the flags
+//! that come with it for the biased lock.
 
 use std::{
     cell::Cell,
@@ -7,6 +8,8 @@ use std::{
         Ordering::{Relaxed, SeqCst},
     },
 };
+
+use crossbeam_utils::CachePadded;
 
 /// A number below [`ThreadIndex::COUNT`]. The first 64 live threads each own one; later ones share.
 #[derive(Clone, Copy)]
@@ -18,15 +21,22 @@ const SHARED: usize = 16;
 /// One bit for each index that a live thread owns.
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
+/// A thread has two, because a miss reads the ghost table under its partition's lock.
+type ReaderFlags = [AtomicUsize; 2];
+
+static READER_FLAGS: [CachePadded<ReaderFlags>; OWNED] =
+    [const { CachePadded::new([const { AtomicUsize::new(0) }; 2]) }; OWNED];
+/// For a thread that owns no index. They seem to be in use, so it never raises one.
+static NO_FLAGS: ReaderFlags = [const { AtomicUsize::new(1) }; 2];
+
 thread_local! {
+    static FLAGS: Cell<&'static ReaderFlags> = const { Cell::new(&NO_FLAGS) };
     /// Past [`ThreadIndex::COUNT`] until the thread first asks.
     static INDEX: Cell<usize> = const { Cell::new(usize::MAX) };
     static LEASE: Lease = const { Lease };
 }
 
 impl ThreadIndex {
-    #[cfg(not(shuttle))]
-    pub(crate) const OWNED: usize = OWNED;
     pub(crate) const COUNT: usize = OWNED + SHARED;
 
     #[inline]
@@ -43,19 +53,23 @@ impl ThreadIndex {
         Some(Self(INDEX.get())).filter(|index| index.0 < OWNED)
     }
 
-    /// The indices that threads own now.
-    #[cfg(not(shuttle))]
-    pub(crate) fn owned() -> impl Iterator<Item = Self> {
-        let taken = TAKEN.load(SeqCst);
-        (0..(u64::BITS - taken.leading_zeros()) as usize)
-            .filter(move |index| taken >> index & 1 == 1)
-            .map(Self)
-    }
-
     #[inline]
     pub(crate) fn get(self) -> usize {
         self.0
     }
+}
+
+#[cfg(not(shuttle))]
+#[inline(always)]
+pub(super) fn my_reader_flags() -> &'static ReaderFlags {
+    FLAGS.get()
+}
+
+/// The flags of every thread that may have one raised.
+#[cfg(not(shuttle))]
+pub(super) fn all_reader_flags() -> impl Iterator<Item = &'static AtomicUsize> {
+    let threads = u64::BITS - TAKEN.load(SeqCst).leading_zeros();
+    READER_FLAGS[..threads as usize].iter().flat_map(|flags| flags.iter())
 }
 
 #[cold]
@@ -69,6 +83,7 @@ fn assign() -> usize {
         _ => OWNED + SHARERS.fetch_add(1, Relaxed) % SHARED,
     };
     INDEX.set(index);
+    FLAGS.set(READER_FLAGS.get(index).map_or(&NO_FLAGS, |flags| flags));
     index
 }
 
@@ -77,6 +92,7 @@ struct Lease;
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        FLAGS.set(&NO_FLAGS);
         let index = INDEX.replace(OWNED);
         if index < OWNED {
             TAKEN.fetch_and(!(1 << index), SeqCst);

@@ -4,7 +4,7 @@ use super::{Marks, Meta, Stamp, head::Head};
 use crate::{
     key::{Fingerprint, HashedKey, KeyHasher},
     label::{LabelList, Labels},
-    slot::short::first_bytes,
+    slot::Ends,
     time::Timestamp,
 };
 
@@ -22,8 +22,14 @@ impl<V> Entry<V> {
     pub const MAX_KEY_LEN: usize = 512 << 20;
 
     #[inline(always)]
-    pub(crate) fn new(key: HashedKey<'_>, value: V, meta: Meta, labels: Option<Labels>) -> Self {
-        Self { head: Head::new(key.bytes(), key.first_bytes(), meta, labels), value }
+    pub(crate) fn new(
+        key: HashedKey<'_>,
+        value: V,
+        meta: Meta,
+        labels: Option<Labels>,
+        marks: Marks,
+    ) -> Self {
+        Self { head: Head::new(key.bytes(), key.ends(), meta, labels, marks.0), value }
     }
 
     /// What an entry counts against a bound on bytes: itself, its key and its value's heap.
@@ -88,14 +94,14 @@ impl<V> Entry<V> {
     /// The same entry with another value, such as a clone of this one's.
     pub fn with_value(&self, value: V) -> Self {
         let (key, labels) = (self.key(), self.labels().cloned());
-        let copy = Self { head: Head::new(key, first_bytes(key), self.meta(), labels), value };
-        copy.set_marks(Marks::new(Stamp::default(), self.hotness()));
-        copy
+        let marks = Marks::new(Stamp::default(), self.hotness());
+        Self { head: Head::new(key, Ends::of(key), self.meta(), labels, marks.0), value }
     }
 
+    /// Gives `f` the key and the value.
     #[inline(always)]
-    pub(crate) fn into_parts(self) -> (OwnedKey, V) {
-        (OwnedKey(self.head), self.value)
+    pub(crate) fn open<R>(self, f: impl FnOnce(&[u8], V) -> R) -> R {
+        f(self.head.key(), self.value)
     }
 
     #[inline(always)]
@@ -105,16 +111,12 @@ impl<V> Entry<V> {
 
     #[inline(always)]
     pub(crate) fn has_key(&self, key: HashedKey<'_>) -> bool {
-        self.head.has_key(
-            key.bytes(),
-            #[inline(always)]
-            || key.first_bytes(),
-        )
+        self.head.has_key(key.bytes(), key.ends())
     }
 
     #[inline(always)]
     pub(crate) fn fingerprint(&self, hasher: &KeyHasher) -> Fingerprint {
-        hasher.fingerprint_starting(self.key(), self.head.first_bytes())
+        hasher.fingerprint(self.key())
     }
 
     #[inline(always)]
@@ -152,16 +154,6 @@ impl<V> Entry<V> {
     #[inline(always)]
     pub(crate) fn set_marks(&self, marks: Marks) {
         self.head.marks().store(marks.0, Relaxed);
-    }
-}
-
-/// What is left of an entry without its value.
-pub(crate) struct OwnedKey(Head);
-
-impl OwnedKey {
-    #[inline(always)]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        self.0.key()
     }
 }
 

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 
 use super::{
     Meta,
-    key_bytes::{padded, same, same_ends},
+    key_bytes::{padded, same},
 };
 use crate::{
     label::Labels,
-    slot::short::{SHORT_KEY, first_bytes},
+    slot::{Ends, short::SHORT_KEY},
     time::Timestamp,
 };
 
@@ -86,25 +86,30 @@ pub(crate) fn fits_inline(key_len: usize, meta: Meta) -> bool {
 }
 
 impl Head {
-    /// The key must be shorter than 4 GiB, and `first` its first bytes.
+    /// The key must be shorter than 4 GiB.
     #[inline(always)]
-    pub(super) fn new(key: &[u8], first: u128, meta: Meta, labels: Option<Labels>) -> Self {
+    pub(super) fn new(
+        key: &[u8],
+        ends: Ends,
+        meta: Meta,
+        labels: Option<Labels>,
+        marks: u16,
+    ) -> Self {
         if labels.is_none() && flags_of(meta) == 0 && key.len() <= SHORT_KEY {
-            let marks = AtomicU16::new(0);
-            Self::Inline { shape: key.len() as u8, marks, bytes: padded(key, first) }
+            Self::Inline { shape: key.len() as u8, marks: marks.into(), bytes: padded(key, ends) }
         } else {
-            Self::with_fields(key, meta, labels)
+            Self::with_fields(key, meta, labels, marks)
         }
     }
 
-    fn with_fields(key: &[u8], meta: Meta, labels: Option<Labels>) -> Self {
-        let (shape, marks) = (flags_of(meta), AtomicU16::new(0));
+    fn with_fields(key: &[u8], meta: Meta, labels: Option<Labels>, marks: u16) -> Self {
+        let (shape, marks) = (flags_of(meta), AtomicU16::new(marks));
         if let Some(labels) = labels {
-            let rest = Box::new(Self::with_fields(key, meta, None));
+            let rest = Box::new(Self::with_fields(key, meta, None, 0));
             return Self::Labelled { shape, marks, labels, rest };
         }
         let mut head = if fits_inline(key.len(), meta) {
-            let bytes = padded(key, first_bytes(key));
+            let bytes = padded(key, Ends::of(key));
             Self::Inline { shape: shape | key.len() as u8, marks, bytes }
         } else {
             let size = key.len() + 8 * (shape & !IDLE).count_ones() as usize;
@@ -135,25 +140,11 @@ impl Head {
     }
 
     #[inline(always)]
-    pub(super) fn first_bytes(&self) -> u128 {
-        match self {
-            Self::Inline { bytes, .. } => first_bytes(bytes),
-            _ => first_bytes(self.key()),
-        }
-    }
-
-    /// `short` is the key, padded with zeros, if it has up to 16 bytes.
-    #[inline(always)]
-    pub(super) fn has_key(&self, key: &[u8], short: impl FnOnce() -> u128) -> bool {
-        let (len, Self::Inline { shape, bytes, .. }) = (key.len(), self) else {
-            return self.has_spilled_key(key);
-        };
-        // It branches on the length of `key`, which is known long before the entry has loaded.
-        usize::from(shape & INLINE_LEN) == len
-            && match len {
-                ..=16 => first_bytes(bytes) == short(),
-                _ => bytes.get(..len).is_some_and(|own| same_ends(key, own)),
-            }
+    pub(super) fn has_key(&self, key: &[u8], ends: Ends) -> bool {
+        let Self::Inline { shape, bytes, .. } = self else { return self.has_spilled_key(key) };
+        let last = bytes.get(key.len().saturating_sub(16)..).and_then(<[u8]>::first_chunk);
+        let own = bytes.first_chunk().zip(last).map(|(first, last)| Ends::load(first, last));
+        usize::from(shape & INLINE_LEN) == key.len() && own == Some(ends)
     }
 
     #[inline(never)]
@@ -259,9 +250,7 @@ impl Head {
 
     #[cold]
     fn rebuild(&mut self, meta: Meta, labels: Option<Labels>) {
-        let rebuilt = Self::with_fields(self.key(), meta, labels);
-        rebuilt.marks().store(self.marks().load(Relaxed), Relaxed);
-        *self = rebuilt;
+        *self = Self::with_fields(self.key(), meta, labels, self.marks().load(Relaxed));
     }
 
     /// The shape must already be that of `meta`.
@@ -314,15 +303,13 @@ mod tests {
     fn keeps_any_key_through_any_change_of_fields() {
         let all = every_description();
         for key in (0..50).map(|len| (100..100 + len).collect::<Vec<u8>>()) {
-            let has = |head: &Head, key: &[u8]| head.has_key(key, || first_bytes(key));
+            let has = |head: &Head, key: &[u8]| head.has_key(key, Ends::of(key));
             for (old, new) in all.iter().flat_map(|old| all.iter().map(move |new| (old, new))) {
-                let mut head = Head::new(&key, first_bytes(&key), old.0, old.1.clone());
-                head.marks().store(77, Relaxed);
+                let mut head = Head::new(&key, Ends::of(&key), old.0, old.1.clone(), 77);
                 assert_eq!((head.key(), head.meta()), (&*key, old.0));
                 head.describe(new.0, new.1.clone());
                 assert_eq!((head.key(), head.meta()), (&*key, new.0));
                 assert!(has(&head, &key) && !has(&head, &[&key[..], &[0]].concat()));
-                assert_eq!(head.first_bytes(), first_bytes(&key));
                 assert_eq!(head.can_expire(), new.0.expires_at().is_some());
                 assert_eq!(head.labels().is_some(), new.1.is_some());
                 assert_eq!(head.marks().load(Relaxed), 77);
@@ -333,15 +320,11 @@ mod tests {
     #[test]
     fn keys_that_differ_in_any_one_byte_are_different() {
         for key in (0..70).map(|len| vec![7; len]) {
-            let head = Head::new(&key, first_bytes(&key), Meta::default(), None);
+            let head = Head::new(&key, Ends::of(&key), Meta::default(), None, 0);
             for position in 0..key.len() {
                 let mut other = key.clone();
                 other[position] = 8;
-                assert!(
-                    !head.has_key(&other, || first_bytes(&other)),
-                    "{position} of {}",
-                    key.len()
-                );
+                assert!(!head.has_key(&other, Ends::of(&other)), "{position} of {}", key.len());
             }
         }
     }

@@ -1,6 +1,9 @@
 //! Comparing and copying the usual lengths of key with no call to the C library.
 
-use crate::slot::short::{LONG_KEY, SHORT_KEY};
+use crate::slot::{
+    Ends,
+    short::{LONG_KEY, SHORT_KEY},
+};
 
 /// `a == b`, for slices of one length.
 #[inline(always)]
@@ -15,20 +18,14 @@ pub(super) fn same(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
-/// `a == b`, for slices of one length from 16 to 32.
+/// A short key, padded with zeros.
 #[inline(always)]
-pub(super) fn same_ends(a: &[u8], b: &[u8]) -> bool {
-    (a.first_chunk::<16>() == b.first_chunk()) & (a.last_chunk::<16>() == b.last_chunk())
-}
-
-/// A short key whose first bytes are `first`, padded with zeros.
-#[inline(always)]
-pub(super) fn padded(key: &[u8], first: u128) -> [u8; SHORT_KEY] {
+pub(super) fn padded(key: &[u8], ends: Ends) -> [u8; SHORT_KEY] {
     // The shift drops the bytes that the last load shares with the first.
     let rest = key.last_chunk().filter(|_| key.len() > 16);
     let rest = rest.map_or(0, |last| u128::from_le_bytes(*last) >> (8 * (32 - key.len())));
     let mut bytes = [0; SHORT_KEY];
-    bytes[..16].copy_from_slice(&first.to_le_bytes());
+    bytes[..16].copy_from_slice(&ends.first());
     bytes[16..].copy_from_slice(&rest.to_le_bytes()[..SHORT_KEY - 16]);
     bytes
 }

@@ -120,15 +120,25 @@ impl<V> Table<V> {
         self.find(hash, |entry| entry.key() == key)
     }
 
-    /// [`get`](Self::get), to change it.
+    /// [`find`](Self::find), to change the entry.
     #[inline(always)]
-    pub(crate) fn get_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
+    pub(crate) fn find_mut(
+        &mut self,
+        hash: u32,
+        is_it: impl Fn(&Entry<V>) -> bool,
+    ) -> Option<&mut Entry<V>> {
         let segment = match &mut self.0 {
             Single(segment) => segment,
-            Other(Small(small)) => return small.find_mut(key.hash(), |entry| entry.has_key(key)),
-            Other(Split(directory)) => &mut directory.part_mut(key.hash()).segment,
+            Other(Small(small)) => return small.find_mut(hash, is_it),
+            Other(Split(directory)) => &mut directory.part_mut(hash).segment,
         };
-        segment.get_mut(key)
+        segment.find_mut(hash, is_it)
+    }
+
+    /// [`get`](Self::get), to change the entry.
+    #[inline(never)]
+    pub(crate) fn get_mut(&mut self, key: &[u8], hash: u32) -> Option<&mut Entry<V>> {
+        self.find_mut(hash, |entry| entry.key() == key)
     }
 
     #[inline(always)]
@@ -161,24 +171,27 @@ impl<V> Table<V> {
         self.insert(hash, entry, hasher);
     }
 
-    /// Finds an entry, and removes it if it `goes`.
+    /// Finds an entry, and moves it to the empty `out` if it `goes`. Returning it would copy it once
+    /// for each layer, in pieces that the processor cannot forward.
     #[inline(always)]
     pub(crate) fn remove_if(
         &mut self,
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
         goes: impl FnOnce(&mut Entry<V>) -> bool,
+        out: &mut Option<Entry<V>>,
         hasher: &KeyHasher,
-    ) -> Option<Entry<V>> {
-        let entry = match &mut self.0 {
-            Single(segment) => segment.remove_if(hash, is_it, goes, hasher),
-            Other(Small(small)) => return small.remove_if(hash, is_it, goes),
+    ) {
+        match &mut self.0 {
+            Single(segment) => segment.remove_if(hash, is_it, goes, out, hasher),
+            Other(Small(small)) => return small.remove_if(hash, is_it, goes, out),
             Other(Split(directory)) => directory.change(directory.index_of(hash), |part| {
-                part.segment.remove_if(hash, is_it, goes, hasher)
+                part.segment.remove_if(hash, is_it, goes, out, hasher);
             }),
-        }?;
-        self.shrink_layout(hasher);
-        Some(entry)
+        }
+        if out.is_some() {
+            self.shrink_layout(hasher);
+        }
     }
 
     /// Removes the entries that `goes` chooses. It must not panic.

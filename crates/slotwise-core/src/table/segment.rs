@@ -8,7 +8,7 @@ use super::{
     Entry,
     hint::{PrefetchAddress, widen},
 };
-use crate::key::{HashedKey, KeyHasher};
+use crate::key::KeyHasher;
 
 pub(super) struct Segment<V>(HashTable<Entry<V>>);
 
@@ -44,18 +44,12 @@ impl<V> Segment<V> {
     }
 
     #[inline(always)]
-    pub(super) fn get_mut(&mut self, key: HashedKey<'_>) -> Option<&mut Entry<V>> {
-        // As in a read, the key is compared outside the search, which can then be inlined.
-        let mut bucket = self.0.find_bucket_index(widen(key.hash()), |_| true)?;
-        if !self.0.get_bucket(bucket)?.has_key(key) {
-            bucket = self.bucket_among_lookalikes(key.bytes(), key.hash())?;
-        }
-        self.0.get_bucket_mut(bucket)
-    }
-
-    #[cold]
-    fn bucket_among_lookalikes(&self, key: &[u8], hash: u32) -> Option<usize> {
-        self.0.find_bucket_index(widen(hash), |entry| entry.key() == key)
+    pub(super) fn find_mut(
+        &mut self,
+        hash: u32,
+        is_it: impl Fn(&Entry<V>) -> bool,
+    ) -> Option<&mut Entry<V>> {
+        self.0.find_mut(widen(hash), is_it)
     }
 
     /// Adds an entry whose key is not here.
@@ -74,15 +68,15 @@ impl<V> Segment<V> {
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
         goes: impl FnOnce(&mut Entry<V>) -> bool,
+        out: &mut Option<Entry<V>>,
         hasher: &KeyHasher,
-    ) -> Option<Entry<V>> {
-        let mut found = self.0.find_entry(widen(hash), is_it).ok()?;
-        if !goes(found.get_mut()) {
-            return None;
+    ) {
+        if let Ok(mut found) = self.0.find_entry(widen(hash), is_it)
+            && goes(found.get_mut())
+        {
+            *out = Some(found.remove().0);
+            self.shrink_if_sparse(hasher);
         }
-        let (entry, _) = found.remove();
-        self.shrink_if_sparse(hasher);
-        Some(entry)
     }
 
     /// Moves the entries that `goes` chooses to `out`. It must not panic.

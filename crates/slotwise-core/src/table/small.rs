@@ -93,14 +93,14 @@ impl<V> SmallTable<V> {
         hash: u32,
         is_it: impl Fn(&Entry<V>) -> bool,
         goes: impl FnOnce(&mut Entry<V>) -> bool,
-    ) -> Option<Entry<V>> {
-        let (place, _) = self.search(hash, is_it)?;
-        if !goes(self.places[place].as_mut()?) {
-            return None;
+        out: &mut Option<Entry<V>>,
+    ) {
+        if let Some((place, _)) = self.search(hash, is_it)
+            && self.places[place].as_mut().is_some_and(goes)
+        {
+            *out = self.take(place);
+            self.shrink_if_sparse();
         }
-        let entry = self.take(place);
-        self.shrink_if_sparse();
-        entry
     }
 
     pub(super) fn extract(

@@ -19,7 +19,8 @@ impl Window {
     fn push(&mut self) {
         let key = self.keys.end.to_le_bytes();
         let key = self.hasher.key(&key);
-        self.table.insert(key.hash(), Entry::new(key, (), Meta::default(), None), &self.hasher);
+        let entry = Entry::new(key, (), Meta::default(), None, Marks::new(Stamp::default(), 0));
+        self.table.insert(key.hash(), entry, &self.hasher);
         self.keys.end += 1;
     }
 
@@ -27,7 +28,9 @@ impl Window {
         let key = self.keys.next().unwrap().to_le_bytes();
         let key = self.hasher.key(&key);
         let (hash, is_it) = (key.hash(), |entry: &Entry<()>| entry.has_key(key));
-        assert!(self.table.remove_if(hash, is_it, |_| true, &self.hasher).is_some());
+        let mut removed = None;
+        self.table.remove_if(hash, is_it, |_| true, &mut removed, &self.hasher);
+        assert!(removed.is_some());
     }
 
     fn capacities(&self) -> Vec<usize> {

@@ -54,8 +54,8 @@ fn slot(word: &[u8]) -> Result<Slot> {
 fn slots(words: Args) -> Result<SlotSet> {
     let mut slots = words.iter().map(|word| slot(word)).collect::<Result<Vec<_>>>()?;
     slots.sort_unstable();
-    match slots.array_windows().find(|[a, b]| a == b) {
-        Some([slot, _]) => Err(refusal!("Slot {slot} specified multiple times")),
+    match slots.iter().zip(slots.iter().skip(1)).find(|(a, b)| a == b) {
+        Some((slot, _)) => Err(refusal!("Slot {slot} specified multiple times")),
         None => Ok(slots.into_iter().collect()),
     }
 }

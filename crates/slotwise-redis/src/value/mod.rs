@@ -84,7 +84,7 @@ impl Value {
 
 /// Bytes as `Debug` shows them: like a string, rather than a list of numbers.
 fn shown(bytes: &[u8]) -> impl std::fmt::Debug {
-    std::fmt::from_fn(move |f| write!(f, "\"{}\"", bytes.escape_ascii()))
+    slotwise_core::KeyBuf::of(bytes)
 }
 
 /// What the allocator adds to a small allocation, on average.

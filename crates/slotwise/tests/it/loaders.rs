@@ -391,7 +391,8 @@ fn cancelling_the_waiters_of_a_hung_load_takes_linear_work_in_any_order() {
 
 #[test]
 fn every_waiter_is_served_whatever_becomes_of_those_woken_to_take_over() {
-    let mishaps: [fn(&Cache<u64>, &mut Tasks<'_, u64>); 4] = [
+    type Mishap = fn(&Cache<u64>, &mut Tasks<'_, u64>);
+    let mishaps: [Mishap; 4] = [
         |_, _| {},
         |_, tasks| tasks.futures.iter_mut().skip(50).for_each(|future| *future = None),
         |cache, _| cache.insert("k", 1).unwrap(),

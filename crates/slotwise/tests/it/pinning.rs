@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slotwise::{Cache, Cluster, Error, ErrorKind, Eviction, ManualClock, Update};
+use slotwise::{Cache, Cluster, ErrorKind, Eviction, ManualClock, Update};
 
 use crate::support::{on_threads, seconds};
 

@@ -97,10 +97,10 @@ pub(crate) struct LruGuard<'a> {
 impl LruGuard<'_> {
     #[inline(never)]
     pub(super) fn push(&mut self, handle: Handle, host: &mut impl EvictionHost) {
-        self.order.list.insert(handle.position());
         if needs_sweep(self.order.list.len() as u64, host.count()) {
             self.sweep(SWEPT_PER_INSERT, host);
         }
+        self.order.list.insert(handle.position());
     }
 
     #[inline(never)]

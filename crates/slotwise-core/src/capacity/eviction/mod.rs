@@ -102,6 +102,8 @@ impl Stuck {
     }
 }
 
+// The default policy is inline, which saves every insert a pointer.
+#[allow(clippy::large_enum_variant)]
 pub(crate) enum Policy {
     Adaptive(TwoQueues),
     Lru(Box<Lru>),
@@ -190,7 +192,8 @@ impl PolicyGuard<'_> {
         }
     }
 
-    /// Queues an entry that is in its table. It has a `hotness` if it comes from another store.
+    /// Queues an entry, which may enter its table afterwards. It has a `hotness` if it comes from
+    /// another store.
     #[inline(always)]
     pub(crate) fn push(
         &mut self,

@@ -66,6 +66,8 @@ pub(super) struct Plan {
     /// How many entries fit the cache, and one stripe. Neither is zero.
     pub(super) entries: u64,
     pub(super) stripe_entries: u64,
+    /// How many keys of a run one new key counts for.
+    pub(super) pace: usize,
     /// Whether the queues are compared by weight.
     pub(super) weighs: bool,
     /// Present once the cache has been full.

@@ -24,6 +24,8 @@ use crate::{
 const MAX_STRIPES: usize = 8;
 /// In a smaller stripe, one thread's run of keys would overflow probation.
 const MIN_STRIPE_ENTRIES: u64 = 1024;
+/// Once a thread has had to wait for a stripe, they may be this small, and runs shrink with them.
+const MIN_CONTENDED_STRIPE_ENTRIES: u64 = 256;
 /// A thread moves to the next stripe after this many new keys. Staying in one would give each
 /// thread a cache of its own.
 const KEYS_PER_RUN: usize = 64;
@@ -65,6 +67,7 @@ struct Planner {
     share: Share,
     /// The keys queued since their weights last added up to the bound on bytes.
     arrivals: Activity,
+    is_contended: bool,
 }
 
 impl Planner {
@@ -96,12 +99,15 @@ impl Planner {
 
     fn replan(&mut self, entries: u64, ghosts: Option<Arc<GhostTable>>) {
         let entries = entries.max(1);
-        let stripes = (entries / MIN_STRIPE_ENTRIES).clamp(1, MAX_STRIPES as u64);
+        let least =
+            if self.is_contended { MIN_CONTENDED_STRIPE_ENTRIES } else { MIN_STRIPE_ENTRIES };
+        let stripes = (entries / least).clamp(1, MAX_STRIPES as u64);
         self.plan = Plan {
             version: self.plan.version + 1,
             stripes: stripes as usize,
             entries,
             stripe_entries: entries / stripes,
+            pace: MIN_STRIPE_ENTRIES.div_ceil((entries / stripes).max(least)) as usize,
             weighs: self.bounds.bytes.is_some(),
             ghosts,
         };
@@ -172,6 +178,12 @@ impl TwoQueues {
                 return (stripe(index), guard);
             }
         }
+        let mut planner = self.planner.lock();
+        if !mem::replace(&mut planner.is_contended, true) {
+            let (entries, ghosts) = (planner.plan.entries, planner.plan.ghosts.clone());
+            self.publish(&mut planner, entries, ghosts);
+        }
+        drop(planner);
         (stripe(wanted), stripe(wanted).stripe.lock())
     }
 
@@ -239,17 +251,17 @@ impl StripeGuard<'_> {
         hotness: Option<u8>,
         host: &mut impl EvictionHost,
     ) {
+        if self.stripe.since_review.keys == KEYS_PER_RUN as u64 {
+            self.review(host);
+        }
         match hotness {
             None => self.stripe.admit(handle),
             Some(hotness) => self.stripe.adopt(handle, hotness > 0),
         }
-        self.rotation.store(self.rotation.load(Relaxed) + 1, Relaxed);
+        self.rotation.store(self.rotation.load(Relaxed) + self.stripe.plan.pace, Relaxed);
         let activity = &mut self.stripe.since_review;
         activity.keys += 1;
         activity.bytes += weight;
-        if activity.keys == KEYS_PER_RUN as u64 {
-            self.review(host);
-        }
     }
 
     /// Evicts one entry, from this stripe unless it has fallen well below its share.

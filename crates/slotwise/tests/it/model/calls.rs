@@ -14,7 +14,11 @@ impl Pair {
     pub(super) fn call(&mut self, call: &Call) {
         let (cache, usual) = (self.cache.clone(), self.twin.usual_deadline());
         let mut written = Vec::new();
-        let mut write = |pair: &mut Self, size| *written.push_mut(pair.value(size));
+        let mut write = |pair: &mut Self, size| {
+            let value = pair.value(size);
+            written.push(value);
+            value
+        };
         match *call {
             Call::Get(key) => assert_eq!(cache.get(key.text()), self.twin.get(key)),
             Call::GetMany(keys) => {

@@ -119,7 +119,9 @@ fn record(seed: u64) -> Result<Vec<Operation<Groups>>> {
         let (client, mut rng) = (cluster.client(), Rng::with_seed(seed + u64::from(id)));
         let mut history = Vec::new();
         loop {
-            match allowance.try_update(SeqCst, SeqCst, |n| (n != OVER).then(|| n.checked_sub(1))?) {
+            match allowance
+                .fetch_update(SeqCst, SeqCst, |n| (n != OVER).then(|| n.checked_sub(1))?)
+            {
                 Err(OVER) => return Ok(history),
                 Err(_) => thread::yield_now(),
                 Ok(_) => {
