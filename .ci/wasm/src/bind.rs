@@ -7,5 +7,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [_, module, folder] = &Vec::from_iter(env::args())[..] else {
         return Err("usage: bind MODULE FOLDER".into());
     };
-    Ok(wasm_bindgen_cli_support::Bindgen::new().input_path(module).nodejs(true)?.generate(folder)?)
+    Ok(wasm_bindgen_cli_support::Bindgen::new()
+        .input_path(module)
+        .nodejs(true)?
+        .generate(folder)?)
 }
