@@ -83,8 +83,8 @@ macro_rules! model {
 
                 pub fn assign_reader_flags() {}
 
-                pub(super) fn my_reader_flags() -> &'static [AtomicUsize; 2] {
-                    &READER_FLAGS[THREAD.with(|thread| thread.get())]
+                pub(super) fn my_reader_flags() -> Option<&'static [AtomicUsize; 2]> {
+                    READER_FLAGS.get(THREAD.with(|thread| thread.get()))
                 }
 
                 pub(super) fn all_reader_flags() -> impl Iterator<Item = &'static AtomicUsize> {

@@ -78,7 +78,7 @@ impl<T, H> BiasedLock<T, H> {
         if !self.is_biased.load(Relaxed) {
             return None;
         }
-        let flag = Some(&my_reader_flags()[which]).filter(|flag| flag.load(Relaxed) == 0)?;
+        let flag = Some(&my_reader_flags()?[which]).filter(|flag| flag.load(Relaxed) == 0)?;
         flag.store(self.address(), SeqCst);
         let flag = RaisedFlag(flag);
         self.is_biased.load(SeqCst).then_some(flag)

@@ -26,11 +26,10 @@ type ReaderFlags = [AtomicUsize; 2];
 
 static READER_FLAGS: [CachePadded<ReaderFlags>; OWNED] =
     [const { CachePadded::new([const { AtomicUsize::new(0) }; 2]) }; OWNED];
-/// For a thread that owns no index. They seem to be in use, so it never raises one.
-static NO_FLAGS: ReaderFlags = [const { AtomicUsize::new(1) }; 2];
 
 thread_local! {
-    static FLAGS: Cell<&'static ReaderFlags> = const { Cell::new(&NO_FLAGS) };
+    /// `None` for a thread that owns no index.
+    static FLAGS: Cell<Option<&'static ReaderFlags>> = const { Cell::new(None) };
     /// Past [`ThreadIndex::COUNT`] until the thread first asks.
     static INDEX: Cell<usize> = const { Cell::new(usize::MAX) };
     static LEASE: Lease = const { Lease };
@@ -61,7 +60,7 @@ impl ThreadIndex {
 
 #[cfg(not(shuttle))]
 #[inline(always)]
-pub(super) fn my_reader_flags() -> &'static ReaderFlags {
+pub(super) fn my_reader_flags() -> Option<&'static ReaderFlags> {
     FLAGS.get()
 }
 
@@ -83,7 +82,7 @@ fn assign() -> usize {
         _ => OWNED + SHARERS.fetch_add(1, Relaxed) % SHARED,
     };
     INDEX.set(index);
-    FLAGS.set(READER_FLAGS.get(index).map_or(&NO_FLAGS, |flags| flags));
+    FLAGS.set(READER_FLAGS.get(index).map(|flags| &**flags));
     index
 }
 
@@ -92,7 +91,7 @@ struct Lease;
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        FLAGS.set(&NO_FLAGS);
+        FLAGS.set(None);
         let index = INDEX.replace(OWNED);
         if index < OWNED {
             TAKEN.fetch_and(!(1 << index), SeqCst);

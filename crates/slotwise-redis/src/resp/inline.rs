@@ -34,9 +34,9 @@ fn quoted<'a>(quote: u8, mut line: &'a [u8], text: &mut Vec<u8>) -> Option<&'a [
                 return rest.first().is_none_or(u8::is_ascii_whitespace).then_some(rest);
             }
             (b'"', [b'\\', b'x', high, low, rest @ ..])
-                if let (Some(high), Some(low)) = (hex(high), hex(low)) =>
+                if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() =>
             {
-                ((high << 4 | low) as u8, rest)
+                ((hex(high)? << 4 | hex(low)?) as u8, rest)
             }
             (b'"', [b'\\', letter, rest @ ..]) => (escaped(*letter), rest),
             (b'\'', [b'\\', b'\'', rest @ ..]) => (b'\'', rest),
