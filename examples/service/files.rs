@@ -41,13 +41,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .build();
 
     for (download, name) in ["a", "b", "c", "a", "d", "e"].into_iter().enumerate() {
+        let Err(guard) = files.get_or_guard_async(name).await else { continue };
         // Each download has a file of its own, so a late deletion never hits a newer one.
         let path = folder.path().join(download.to_string());
-        let fetch = || async {
-            fs::write(&path, [0; 10_000]).await?;
-            Ok::<_, io::Error>(CachedFile { path: path.clone(), bytes: 10_000 })
-        };
-        files.try_get_or_insert_with_async(name, fetch).await?;
+        fs::write(&path, [0; 10_000]).await?;
+        // The listener hears only of values that were stored.
+        if !matches!(guard.insert(CachedFile { path: path.clone(), bytes: 10_000 }), Ok(true)) {
+            fs::remove_file(path).await?;
+        }
     }
 
     let cached = files.len();

@@ -6,8 +6,8 @@ use slotwise_core::{Error, ErrorKind, Result};
 use slotwise_router::{Failover, Life, Node, NodeId, ShardId, SlotSet, raw};
 
 use crate::{
-    ledger::Promise,
     world::{LONGEST_DELAY, World},
+    writes::Promise,
 };
 
 const MAX_NODES: usize = 12;

@@ -3,7 +3,7 @@
 use slotwise_core::raw::{Keyspace, Target};
 use slotwise_router::{ClusterEventKind, Node, Problem, Refusal, Role, raw};
 
-use crate::{ledger::Group, world::World};
+use crate::{world::World, writes::Group};
 
 /// What a node's store has under a key, whether or not the node would serve it.
 pub fn stored(node: &Node<u64>, key: &str) -> Option<u64> {

@@ -10,8 +10,8 @@ pub struct Elections {
     members: BTreeMap<NodeId, (ShardId, u64)>,
     /// The node that was promoted in each shard and epoch.
     winners: BTreeMap<(ShardId, u64), NodeId>,
-    /// The epoch in which each node last began to reign.
-    reigns: BTreeMap<NodeId, u64>,
+    /// The epoch in which each node last became a master.
+    master_epochs: BTreeMap<NodeId, u64>,
     /// The master that each node followed last.
     masters: BTreeMap<NodeId, NodeId>,
     /// For each candidate and election, the epoch up to which it knew of every promotion.
@@ -42,18 +42,23 @@ impl Elections {
     pub fn check(&mut self, &ClusterEvent { node, kind, .. }: &ClusterEvent) {
         match kind {
             ClusterEventKind::Follows(master) => _ = self.masters.insert(node, master),
-            ClusterEventKind::EpochCollision { epoch } => _ = self.reigns.insert(node, epoch),
+            ClusterEventKind::EpochCollision { epoch } => {
+                _ = self.master_epochs.insert(node, epoch)
+            }
             ClusterEventKind::Stood { epoch } => {
-                let reign = self.masters.get(&node).and_then(|master| self.reigns.get(master));
-                self.candidacies
-                    .insert((node, epoch), self.members[&node].1.max(reign.copied().unwrap_or(0)));
+                let master_epoch =
+                    self.masters.get(&node).and_then(|master| self.master_epochs.get(master));
+                self.candidacies.insert(
+                    (node, epoch),
+                    self.members[&node].1.max(master_epoch.copied().unwrap_or(0)),
+                );
             }
             ClusterEventKind::Voted { candidate, epoch } => self.check_vote(node, candidate, epoch),
             ClusterEventKind::Promoted { epoch } => {
                 let shard = self.members[&node].0;
                 let rival = self.winners.insert((shard, epoch), node);
                 assert_eq!(rival, None, "{shard} has two masters in epoch {epoch}");
-                self.reigns.insert(node, epoch);
+                self.master_epochs.insert(node, epoch);
             }
             _ => {}
         }

@@ -5,8 +5,8 @@
 mod actions;
 mod checks;
 mod elections;
-mod ledger;
 mod world;
+mod writes;
 
 use std::{panic, process::ExitCode};
 

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use slotwise_core::Slot;
 use slotwise_router::{Client, Cluster, ClusterEvent, Life, Node, NodeId, SlotMove};
 
-use crate::{elections::Elections, ledger::Group};
+use crate::{elections::Elections, writes::Group};
 
 const ACTIONS: usize = 100;
 /// In milliseconds. Messages that are on their way when the bus heals still arrive late.

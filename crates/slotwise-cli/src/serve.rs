@@ -56,10 +56,13 @@ pub fn run(args: &Args) -> Result<()> {
         .replicas(args.replicas)
         .node_timeout(Duration::from_millis(args.node_timeout))
         .codec(Rdb);
-    if let Some(ByteSize(bytes)) = args.max_memory {
-        cluster =
-            cluster.max_memory(bytes.try_into().unwrap_or(usize::MAX), |_, value| value.weight());
-    }
+    cluster = match args.max_memory {
+        Some(ByteSize(bytes)) => {
+            cluster.max_memory(bytes.try_into().unwrap_or(usize::MAX), |_, value| value.weight())
+        }
+        // The replication backlog needs the weights even so.
+        None => cluster.max_bytes(usize::MAX, |_, value| value.weight()),
+    };
     let cluster = cluster.build()?;
     if let Some(path) = &args.load {
         address::expect_file(path)?;

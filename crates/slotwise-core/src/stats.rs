@@ -22,7 +22,8 @@ pub struct Stats {
     pub evictions: u64,
     /// Entries reclaimed after their deadline.
     pub expirations: u64,
-    /// Calls of a loader that have returned, with or without an error. One for many keys counts once.
+    /// Calls of a loader that have returned, with or without an error. One for many keys counts once,
+    /// and so does a refresh that was completed or put off.
     pub loads: u64,
     /// Those of them that returned an error.
     pub load_failures: u64,

@@ -34,6 +34,14 @@ pub const BACKLOG_BYTES: usize = GIB;
 /// Bytes that each of a connection's buffers keeps while it is empty.
 pub const IDLE_BUFFER_BYTES: usize = 2 << 10;
 
+/// Frees the spare room of a connection's buffer. Shrinking it in place would leave a hole that the
+/// next large buffer does not fit.
+pub fn shrink_buffer(buffer: &mut Vec<u8>) {
+    if buffer.capacity() > (4 * buffer.len()).max(IDLE_BUFFER_BYTES) {
+        *buffer = buffer.to_vec();
+    }
+}
+
 /// Connections to one node.
 pub const CONNECTIONS: usize = if cfg!(test) { 4 } else { 10_000 };
 

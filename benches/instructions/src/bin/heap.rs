@@ -11,28 +11,34 @@ use slotwise::{Cache, CacheBuilder, Eviction, Result, Update};
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
 const MIB: usize = 1 << 20;
+const WITH_CLOSURES: &str = "100 bytes, a lifetime, and a `read` of each";
 
 fn main() -> Result<()> {
     small_cache()?;
     println!("\nThe most heap over a bound on memory, during tenfold turnover:\n");
-    println!("| | 1 MiB | 8 MiB | 64 MiB |\n|---|--:|--:|--:|");
+    println!("| | 1 MiB | 4 MiB | 64 MiB |\n|---|--:|--:|--:|");
     type Setup = fn(CacheBuilder<Vec<u8>>) -> CacheBuilder<Vec<u8>>;
-    let rows: [(_, _, _, Setup); 6] = [
+    let rows: [(_, _, _, Setup); 7] = [
         ("empty values", 12, 0, |it| it),
         ("8 bytes", 20, 8, |it| it),
         ("8 bytes, LRU", 20, 8, |it| it.eviction(Eviction::Lru)),
         ("8 bytes, idle time", 20, 8, |it| it.time_to_idle(Duration::from_secs(600))),
         ("100 bytes, long keys", 60, 100, |it| it),
+        (WITH_CLOSURES, 20, 100, |it| it.time_to_live(Duration::from_secs(600))),
         ("10,000 bytes", 20, 10_000, |it| it),
     ];
     for (name, key_len, value_len, setup) in rows {
         print!("| {name} |");
-        for bound in [MIB, 8 * MIB, 64 * MIB] {
+        for bound in [MIB, 4 * MIB, 64 * MIB] {
             let (before, mut most) = (HEAP.allocated(), 0);
             let cache =
                 setup(Cache::builder().max_memory(bound, |_, it: &Vec<u8>| it.len())).build();
             for id in 0..10 * bound / (100 + value_len) {
-                cache.insert(format!("{id:0key_len$}"), vec![0; value_len])?;
+                let key = format!("{id:0key_len$}");
+                cache.insert(&key, vec![0; value_len])?;
+                if name == WITH_CLOSURES {
+                    cache.read(&key, |_| ());
+                }
                 most = most.max(HEAP.allocated() - before);
             }
             print!(" {:.2}x |", most as f64 / bound as f64);

@@ -62,7 +62,8 @@ pub struct Args {
     format: Option<Format>,
     #[command(flatten)]
     skip: SkipArgs,
-    /// Exit with 0 although keys were skipped: those of other databases, or by a --skip flag
+    /// Exit with 0 although keys were skipped: those of other databases, or by a --skip flag.
+    /// Also copy from a replica that has lost its master
     #[arg(long)]
     accept_skipped: bool,
     /// Another node of the source cluster, to ask if FROM is down
@@ -89,7 +90,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn copy(args: &Args, from: Place, to: Place, tally: &mut Tally) -> Result<()> {
-    let open_source = || Source::open(from, args.skip, args.pattern.as_encoded_bytes());
+    let open_source =
+        || Source::open(from, args.skip, args.pattern.as_encoded_bytes(), args.accept_skipped);
     match to {
         Place::Servers(servers) => {
             let (target, source) = (ServerTarget::new(servers, args.overwrite), open_source()?);

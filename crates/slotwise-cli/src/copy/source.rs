@@ -27,7 +27,7 @@ enum From {
 
 impl Source {
     /// Reads a file to its end first, so that nothing is copied from a damaged one.
-    pub fn open(place: Place, skip: SkipArgs, pattern: &[u8]) -> Result<Self> {
+    pub fn open(place: Place, skip: SkipArgs, pattern: &[u8], accepts_gaps: bool) -> Result<Self> {
         let (from, key_count, skipped_keys) = match place {
             Place::File(path) => {
                 let (file, mut count) = (DataFile::open(&path, skip)?, 0);
@@ -41,7 +41,7 @@ impl Source {
             Place::Servers(servers) => {
                 // The count only scales the progress bar, and a user may not be allowed it.
                 let count = servers.key_count().unwrap_or(0);
-                let skipped_keys = warn_of_unlisted(&servers)?;
+                let skipped_keys = warn_of_unlisted(&servers, accepts_gaps)?;
                 (From::Servers(servers), count, skipped_keys)
             }
         };
@@ -105,8 +105,13 @@ impl Source {
 }
 
 /// Says what the servers hold that the copy will not reach. Returns how many keys that is.
-fn warn_of_unlisted(servers: &Servers) -> Result<u64> {
+fn warn_of_unlisted(servers: &Servers, accepts_gaps: bool) -> Result<u64> {
     let unlisted = servers.unlisted()?;
+    if unlisted.is_cut_off && !accepts_gaps {
+        let message = "the source is a replica whose link to its master is down, so it may lack \
+                       keys: copy from the master, or pass --accept-skipped";
+        return Err(Error::new(ErrorKind::Refused, message));
+    }
     for (database, keys) in &unlisted.other_databases {
         eprintln!(
             "warning: keys of database {database} skipped: {keys}. End the URL in /{database} to \
@@ -114,10 +119,14 @@ fn warn_of_unlisted(servers: &Servers) -> Result<u64> {
         );
     }
     if !unlisted.knows_databases {
-        eprintln!("warning: the source refuses INFO, so other databases may hold keys too");
+        eprintln!(
+            "warning: the source refuses INFO and SELECT or DBSIZE, so other databases may hold keys too"
+        );
     }
-    if unlisted.function_libraries > 0 {
-        eprintln!("warning: function libraries skipped: {}", unlisted.function_libraries);
+    match unlisted.function_libraries {
+        Some(0) => {}
+        Some(count) => eprintln!("warning: function libraries skipped: {count}"),
+        None => eprintln!("warning: the source refuses FUNCTION LIST, and no library is copied"),
     }
     Ok(unlisted.other_databases.into_values().fold(0, u64::saturating_add))
 }

@@ -52,7 +52,19 @@ fn other_databases_and_functions_are_named() {
     copy("/0", &[]).ends(0, "1 copied");
     copy("/1", &[]).ends(0, "1,000 copied");
     from.run(&["ACL", "SETUSER", "default", "-info"]);
-    copy("", &[]).ends(0, "other databases may hold keys");
+    copy("", &[]).ends(1, "database 1 skipped: 1000");
+    from.run(&["ACL", "SETUSER", "default", "-dbsize", "-function"]);
+    copy("", &[]).ends(0, "other databases may hold keys").ends(0, "refuses FUNCTION LIST");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_replica_that_has_lost_its_master_is_no_source() {
+    let (mut master, replica, to) = (Server::start(), Server::start(), Server::start());
+    master.kill();
+    replica.run(("REPLICAOF", "127.0.0.1", master.port()));
+    run(["copy", &replica.url(), &to.url()]).ends(2, "link to its master is down");
+    run(["copy", &replica.url(), &to.url(), "--accept-skipped"]).ends(0, "0 copied");
 }
 
 #[test]

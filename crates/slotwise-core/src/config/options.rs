@@ -100,8 +100,11 @@ macro_rules! builder_options {
         /// [`max_bytes`](Self::max_bytes) as a bound on the cache's memory.
         ///
         /// It also charges the tables' empty room, the eviction queues, and 16 bytes for the
-        /// allocator's header on each allocation. From 1 MiB up, the heap then stays within 1.15
+        /// allocator's header on each allocation. From 4 MiB up, the heap then stays within 1.15
         /// times the bound. One entry may take half of the bound at most.
+        ///
+        /// In a cache, that holds from 1 MiB up until slots need locks of their own, which can take
+        /// 1 MiB. Transactions and the closures of `read`, `update` and `modify` need them.
         #[must_use]
         pub fn max_memory(
             self,
@@ -124,7 +127,8 @@ macro_rules! builder_options {
         /// Never evicts an entry for which `is_pinned` is true, such as an `Arc` that is in use.
         ///
         /// A pinned entry still expires, and can be removed. A write that could only make room by
-        /// evicting pinned entries fails with `ErrorKind::Full`, after looking at all of them.
+        /// evicting pinned entries fails with `ErrorKind::Full`. It finds that out by evicting all
+        /// the others, and its own key loses its old value.
         /// The closure runs under a lock, when its entry is about to be evicted.
         #[doc(alias = "is_pinned")]
         #[must_use]

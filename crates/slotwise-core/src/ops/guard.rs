@@ -72,7 +72,8 @@ pub struct LoadGuard<V> {
 
 impl<V> LoadGuard<V> {
     /// Stores the value, unless the key has been written or invalidated since the guard was given.
-    /// Returns whether it did. The waiters get the value either way.
+    /// Returns whether it did. The waiters get the value either way, unless one of its labels has
+    /// been invalidated: then they load again.
     ///
     /// # Errors
     /// As for the cache's `insert`.

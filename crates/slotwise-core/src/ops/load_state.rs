@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::{Item, Keyspace, Runner, get_many, insert_if};
 use crate::{
     KeyBuf, Result, Slot,
+    config::StoreConfig,
     key::HashedKey,
     store::{SlotReader, Target},
     ticket::{Claim, Outcome, Purpose, Style, Ticket, Waiter},
@@ -222,9 +223,7 @@ impl<V: Clone + Send + Sync + 'static> Load<V> {
     /// The step that caches what was loaded, and passes it to the waiters.
     pub(super) fn land<S: Keyspace<V>>(&mut self, space: &S) -> Result<(), S::Error> {
         let (config, failure) = (space.config(), self.own_failure.take());
-        let time = config.now().since(self.started);
-        config.loads.count(time, failure.is_some());
-        crate::trace::loaded(config, self.ours().map(|(_, key)| key), time, failure.is_some());
+        count_load(config, self.ours().map(|(_, key)| key), self.started, failure.is_some());
         // Nor may a listener that storing calls wait for the keys that land later.
         let tickets = self.keys.iter().rev().filter_map(|(_, state)| state.ticket());
         let mut running: SmallVec<[_; 1]> = tickets.map(Ticket::mark_running).collect();
@@ -237,7 +236,7 @@ impl<V: Clone + Send + Sync + 'static> Load<V> {
             *state = State::Done(match (item, &failure) {
                 (Some(item), _) => Some(land_value(space, key, ticket, item, &mut self.stored)?),
                 (None, None) => {
-                    ticket.finish(|| Some(Outcome::Absent));
+                    land_absence(space, key, ticket);
                     None
                 }
                 (None, Some(failure)) => {
@@ -251,6 +250,18 @@ impl<V: Clone + Send + Sync + 'static> Load<V> {
         }
         Ok(())
     }
+}
+
+/// Gives a loader's run to the statistics and to `tracing`.
+pub(super) fn count_load<'k, V>(
+    config: &StoreConfig<V>,
+    keys: impl Iterator<Item = &'k KeyBuf> + Clone,
+    started: Timestamp,
+    has_failed: bool,
+) {
+    let time = config.now().since(started);
+    config.loads.count(time, has_failed);
+    crate::trace::loaded(config, keys, time, has_failed);
 }
 
 fn claim_key<V: Clone, S: Keyspace<V>>(
@@ -310,6 +321,14 @@ fn land_value<V: Clone + Send + Sync + 'static, S: Keyspace<V>>(
     let is_shared = !is_outdated();
     ticket.finish(|| is_shared.then(|| Outcome::Value(Arc::new(value.clone()))));
     Ok(value)
+}
+
+/// An old value must not stand in for a later failure, now that the loader has found none.
+fn land_absence<V, S: Keyspace<V>>(space: &S, key: HashedKey<'_>, ticket: Ticket) {
+    if space.config().options.stale_if_error.is_some() {
+        _ = space.write(Target::key(&key), |slot| slot.purge_if_expired(key));
+    }
+    ticket.finish(|| Some(Outcome::Absent));
 }
 
 /// Returns the key's old value, if that is to be served in place of the failure.

@@ -2,23 +2,23 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Keyspace, insert_if};
+use super::{Item, Keyspace, insert_if, load_state::count_load};
 use crate::{
     Key, KeyBuf, Result,
     label::Labels,
     store::{SlotReader, Target},
     table::Meta,
     ticket::{Claim, Purpose, Ticket},
-    time::Lifetime,
 };
 
 /// How a refresh ends, unless it is dropped.
 enum End<V> {
-    Store(V, Lifetime),
+    /// The flag says whether the value keeps the labels of the old one.
+    Store(Item<V>, bool),
     RetryAfter(Duration),
 }
 
-type Finish<V> = Box<dyn FnOnce(&[u8], End<V>) -> Result<bool> + Send + Sync>;
+type Finish<V> = Box<dyn FnOnce(&KeyBuf, End<V>) -> Result<bool> + Send + Sync>;
 
 /// The duty to reload one key, given to one reader at a time. It can go to any thread or task.
 ///
@@ -41,12 +41,17 @@ impl<V> Refresh<V> {
     /// # Errors
     /// As for `insert`.
     pub fn complete(self, value: V) -> Result<bool> {
-        (self.finish)(&self.key, End::Store(value, Lifetime::Default))
+        (self.finish)(&self.key, End::Store(Item::new(value), true))
     }
 
     /// [`complete`](Self::complete), with a lifetime of its own.
     pub fn complete_with_ttl(self, value: V, ttl: Duration) -> Result<bool> {
-        (self.finish)(&self.key, End::Store(value, Lifetime::For(ttl)))
+        (self.finish)(&self.key, End::Store(Item::new(value).ttl(ttl), true))
+    }
+
+    /// [`complete`](Self::complete), where the item's labels replace those of the old value.
+    pub fn complete_item(self, item: Item<V>) -> Result<bool> {
+        (self.finish)(&self.key, End::Store(item, false))
     }
 
     /// Gives up after a failure, and asks no reader to try again for this long.
@@ -103,13 +108,21 @@ fn refresh<V, S>(space: S, key: &[u8], ticket: Ticket, labels: Option<Labels>) -
 where
     S: Keyspace<V> + Send + Sync + 'static,
 {
-    let finish = move |key: &[u8], end| {
+    let started = space.config().now();
+    let finish = move |key: &KeyBuf, end| {
+        count_load(space.config(), [key].into_iter(), started, matches!(end, End::RetryAfter(_)));
         let key = space.config().key(key);
         // A value that has expired unreclaimed has left all the same.
         let is_current =
             |slot: SlotReader<'_, V>| slot.honours(&ticket) && slot.peek(key).is_some();
         match end {
-            End::Store(value, lifetime) => {
+            End::Store(Item { value, lifetime, labels: given }, keeps_labels) => {
+                let (config, given) = (space.config(), given.as_list());
+                let labels =
+                    if keeps_labels { labels } else { config.register_labels(key.bytes(), given) };
+                let hashes = || given.iter().map(|label| config.label_index().hash(label));
+                let is_current =
+                    |slot: SlotReader<'_, V>| is_current(slot) && !ticket.has_outlived(hashes());
                 insert_if(&space, key, value, lifetime, labels.as_ref(), is_current)
                     .map_err(Into::into)?
             }

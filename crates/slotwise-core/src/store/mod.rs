@@ -31,7 +31,7 @@ pub use target::Target;
 pub use writer::{SlotWriter, Taken};
 
 use crate::{
-    Bounds, Slot, Stats,
+    Bounds, Eviction, Slot, Stats,
     capacity::{Budget, ExpiryIndex, eviction::Policy},
     change::Journal,
     config::StoreConfig,
@@ -60,7 +60,7 @@ pub struct Store<V> {
     reserve_lock: Mutex<()>,
     bounds_lock: Mutex<()>,
     policy: Policy,
-    /// Whether entries are queued for eviction: from the first bound on.
+    /// Whether entries are queued for eviction: under LRU, or from the first bound on.
     is_queueing: AtomicBool,
     expiry: ExpiryIndex,
     pub(crate) tickets: TicketTable,
@@ -76,16 +76,19 @@ impl<V> Store<V> {
     pub fn new(config: Arc<StoreConfig<V>>) -> Arc<Self> {
         let options = &config.options;
         let entry_size = options.counts_memory.then_some(size_of::<Entry<V>>());
+        let budget = Budget::new(options.bounds, entry_size);
+        // The order of use cannot be made up when a bound comes later.
+        let is_queueing = budget.bounds() != Bounds::default() || options.eviction == Eviction::Lru;
         Arc::new_cyclic(|this| Self {
             partitions: Partitions::new(options.partition_limit),
             config: config.clone(),
             this: this.clone(),
-            budget: Budget::new(options.bounds, entry_size),
+            budget,
             reserved: AtomicU64::new(0),
             reserve_lock: Mutex::default(),
             bounds_lock: Mutex::default(),
             policy: Policy::new(options.eviction, options.bounds),
-            is_queueing: AtomicBool::new(options.bounds != Bounds::default()),
+            is_queueing: AtomicBool::new(is_queueing),
             expiry: ExpiryIndex::new(),
             tickets: TicketTable::default(),
             migrations: OnceBox::new(),

@@ -120,7 +120,7 @@ impl<V> SlotWriter<'_, V> {
         let prepared = self.prepare(key, unstored, lifetime, labels.cloned())?;
         let need = prepared.usage::<V>(key);
         self.try_put(key, value, prepared);
-        Ok(value.is_some().then(|| NeedsSpace::new(self.store(), need)))
+        Ok(value.is_some().then(|| NeedsSpace::new(self.store(), key.slot(), need)))
     }
 
     /// [`try_insert`](Self::try_insert) where no option gives entries a time or a weight, so that

@@ -62,19 +62,19 @@ impl<V> Store<V> {
         }
     }
 
-    /// Evicts until there is room for `need`, and sets it aside.
+    /// Evicts until there is room for `need`, and sets it aside. It works under the lock of `slot`,
+    /// which should be the one that the room is for.
     ///
     /// Other writers may wait for that room, so spend or drop it soon, and do not write to this
     /// store in between.
     ///
     /// # Errors
     /// `TooLarge` if it is more than the bounds, and `Full` if pinned entries have the room.
-    pub fn reserve(&self, need: Usage) -> Result<Reservation<V>> {
+    pub fn reserve(&self, mut slot: Slot, need: Usage) -> Result<Reservation<V>> {
         self.assert_not_reentered();
         let mut room = Reservation { store: self.share(), deferred: Deferred::new(), reserved: 0 };
         let _one_at_a_time = self.reserve_lock.lock();
-        let (mut slot, is_covered) =
-            (Slot::FIRST, |credit: &mut _| self.budget.cover(credit, need));
+        let is_covered = |credit: &mut _| self.budget.cover(credit, need);
         while !self.is_follower() {
             self.budget.check_fits(need)?;
             if is_covered(&mut room.deferred.credit) {
@@ -217,18 +217,19 @@ pub(super) fn all_pinned() -> Error {
 #[derive(Debug)]
 pub struct NeedsSpace<V> {
     store: Arc<Store<V>>,
+    slot: Slot,
     need: Usage,
 }
 
 impl<V> NeedsSpace<V> {
     #[cold]
-    pub(super) fn new(store: &Store<V>, need: Usage) -> Self {
-        Self { store: store.share(), need }
+    pub(super) fn new(store: &Store<V>, slot: Slot, need: Usage) -> Self {
+        Self { store: store.share(), slot, need }
     }
 
     /// Waits for the room. No lock, and no other [`Reservation`], may be held.
     pub fn wait(self) -> Result<Reservation<V>> {
-        self.store.reserve(self.need)
+        self.store.reserve(self.slot, self.need)
     }
 }
 

@@ -13,7 +13,7 @@ fn a_reader_with_a_flag_keeps_writers_out_as_the_plain_lock_does() {
     let (lock, twin) = (biased(), RwLock::new(()));
     let can_write = || (lock.try_write().is_some(), twin.try_write().is_some());
     let reading = (lock.read(), twin.read());
-    assert!(my_reader_flags()[0].load(Relaxed) != 0);
+    assert!(my_reader_flags().unwrap()[0].load(Relaxed) != 0);
     assert_eq!([can_write(), can_write()], [(false, false); 2]);
     drop(reading);
     assert_eq!(can_write(), (true, true));

@@ -92,13 +92,14 @@ impl TicketTable {
         self.void_records(key, |record| *record.digest.get_or_insert(digest) != digest);
     }
 
-    /// Tells every load under way that the label with this hash has been invalidated.
+    /// Tells every load and refresh under way that the label with this hash has been invalidated.
     pub(crate) fn note_invalidated_label(&self, label: u64) {
         let slots = Slot::FIRST..=Slot::LAST;
         for shard in self.shards(&slots) {
             let records = shard.lock();
             let all = records.range(TicketId::of_slots(&slots)).map(|(_, record)| record);
-            let loads = all.filter(|record| record.purpose == Purpose::Load);
+            let loads =
+                all.filter(|record| matches!(record.purpose, Purpose::Load | Purpose::Refresh));
             loads.flat_map(|record| &record.flight).for_each(|it| it.note_invalidated(label));
         }
     }

@@ -20,6 +20,10 @@ pub(crate) struct SystemClock;
 /// Both clocks, read a moment ago.
 #[derive(Clone, Copy)]
 struct Reading {
+    #[cfg_attr(
+        not(target_os = "linux"),
+        allow(dead_code, reason = "only Linux has a coarse clock")
+    )]
     now: Timestamp,
     offset: WallOffset,
 }

@@ -145,7 +145,7 @@ impl Connection {
         }
         if *done > input.len() / 2 {
             input.drain(..std::mem::take(done));
-            input.shrink_to((2 * input.len()).max(limits::IDLE_BUFFER_BYTES));
+            limits::shrink_buffer(input);
         }
     }
 }

@@ -40,7 +40,9 @@ pub fn of_refusal(node: &impl Display, refusal: &ServerError) -> Error {
             (ErrorKind::TooLarge, "takes no value of this size: raise its proto-max-bulk-len")
         }
         "MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "MASTERDOWN" | "LOADING" | "BUSY"
-        | "READONLY" | "NOREPLICAS" => (ErrorKind::Unreachable, "cannot serve the call now"),
+        | "READONLY" | "NOREPLICAS" | "MISCONF" => {
+            (ErrorKind::Unreachable, "cannot serve the call now")
+        }
         "NOAUTH" => (ErrorKind::Denied, "needs a password"),
         "NOPERM" | "WRONGPASS" | "DENIED" => (ErrorKind::Denied, "does not allow this"),
         "OOM" => (ErrorKind::ServerFull, "is full: raise its maxmemory or let it evict"),

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use redis::Value;
 use slotwise_core::Result;
 
-use super::{failure::understand, info::Info, servers::Servers};
+use super::{failure, info::Info, node::Link, servers::Servers};
 
 /// What a listing does not reach.
 #[derive(Debug, Default)]
@@ -13,29 +14,38 @@ pub struct Unlisted {
     pub other_databases: BTreeMap<u64, u64>,
     /// False if a server refused to say what its databases hold.
     pub knows_databases: bool,
-    /// How many libraries of functions there are, as far as the user may see.
-    pub function_libraries: u64,
+    /// How many libraries of functions there are. `None` if the user may not ask.
+    pub function_libraries: Option<u64>,
+    /// Whether a server is a replica that has lost its master, and so may lack any of its keys.
+    pub is_cut_off: bool,
 }
 
 impl Servers {
     /// Asks every master.
     pub fn unlisted(&self) -> Result<Unlisted> {
         self.persist(|| {
-            let mut unlisted = Unlisted { knows_databases: true, ..Unlisted::default() };
+            let mut unlisted =
+                Unlisted { knows_databases: true, function_libraries: Some(0), ..<_>::default() };
             for (_, master) in self.masters() {
                 let mut link = master.link()?;
-                let libraries =
-                    understand::<Vec<redis::Value>>(link.ask_one(("FUNCTION", "LIST"))?);
-                let libraries = libraries.map_or(0, |libraries| libraries.len() as u64);
                 // The masters of a cluster are given the same libraries.
-                unlisted.function_libraries = unlisted.function_libraries.max(libraries);
+                unlisted.function_libraries = match link.ask_one(("FUNCTION", "LIST"))? {
+                    Value::ServerError(refusal) if refusal.code() == "NOPERM" => None,
+                    listed => Some(listed.as_sequence().map_or(0, |it| it.len() as u64)),
+                };
+                let replication = Info::ask(&mut link, "replication")?;
+                unlisted.is_cut_off |= replication.get("master_link_status") == Some("down");
                 if self.options().names_database() {
                     continue;
                 }
                 let keyspace = Info::ask(&mut link, "keyspace")?;
-                unlisted.knows_databases &= !keyspace.was_refused();
+                let sizes = match keyspace.was_refused() && !self.is_cluster() {
+                    true => ask_each_database(&mut link)?,
+                    false => Some(keyspace.fields().filter_map(size).collect()),
+                };
+                unlisted.knows_databases &= sizes.is_some();
                 for (database, keys) in
-                    keyspace.fields().filter_map(size).filter(|&(db, keys)| db > 0 && keys > 0)
+                    sizes.into_iter().flatten().filter(|&(db, keys)| db > 0 && keys > 0)
                 {
                     let total = unlisted.other_databases.entry(database).or_default();
                     *total = total.saturating_add(keys);
@@ -44,6 +54,19 @@ impl Servers {
             Ok(unlisted)
         })
     }
+}
+
+/// The sizes of the usual 16 databases, for a user who may not run INFO. The link is at database 0.
+fn ask_each_database(link: &mut Link) -> Result<Option<Vec<(u64, u64)>>> {
+    let mut questions = redis::pipe();
+    (1..16).for_each(|database| _ = questions.cmd("SELECT").arg(database).cmd("DBSIZE"));
+    let replies = link.ask(questions.cmd("SELECT").arg(0))?;
+    let size = |(database, replies): (u64, &[Value])| match replies {
+        [Value::Okay, Value::Int(keys)] => Some((database, keys.unsigned_abs())),
+        [select, _] if failure::says(select, "out of range") => Some((database, 0)),
+        _ => None,
+    };
+    Ok((1..).zip(replies.chunks_exact(2)).map(size).collect())
 }
 
 /// Reads a field such as `db1:keys=1000,expires=0`.

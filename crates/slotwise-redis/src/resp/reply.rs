@@ -41,7 +41,7 @@ impl Reply {
         self.sent += len;
         if self.sent >= self.unsent().len() {
             self.bytes.drain(..std::mem::take(&mut self.sent));
-            self.bytes.shrink_to((2 * self.bytes.len()).max(limits::IDLE_BUFFER_BYTES));
+            limits::shrink_buffer(&mut self.bytes);
         }
     }
 

@@ -11,6 +11,9 @@ use crate::log::{Chunk, Copier, Position, Record};
 /// How many records ahead the slot's lock is fetched from memory.
 const LOOK_AHEAD: usize = 8;
 
+/// A copy of more entries than this gets a partition of its own.
+const MAX_SHARED_ENTRIES: usize = 64;
+
 impl<V: Send + Sync + 'static> LocalNode<V> {
     /// Redis's partial resync. False if the master's log no longer reaches back to this replica.
     pub fn continue_from(&self, master: &Self, up_to: u64, copier: &Copier<V>) -> bool {
@@ -55,7 +58,10 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
                 if old_entries > 0 { self.store.read_slot(slot, |slot| slot.len()) } else { 0 };
             old_entries -= old;
             if entries.is_some() || old > 0 {
-                self.store.write_slot(slot, |slot| {
+                // In a partition that slots share, the next split would have to move them all.
+                let is_large = entries.as_ref().is_some_and(|it| it.len() > MAX_SHARED_ENTRIES);
+                let target = if is_large { Target::slot(slot).alone() } else { Target::slot(slot) };
+                self.store.write_at_once(target, |slot| {
                     slot.clear();
                     entries.into_iter().flatten().for_each(|entry| slot.put_entry(entry));
                 });

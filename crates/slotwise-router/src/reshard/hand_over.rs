@@ -162,9 +162,12 @@ impl Headroom {
             Some(bound) => need.saturating_add(spare).min(bound as u64),
             None => need,
         };
-        target.store.reserve(Usage {
-            entries: pad(need.entries, spare, bounds.entries),
-            bytes: pad(need.bytes, spare * 256, bounds.bytes),
-        })
+        target.store.reserve(
+            slot,
+            Usage {
+                entries: pad(need.entries, spare, bounds.entries),
+                bytes: pad(need.bytes, spare * 256, bounds.bytes),
+            },
+        )
     }
 }

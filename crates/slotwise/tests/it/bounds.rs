@@ -130,7 +130,12 @@ fn an_eviction_far_below_the_bound_allocates_nothing_for_that_bound() {
     let entries = 1 << 61;
     let cache = Cache::new(entries);
     cache.insert("k", ()).unwrap();
-    drop(cache.raw_store().reserve(Usage { entries: entries as u64, bytes: 0 }).unwrap());
+    drop(
+        cache
+            .raw_store()
+            .reserve(slotwise::Slot::of("k"), Usage { entries: entries as u64, bytes: 0 })
+            .unwrap(),
+    );
     assert_eq!((cache.len(), cache.stats().evictions), (0, 1));
 }
 
@@ -166,4 +171,12 @@ fn keys_in_use_outlast_a_sweep_of_cold_ones() {
     cache.insert_many((0..10_000).map(|key| (key, ()))).unwrap();
     let kept = (0..500).filter(|key| cache.contains_key(("hot", key))).count();
     assert!(kept >= 480, "{kept}");
+}
+
+#[test]
+fn the_largest_bound_is_a_bound_like_any_other() {
+    let cache = Cache::builder().max_entries(usize::MAX).max_bytes(1 << 30, |_, _| 0).build();
+    cache.set_max_bytes(None);
+    cache.insert_many((0..1000).zip(0u64..)).unwrap();
+    assert_eq!(cache.len(), 1000);
 }

@@ -57,3 +57,11 @@ fn threads_keep_the_bound_and_removals_leave_no_growing_list() {
     cache.raw_store().audit();
     assert!(cache.raw_store().queued_handles() < 500);
 }
+
+#[test]
+fn a_bound_that_comes_later_knows_the_order() {
+    let cache = Cache::builder().eviction(Eviction::Lru).build();
+    cache.insert_many((0..100).map(|key| (key, ()))).unwrap();
+    cache.set_max_entries(3);
+    assert!((97..100).all(|key| cache.contains_key(key)));
+}

@@ -25,6 +25,7 @@ mod partitions;
 mod pinning;
 #[cfg(feature = "redis")]
 mod redis;
+mod released_names;
 mod resharding;
 mod scans;
 mod sequences;

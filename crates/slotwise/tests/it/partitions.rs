@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, thread};
 
-use slotwise::{Cache, Cursor, Error, Slot, Update};
+use slotwise::{Cache, Cursor, Error, Eviction, Slot, Update};
 
 use crate::support::on_threads;
 
@@ -42,6 +42,17 @@ fn a_closure_holds_up_no_call_on_a_neighbouring_slot() {
             thread::scope(|scope| _ = scope.spawn(|| cache.insert(neighbour, 2).unwrap()))
         });
         assert_eq!(cache.get(neighbour), Some(2));
+    }
+}
+
+#[test]
+fn an_insert_finds_its_victims_beyond_a_locked_tag() {
+    for eviction in [Eviction::Adaptive, Eviction::Lru] {
+        let cache = Cache::builder().max_entries(1000).eviction(eviction).build();
+        let key = |n| if (250..750).contains(&n) { format!("{n}") } else { format!("{{t}}{n}") };
+        cache.insert_many((0..1000).map(|n| (key(n), n))).unwrap();
+        let insert = || thread::scope(|scope| scope.spawn(|| cache.insert("other", 1)).join());
+        cache.compute("{t}0", |_| (Update::Keep, insert())).unwrap().unwrap().unwrap();
     }
 }
 

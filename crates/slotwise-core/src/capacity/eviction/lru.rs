@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 
 use super::{
-    EvictOutcome, EvictionHost, Handle, MAX_BUSY, Stuck,
+    BusyAllowance, EvictOutcome, EvictionHost, Handle, Stuck,
     lru_list::{LruList, NodeId},
     needs_sweep,
 };
@@ -106,10 +106,10 @@ impl LruGuard<'_> {
     #[inline(never)]
     pub(super) fn evict(&mut self, host: &mut impl EvictionHost) -> Result<(), Stuck> {
         let list = &mut self.order.list;
-        let (mut last_busy, mut busy, mut stuck) = (None, 0, Stuck::NoVictim);
+        let (mut last_busy, mut busy, mut stuck) = (None, BusyAllowance::new(), Stuck::NoVictim);
         for _ in 0..list.len() {
             let (id, position) =
-                list.newer_than(last_busy).filter(|_| busy < MAX_BUSY).ok_or(stuck)?;
+                list.newer_than(last_busy).filter(|_| !busy.is_spent()).ok_or(stuck)?;
             let handle = Handle::bare(position);
             let outcome = host.try_evict(handle, |_| None);
             stuck.note(handle, outcome);
@@ -117,7 +117,10 @@ impl LruGuard<'_> {
                 // The node stays until it is found stale, since two keys can share a position.
                 EvictOutcome::Evicted => return Ok(()),
                 EvictOutcome::Gone => list.remove(id),
-                EvictOutcome::Busy => (last_busy, busy) = (Some(id), busy + 1),
+                EvictOutcome::Busy => {
+                    last_busy = Some(id);
+                    busy.spend(handle.slot());
+                }
                 _ => list.make_newest(id),
             }
         }

@@ -20,8 +20,32 @@ use two_queues::{StripeGuard, TwoQueues};
 use super::Bounds;
 use crate::{Slot, key::Position, table::Marks};
 
-/// A search for a victim gives up after meeting this many locked partitions.
-const MAX_BUSY: usize = 16;
+/// What a search for a victim may still spend on entries that are behind a lock.
+struct BusyAllowance {
+    left: usize,
+    last_slot: Option<Slot>,
+}
+
+impl BusyAllowance {
+    const LOCKS: usize = 16;
+    /// Entries behind the same lock count for little, since one tag may have all the oldest.
+    const ENTRIES_PER_LOCK: usize = 256;
+
+    #[inline(always)]
+    fn new() -> Self {
+        Self { left: Self::LOCKS * Self::ENTRIES_PER_LOCK, last_slot: None }
+    }
+
+    fn spend(&mut self, slot: Slot) {
+        let is_same = self.last_slot.replace(slot) == Some(slot);
+        self.left = self.left.saturating_sub(if is_same { 1 } else { Self::ENTRIES_PER_LOCK });
+    }
+
+    #[inline(always)]
+    fn is_spent(&self) -> bool {
+        self.left == 0
+    }
+}
 
 /// How a full cache chooses the entry to evict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -36,6 +60,8 @@ pub enum Eviction {
     /// On one thread this is exact. On many, every use that has returned counts before an entry is
     /// evicted. But uses by different threads since the last insert, up to 256 of each thread, may
     /// count in the wrong order, and an entry that another thread has locked is passed over.
+    ///
+    /// Passing over a pinned entry counts as a use of it. Snapshots and moves do not keep the order.
     Lru,
 }
 

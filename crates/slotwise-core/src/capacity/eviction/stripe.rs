@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use super::{
-    EvictOutcome, EvictionHost, Handle, MAX_BUSY, Stuck,
+    BusyAllowance, EvictOutcome, EvictionHost, Handle, Stuck,
     ghost::{EPOCHS_PER_CAPACITY, Ghost, GhostTable},
     queue::Queue,
 };
@@ -86,7 +86,6 @@ impl Stripe {
             ghosts.prefetch(position);
         }
         self.last_stamp = self.last_stamp.wrapping_add(1);
-        let weight = if self.plan.weighs { weight } else { 1 };
         Handle::new(position, Stamp::wrapping(self.last_stamp), weight)
     }
 
@@ -140,7 +139,8 @@ impl Stripe {
             // Trust every ghost until `main` has been through a lap.
             self.reach = 4.0 * real(self.plan.stripe_entries);
         }
-        let (mut reprieves, mut passed, mut busy, mut stuck) = (0, 0, 0, Stuck::NoVictim);
+        let (mut reprieves, mut passed) = (0, 0);
+        let (mut busy, mut stuck) = (BusyAllowance::new(), Stuck::NoVictim);
         loop {
             // After each entry that cannot go now, try the other queue: it may be this one's last.
             let from_main = self.probation.len() == 0
@@ -166,7 +166,10 @@ impl Stripe {
                 }
                 EvictOutcome::Gone => continue,
                 EvictOutcome::Reprieved => reprieves += 1,
-                EvictOutcome::Busy => (promotes, busy, passed) = (from_main, busy + 1, passed + 1),
+                EvictOutcome::Busy => {
+                    (promotes, passed) = (from_main, passed + 1);
+                    busy.spend(handle.slot());
+                }
                 EvictOutcome::Spared | EvictOutcome::Pinned => passed += 1,
             }
             if promotes { &mut self.main } else { &mut self.probation }.push(handle);
@@ -174,7 +177,7 @@ impl Stripe {
             if passed > self.len() {
                 reprieves = MAX_REPRIEVES;
             }
-            if busy == MAX_BUSY || passed > 4 * self.len() {
+            if busy.is_spent() || passed > 4 * self.len() {
                 return Err(stuck);
             }
         }
@@ -222,8 +225,10 @@ impl Stripe {
 
     #[inline(always)]
     fn probation_is_full(&self) -> bool {
-        let probation = self.probation.weight();
-        real(probation) >= self.share.0 * real(probation + self.main.weight())
+        let size =
+            |queue: &Queue| if self.plan.weighs { queue.weight() } else { queue.len() as u64 };
+        let probation = size(&self.probation);
+        real(probation) >= self.share.0 * real(probation + size(&self.main))
     }
 
     #[inline(always)]

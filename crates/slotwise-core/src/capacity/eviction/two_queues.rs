@@ -341,7 +341,7 @@ impl StripeGuard<'_> {
         (self.stripe.share, self.stripe.copied_share) = (planner.share, planner.share);
         if planner.plan.ghosts.is_none() {
             let entries = planner.capacity(resident);
-            if entries > planner.plan.entries + planner.plan.entries / 10 {
+            if entries > planner.plan.entries.saturating_add(planner.plan.entries / 10) {
                 self.queues.publish(&mut planner, entries, None);
             }
         } else if let Some(entries) = planner.estimate(&activity, resident)

@@ -216,7 +216,17 @@ fn a_failed_refresh_can_pause_the_next(setup: Setup) -> Result<()> {
     assert!(matches!(it.get_or_refresh("k")?, Some((1, None))));
     it.pass(MINUTE);
     assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().complete(2)?);
+    it.pass(MINUTE);
+    let refresh = it.get_or_refresh("k")?.unwrap().1.unwrap();
+    it.invalidate_label("new")?;
+    assert!(!refresh.complete_item(Item::new(3).label("new"))?);
     assert_eq!(it.invalidate_label("l")?, 1);
+    it.insert_item("k", Item::new(1).label("l"))?;
+    it.pass(MINUTE);
+    assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().complete_item(Item::new(3).label("new"))?);
+    assert_eq!((it.invalidate_label("l")?, it.invalidate_label("new")?), (0, 1));
+    let stats = it.stats()?;
+    assert_eq!((stats.loads, stats.load_failures), (4, 1));
     Ok(())
 }
 
@@ -225,6 +235,7 @@ fn a_failed_reload_gives_the_old_value_for_a_time(setup: Setup) -> Result<()> {
         Setup { time_to_live: Some(MINUTE), stale_if_error: Some(2 * MINUTE), ..setup }.build();
     let reload = |key| it.try_get_or_insert_with(key, || Err("down")).map(Result::ok);
     it.insert_many(vec![("kept", 1), ("removed", 2), ("{t}tagged", 3), ("prefixed", 4)])?;
+    it.insert("gone", 6)?;
     it.insert_item("labelled", Item::new(5).label("l"))?;
     it.pass(2 * MINUTE);
     // A move leaves expired entries behind.
@@ -236,7 +247,8 @@ fn a_failed_reload_gives_the_old_value_for_a_time(setup: Setup) -> Result<()> {
             it.invalidate_tag("t")? + it.invalidate_prefix("pre")? + it.invalidate_label("l")?,
             0
         );
-        for key in ["removed", "{t}tagged", "prefixed", "labelled"] {
+        assert_eq!(it.optionally_get_or_insert_with("gone", || None)?, None);
+        for key in ["removed", "{t}tagged", "prefixed", "labelled", "gone"] {
             assert_eq!(reload(key)?, None, "{key}");
         }
         it.pass(MINUTE);
