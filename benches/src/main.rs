@@ -71,6 +71,13 @@ enum Measure {
     /// It needs those on PATH, and the `slotwise` program beside this one.
     #[cfg(feature = "remote")]
     Remote,
+    /// A near cache beside a Cache and the `redis` crate, with the redis-server on PATH.
+    #[cfg(feature = "remote")]
+    Near,
+    /// Another instance of a service, for that measure.
+    #[cfg(feature = "remote")]
+    #[command(hide = true)]
+    Instance(measure::near::Instance),
     /// Hit ratios on recorded traces.
     HitRatio {
         /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
@@ -125,6 +132,10 @@ impl Measure {
             Self::Gossip => measure::replicas::run_gossip(),
             #[cfg(feature = "remote")]
             Self::Remote => measure::remote::run(options),
+            #[cfg(feature = "remote")]
+            Self::Near => measure::near::run(options),
+            #[cfg(feature = "remote")]
+            Self::Instance(instance) => instance.run(),
             Self::HitRatio { traces } => measure::hit_ratio::run(traces, options),
             Self::Resident(probe) => probe.run(),
         }

@@ -9,6 +9,8 @@ pub mod latency;
 pub mod lru;
 pub mod memory;
 #[cfg(feature = "remote")]
+pub mod near;
+#[cfg(feature = "remote")]
 pub mod remote;
 pub mod replicas;
 pub mod resp;

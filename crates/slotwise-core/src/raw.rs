@@ -11,13 +11,13 @@ pub use crate::migration::{export_slot, import, reclaim_expired};
 pub use crate::ops::Keyspace;
 pub use crate::persist::{AtomicFile, load_file, load_snapshot, save_file, save_snapshot};
 #[cfg(any(feature = "metrics", feature = "metrics-0-24"))]
-pub use crate::recording::record_metrics;
+pub use crate::recording::{record_figures, record_metrics};
 pub use crate::slot::{hash_tag, portable::slot_of as portable_slot_of};
 pub use crate::store::{
     NeedsSpace, Prepared, Reservation, SlotReader, SlotWriter, Store, Taken, Target,
 };
 pub use crate::table::{Entry, Meta, Page};
-pub use crate::ticket::Ticket;
+pub use crate::ticket::{Claim, Outcome, Purpose, Ticket, Waiter};
 pub use crate::time::{Lifetime, Timestamp, WallOffset};
 
 /// Redis's encoding of lengths and strings.

@@ -14,15 +14,23 @@ pub fn record_metrics(name: &str, stats: Stats, entries: usize, bytes: usize) {
         ("slotwise_load_failures_total", stats.load_failures),
         ("slotwise_load_microseconds_total", stats.load_time.as_micros() as u64),
     ];
-    let gauges = [("slotwise_entries", entries), ("slotwise_bytes", bytes)];
+    record_figures(name, &counters, &[("slotwise_entries", entries), ("slotwise_bytes", bytes)]);
+}
+
+/// Gives the recorder any counters and gauges, labelled `cache = name`.
+pub fn record_figures(
+    name: &str,
+    counters: &[(&'static str, u64)],
+    gauges: &[(&'static str, usize)],
+) {
     // Each version has a recorder of its own, and the same macros.
     macro_rules! record_with {
         ($metrics:ident) => {
             let labels = [$metrics::Label::new("cache", name.to_owned())];
-            for (counter, total) in counters {
+            for &(counter, total) in counters {
                 $metrics::counter!(counter, labels.iter()).absolute(total);
             }
-            for (gauge, value) in gauges {
+            for &(gauge, value) in gauges {
                 $metrics::gauge!(gauge, labels.iter()).set(value as f64);
             }
         };

@@ -37,6 +37,7 @@ pub use ids::{NodeId, ShardId};
 pub use node::{Life, Refusal};
 pub use ownership::{OpenSlot, SetSlot};
 pub use plan::{Balance, ExistingKeys, Move, Plan, Progress};
+pub use remote::RemoteStats;
 pub use reshard::{CheckReport, Problem, SlotMove};
 pub use slots::SlotSet;
 pub use topology::{ClusterInfo, Health, NodeInfo, Role, ShardInfo, SlotMark, SlotRange, Topology};

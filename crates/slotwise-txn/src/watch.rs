@@ -18,10 +18,10 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// The slot of its keys, if it has any.
+    /// The keys that it watches.
     #[doc(hidden)]
-    pub fn slot(&self) -> Option<slotwise_core::Slot> {
-        self.keys.first().map(slotwise_core::Slot::of)
+    pub fn keys(&self) -> &[KeyBuf] {
+        &self.keys
     }
 }
 
@@ -42,7 +42,7 @@ pub fn watch<V, S: Keyspace<V>>(space: &S, keys: &[impl Key]) -> Result<Watch> {
 /// A transaction over the watched keys, unless one of them has changed.
 pub fn commit<V, S, R, E>(
     space: &S,
-    watch: Watch,
+    watch: &Watch,
     f: impl FnOnce(&mut Transaction<'_, V>) -> Result<R, E>,
 ) -> Result<R, E>
 where

@@ -3,6 +3,6 @@
 pub use slotwise_router::{
     Balance, CheckReport, ClientIter, ClusterEvent, ClusterEventKind, ClusterInfo, ExistingKeys,
     Failover, Health, KeyUsage, Life, Move, Node, NodeId, NodeInfo, OpenSlot, Plan, Problem,
-    Progress, Refusal, Request, Role, RouteStats, SetSlot, ShardId, ShardInfo, SlotMark, SlotMove,
-    SlotRange, SlotSet, SlotUsage, Topology,
+    Progress, Refusal, RemoteStats, Request, Role, RouteStats, SetSlot, ShardId, ShardInfo,
+    SlotMark, SlotMove, SlotRange, SlotSet, SlotUsage, Topology,
 };

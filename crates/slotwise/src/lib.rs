@@ -19,7 +19,7 @@
 //! | `derive` | `#[derive(Key, FromKey)]`, for structs and enums as keys |
 //! | `uuid`, `url`, `bytes` | those crates' `Uuid`, `Url` and `Bytes` as keys |
 //! | `redis` | the module `redis`: Redis's value types, RDB files, and an endpoint for its clients |
-//! | `remote` | the module `remote`: slots on a real Valkey or Redis, and an async client |
+//! | `remote` | the module `remote`: a near cache over a Valkey or Redis, slots on one, and an async client |
 //! | `msgpack` | `MessagePack`, a self-describing [`Codec`] |
 //! | `metrics` | `Cache::record_metrics`, for version 0.25 of the `metrics` crate |
 //! | `metrics-0-24` | the same for version 0.24 |

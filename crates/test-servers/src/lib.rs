@@ -9,6 +9,7 @@
 mod certificates;
 mod cluster;
 mod proxy;
+mod relay;
 mod server;
 
 use std::{
@@ -21,6 +22,7 @@ pub use certificates::Certificates;
 pub use cluster::Cluster;
 pub use proxy::{Forward, Outcome, Proxy, Request};
 pub use redis;
+pub use relay::Relay;
 pub use server::Server;
 
 /// How to start a [`Server`], or every node of a [`Cluster`].

@@ -37,6 +37,10 @@ enum Writer {
 struct Output(Option<AtomicFile>);
 
 impl FileTarget {
+    pub fn is_snapshot(&self) -> bool {
+        matches!(self.writer, Writer::Snapshot(_))
+    }
+
     pub fn create(
         path: &Path,
         format: Option<Format>,

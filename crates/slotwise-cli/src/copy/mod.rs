@@ -3,6 +3,7 @@
 mod file_target;
 mod place;
 mod record;
+mod selection;
 mod server_target;
 mod source;
 mod tally;
@@ -22,6 +23,7 @@ use self::{
     file_target::{FileTarget, Format},
     place::{Place, ServerArgs},
     record::Record,
+    selection::Selection,
     server_target::ServerTarget,
     source::Source,
     tally::Tally,
@@ -48,6 +50,12 @@ pub struct Args {
     /// Copy only the keys that match this glob pattern, as in SCAN
     #[arg(long = "match", visible_alias = "pattern", value_name = "PATTERN", default_value = "*")]
     pattern: OsString,
+    /// Copy only the keys behind this namespace, and take it off their names
+    #[arg(long, value_name = "PREFIX", default_value = "", hide_default_value = true)]
+    from_namespace: OsString,
+    /// Put this namespace in front of the keys' names
+    #[arg(long, value_name = "PREFIX", default_value = "", hide_default_value = true)]
+    to_namespace: OsString,
     /// Replace keys that exist on the server, or a file that exists
     #[arg(long, visible_alias = "replace")]
     overwrite: bool,
@@ -90,11 +98,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn copy(args: &Args, from: Place, to: Place, tally: &mut Tally) -> Result<()> {
-    let open_source =
-        || Source::open(from, args.skip, args.pattern.as_encoded_bytes(), args.accept_skipped);
+    let [from_namespace, to_namespace, pattern] =
+        [&args.from_namespace, &args.to_namespace, &args.pattern].map(|it| it.as_encoded_bytes());
+    let mut selection = Selection::new(from_namespace, to_namespace, pattern)?;
+    let open_source = |selection| Source::open(from, args.skip, selection, args.accept_skipped);
     match to {
         Place::Servers(servers) => {
-            let (target, source) = (ServerTarget::new(servers, args.overwrite), open_source()?);
+            let (target, source) =
+                (ServerTarget::new(servers, args.overwrite), open_source(selection)?);
             tally.expired = in_batches(&source, "copying", |batch| match args.dry_run {
                 true => target.rehearse(batch, tally),
                 false => target.write(batch, tally),
@@ -106,7 +117,8 @@ fn copy(args: &Args, from: Place, to: Place, tally: &mut Tally) -> Result<()> {
         }
         Place::File(path) => {
             let mut target = FileTarget::create(&path, args.format, args.overwrite, args.dry_run)?;
-            let (source, mut written) = (open_source()?, Tally::new(args.dry_run));
+            selection.keeps_side_keys = !target.is_snapshot();
+            let (source, mut written) = (open_source(selection)?, Tally::new(args.dry_run));
             written.expired =
                 in_batches(&source, "copying", |batch| target.write(batch, &mut written))?;
             written.skipped = source.skipped_keys();

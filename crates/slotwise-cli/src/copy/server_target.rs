@@ -1,7 +1,7 @@
 //! Copying to a server or a cluster.
 
 use slotwise_core::{ErrorKind, Result};
-use slotwise_redis::remote::raw::{Change, LARGE_REQUEST_BYTES, Servers, Stored};
+use slotwise_redis::remote::raw::{Change, LARGE_REQUEST_BYTES, Servers, Stored, block_on};
 
 use super::{record::Record, tally::Tally};
 
@@ -20,9 +20,10 @@ impl ServerTarget {
 
     pub fn write(&self, batch: &[Record], tally: &mut Tally) -> Result<()> {
         let change = if self.overwrite { Change::Put } else { Change::Add };
-        let changes: Vec<_> = batch.iter().map(|it| (&it.key, change(it.stored.clone()))).collect();
+        let changes: Vec<_> =
+            batch.iter().map(|it| (it.key.clone(), change(it.stored.clone()))).collect();
         let (mut existing, mut stop) = (Vec::new(), Ok(()));
-        for (record, outcome) in batch.iter().zip(self.servers.write(&changes)) {
+        for (record, outcome) in batch.iter().zip(block_on(self.servers.write(&changes))) {
             match outcome {
                 Ok(true) => tally.copied += 1,
                 Ok(false) => existing.push(record),
@@ -74,8 +75,8 @@ impl ServerTarget {
         mut judge: impl FnMut(&Record, Option<Stored>),
     ) -> Result<()> {
         let keys: Vec<_> = records.iter().map(|record| &record.key).collect();
-        self.servers.read_sparingly(&keys, |index, theirs| {
+        block_on(self.servers.read_sparingly(&keys, |index, theirs| {
             theirs.map(|theirs| judge(records[index], theirs))
-        })
+        }))
     }
 }

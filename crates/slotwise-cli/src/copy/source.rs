@@ -5,17 +5,14 @@ use std::{hash::BuildHasher, mem};
 use foldhash::{HashSet, quality::RandomState};
 use indicatif::ProgressBar;
 use slotwise_core::{Error, ErrorKind, Result};
-use slotwise_redis::{
-    rdb::raw::matches,
-    remote::raw::{ListCursor, Servers},
-};
+use slotwise_redis::remote::raw::{ListCursor, Servers, block_on};
 
-use super::{place::Place, record::Record};
+use super::{place::Place, record::Record, selection::Selection};
 use crate::data_file::{self, DataFile, SkipArgs};
 
 pub struct Source {
     from: From,
-    pattern: Vec<u8>,
+    selection: Selection,
     key_count: u64,
     skipped_keys: u64,
 }
@@ -27,7 +24,12 @@ enum From {
 
 impl Source {
     /// Reads a file to its end first, so that nothing is copied from a damaged one.
-    pub fn open(place: Place, skip: SkipArgs, pattern: &[u8], accepts_gaps: bool) -> Result<Self> {
+    pub fn open(
+        place: Place,
+        skip: SkipArgs,
+        selection: Selection,
+        accepts_gaps: bool,
+    ) -> Result<Self> {
         let (from, key_count, skipped_keys) = match place {
             Place::File(path) => {
                 let (file, mut count) = (DataFile::open(&path, skip)?, 0);
@@ -40,12 +42,12 @@ impl Source {
             }
             Place::Servers(servers) => {
                 // The count only scales the progress bar, and a user may not be allowed it.
-                let count = servers.key_count().unwrap_or(0);
+                let count = block_on(servers.key_count()).unwrap_or(0);
                 let skipped_keys = warn_of_unlisted(&servers, accepts_gaps)?;
                 (From::Servers(servers), count, skipped_keys)
             }
         };
-        Ok(Self { from, pattern: pattern.into(), key_count, skipped_keys })
+        Ok(Self { from, selection, key_count, skipped_keys })
     }
 
     pub fn key_count(&self) -> u64 {
@@ -56,7 +58,7 @@ impl Source {
         self.skipped_keys
     }
 
-    /// Calls `take` once with each key that matches.
+    /// Calls `take` once with each key that is selected, under its new name.
     pub fn read(
         &self,
         bar: &ProgressBar,
@@ -67,8 +69,8 @@ impl Source {
             From::File(file) => file
                 .read(|entry| {
                     bar.inc(1);
-                    let wanted = matches(&self.pattern, &entry.key);
-                    if wanted { take(Record::from_file(entry)?) } else { Ok(()) }
+                    let Some(key) = self.selection.target_of(&entry.key) else { return Ok(()) };
+                    take(Record { key, ..Record::from_file(entry)? })
                 })
                 .map(drop),
         }
@@ -82,22 +84,28 @@ impl Source {
     ) -> Result<()> {
         let (mut next, mut recent) = (Some(ListCursor::START), RecentKeys::default());
         while let Some(cursor) = next {
-            let mut page = servers.list(cursor, &|_| true, &self.pattern).map_err(|error| {
-                match error.kind() {
-                    ErrorKind::Conflict => {
-                        Error::new(error.kind(), format!("{error}: run the copy again"))
-                    }
-                    _ => error,
-                }
-            })?;
+            let mut page =
+                block_on(servers.list(cursor, &|_| true, &self.selection.scan_pattern())).map_err(
+                    |error| match error.kind() {
+                        ErrorKind::Conflict => {
+                            Error::new(error.kind(), format!("{error}: run the copy again"))
+                        }
+                        _ => error,
+                    },
+                )?;
             bar.inc(page.keys.len() as u64);
+            let mut targets = Vec::new();
             page.keys.retain(|key| {
-                matches(&self.pattern, key) && (servers.is_cluster() || recent.is_new(key))
+                let target = self
+                    .selection
+                    .target_of(key)
+                    .filter(|_| servers.is_cluster() || recent.is_new(key));
+                target.map(|target| targets.push(target)).is_some()
             });
-            servers.read_sparingly(&page.keys, |index, stored| match stored? {
-                Some(stored) => take(Record::from_server(page.keys[index].clone(), stored)?),
+            block_on(servers.read_sparingly(&page.keys, |index, stored| match stored? {
+                Some(stored) => take(Record::from_server(mem::take(&mut targets[index]), stored)?),
                 None => Ok(()),
-            })?;
+            }))?;
             next = page.next;
         }
         Ok(())
@@ -106,7 +114,7 @@ impl Source {
 
 /// Says what the servers hold that the copy will not reach. Returns how many keys that is.
 fn warn_of_unlisted(servers: &Servers, accepts_gaps: bool) -> Result<u64> {
-    let unlisted = servers.unlisted()?;
+    let unlisted = block_on(servers.unlisted())?;
     if unlisted.is_cut_off && !accepts_gaps {
         let message = "the source is a replica whose link to its master is down, so it may lack \
                        keys: copy from the master, or pass --accept-skipped";

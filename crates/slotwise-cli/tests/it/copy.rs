@@ -178,3 +178,26 @@ fn a_secured_server_takes_the_right_login_and_certificates() {
     copy("", "", true).ends(2, "needs a password");
     copy(":hunter2@", "", false).ends(2, "certificate");
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_namespace_is_copied_with_its_side_keys_and_without_its_leases() {
+    let ([from, to], folder) = ([(); 2].map(|()| Server::start()), TempDir::new().unwrap());
+    let sides = ["__slotwise:idle:{t}a*:{t}k", "__slotwise:lease:{t}a*:{t}new"];
+    ["a*:{t}k", "a*:other", "ab:{t}k"]
+        .iter()
+        .chain(&sides)
+        .for_each(|key| from.run(("SET", key, 1)));
+    let copy = |to: &str, flags: &[&str]| {
+        run(["copy", &from.url(), to, "--from-namespace", "a*:"].iter().chain(flags))
+    };
+
+    copy(&to.url(), &["--to-namespace", "b:", "--match", "{t}*", "--verify"])
+        .ends(0, "2 copied, 2 verified");
+    assert_eq!(to.query::<usize>(("EXISTS", "b:{t}k", "__slotwise:idle:{t}b:{t}k")), 2);
+    let snapshot = text(folder.path().join("app.snapshot"));
+    copy(&snapshot, &[]).ends(0, "2 copied");
+    run(["copy", &snapshot, &to.url(), "--to-namespace", "c:"]).ends(0, "2 copied");
+    assert_eq!(to.query::<usize>(("EXISTS", "c:{t}k", "c:other")), 2);
+    copy(&to.url(), &["--to-namespace", "{b}"]).ends(2, "brace");
+}

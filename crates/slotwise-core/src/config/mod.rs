@@ -8,6 +8,7 @@ use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock},
+    task::Waker,
 };
 
 use backlog::Backlog;
@@ -15,12 +16,12 @@ pub use options::Options;
 use smallvec::SmallVec;
 
 use crate::{
-    Filter, Key, KeyBuf, Stats, Subscription,
+    Event, Filter, Key, KeyBuf, Stats, Subscription,
     events::Subscribers,
     key::{HashedKey, KeyHasher},
     label::{LabelIndex, LabelList, Labels},
     stats::LoadCounters,
-    sync::CacheId,
+    sync::{CacheId, Inside},
     table::{Entry, Meta, fits_inline},
     time::{Lifetime, Time, Timestamp, WallOffset},
 };
@@ -212,6 +213,31 @@ impl<V> StoreConfig<V> {
     /// Subscribes to the changes of every store that shares this configuration.
     pub fn subscribe(&self, filter: Filter, capacity: usize) -> Subscription {
         self.subscribers.add(filter, capacity)
+    }
+
+    /// Whether anyone may be subscribed.
+    pub fn has_subscribers(&self) -> bool {
+        self.subscribers.are_any()
+    }
+
+    /// Tells the subscribers of a change that no store here has made. No lock may be held.
+    pub fn publish(&self, key: &[u8], event: impl Fn(Vec<u8>) -> Event) {
+        let mut wakers = Vec::new();
+        self.subscribers.publish(key, event, |waker| wakers.push(waker));
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// Tells the subscribers that some such changes went unheard. No lock may be held.
+    pub fn announce_gap(&self) {
+        self.subscribers.announce_gap();
+    }
+
+    /// Runs an app's closure as if under a lock: it panics if it calls back into the cache, as this
+    /// does if the caller is such a closure.
+    #[inline(always)]
+    pub fn as_if_locked<R>(&self, f: impl FnOnce() -> R) -> R {
+        let _inside = Inside::enter(self.id);
+        f()
     }
 
     /// The counters of loads. The others are each store's own.

@@ -51,12 +51,23 @@ impl<T> Sender<T> {
     /// Queues what `message` gives, if there is room. The caller wakes the task with no lock held.
     #[must_use]
     pub(super) fn send(&self, message: impl FnOnce() -> T) -> Option<Waker> {
+        self.send_or_miss(Some(message))
+    }
+
+    /// Counts a message as dropped.
+    #[must_use]
+    pub(super) fn miss(&self) -> Option<Waker> {
+        self.send_or_miss(None::<fn() -> T>)
+    }
+
+    fn send_or_miss(&self, message: Option<impl FnOnce() -> T>) -> Option<Waker> {
         let mut state = self.0.state.lock();
-        if state.queue.len() < self.0.capacity && !self.is_closed() {
-            let missed = mem::take(&mut state.missed);
-            state.queue.push_back((missed, message()));
-        } else {
-            state.missed += 1;
+        match message.filter(|_| state.queue.len() < self.0.capacity && !self.is_closed()) {
+            Some(message) => {
+                let missed = mem::take(&mut state.missed);
+                state.queue.push_back((missed, message()));
+            }
+            None => state.missed += 1,
         }
         self.0.is_ready.store(true, SeqCst);
         self.0.changed.notify_one();

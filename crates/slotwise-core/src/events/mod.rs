@@ -35,6 +35,8 @@ pub enum Event {
     /// This key is gone.
     Removed(Vec<u8>, Cause),
     /// This many events were dropped here, because the subscription was full.
+    ///
+    /// On remote slots it also stands for any number, after a lost connection or a FLUSHALL.
     Missed(u64),
 }
 

@@ -55,6 +55,12 @@ impl Subscribers {
         }
     }
 
+    /// Tells every subscriber that it may have missed an event. No lock may be held.
+    pub(crate) fn announce_gap(&self) {
+        let wakers = Vec::from_iter(self.list.read().iter().filter_map(|(_, it)| it.miss()));
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
     /// It also forgets the subscriptions that have been dropped.
     fn change(&self, change: impl FnOnce(&mut Vec<(Filter, Sender<Event>)>)) {
         let mut list = self.list.write();

@@ -7,10 +7,21 @@ use crate::{
     change::Origin,
     key::HashedKey,
     store::{Prepared, SlotWriter},
+    table::Meta,
 };
 
-/// Puts an entry in without that being a change to its key.
-pub fn lend<V>(slot: &mut SlotWriter<'_, V>, key: HashedKey<'_>, value: V, prepared: Prepared) {
+/// Puts an entry in without that being a change to its key. Where the store gives entries an idle
+/// deadline or a refresh time, it takes those that `times` has.
+pub fn lend<V>(
+    slot: &mut SlotWriter<'_, V>,
+    key: HashedKey<'_>,
+    value: V,
+    mut prepared: Prepared,
+    times: Meta,
+) {
+    let meta = &mut prepared.meta;
+    meta.idle_deadline = meta.idle_deadline.map(|fresh| times.idle_deadline.unwrap_or(fresh));
+    meta.refresh_at = meta.refresh_at.map(|fresh| times.refresh_at.unwrap_or(fresh));
     slot.on_behalf_of(Origin::Loan, |slot| slot.put(key, value, prepared));
 }
 

@@ -1,54 +1,32 @@
 //! Loads that end somewhere else than they began: by a guard, or in a task of their own.
 
-use std::{convert::Infallible, fmt, pin::Pin, sync::Arc};
+use std::{convert::Infallible, fmt, future::ready, pin::Pin, sync::Arc};
 
-use super::{
-    Item, Keyspace, Load, Need, Runner,
-    load::{RunError, begin},
-    present,
-};
+use parking_lot::Mutex;
+
+use super::{Item, Keyspace, Load, Need, Runner, load::begin, now, present};
 use crate::{Key, Result};
 
 /// A load that runs by itself, for the app's executor to spawn.
 pub type LoadTask = Pin<Box<dyn Future<Output = ()> + Send>>;
 
-type LandNow<V> = Box<dyn Fn(&mut Load<V>) -> Result<()> + Send + Sync>;
-type Landing<V> = Pin<Box<dyn Future<Output = Result<Load<V>>> + Send>>;
-type LandInTask<V> = Box<dyn Fn(Load<V>) -> Landing<V> + Send + Sync>;
+/// Whether a value was stored, once that is known. For a caller that blocks, it is known at once.
+pub type Landing = Pin<Box<dyn Future<Output = Result<bool>> + Send>>;
 
 /// Lands a load in a keyspace that it keeps alive.
-pub struct LoadFinisher<V> {
-    now: LandNow<V>,
-    /// For a keyspace that may block.
-    in_task: Option<LandInTask<V>>,
-}
+pub struct LoadFinisher<V>(Box<dyn Fn(Load<V>, bool) -> Landing + Send + Sync>);
 
 impl<V: Clone + Send + Sync + 'static> LoadFinisher<V> {
+    /// `land` is given the load, and whether the caller blocks.
+    pub fn new(land: impl Fn(Load<V>, bool) -> Landing + Send + Sync + 'static) -> Self {
+        Self(Box::new(land))
+    }
+
     /// One that lands on the calling thread.
-    pub fn new(space: impl Keyspace<V> + Send + Sync + 'static) -> Self {
-        Self { now: Box::new(move |load| load.land(&space).map_err(Into::into)), in_task: None }
-    }
-
-    /// The same, except that a task lands through `runner`.
-    #[must_use]
-    pub fn through(self, runner: impl Runner<V> + Clone + Send + Sync + 'static) -> Self {
-        let land = move |mut load| -> Landing<V> {
-            let runner = runner.clone();
-            Box::pin(async move {
-                runner.step(&mut load, Load::land).await.map_err(Into::into)?;
-                Ok(load)
-            })
-        };
-        Self { in_task: Some(Box::new(land)), ..self }
-    }
-}
-
-impl<V> LoadFinisher<V> {
-    async fn land(&self, mut load: Load<V>) -> Result<bool> {
-        match &self.in_task {
-            Some(land) => land(load).await?.stored,
-            None => (self.now)(&mut load).and(load.stored),
-        }
+    pub fn in_place(space: impl Keyspace<V> + Send + Sync + 'static) -> Self {
+        Self::new(move |mut load, _| {
+            Box::pin(ready(load.land(&space).map_err(Into::into).and(load.stored)))
+        })
     }
 }
 
@@ -73,7 +51,7 @@ pub struct LoadGuard<V> {
 impl<V> LoadGuard<V> {
     /// Stores the value, unless the key has been written or invalidated since the guard was given.
     /// Returns whether it did. The waiters get the value either way, unless one of its labels has
-    /// been invalidated: then they load again.
+    /// been invalidated, or its lease on a server is void: then they load again.
     ///
     /// # Errors
     /// As for the cache's `insert`.
@@ -84,14 +62,13 @@ impl<V> LoadGuard<V> {
     /// [`insert`](Self::insert), with a lifetime or labels of its own.
     pub fn insert_item(mut self, item: Item<V>) -> Result<bool> {
         self.load.answer_one(Ok::<_, Infallible>(Some(item)));
-        (self.finisher.now)(&mut self.load).and(self.load.stored)
+        now(self.finisher.0(*self.load, true))
     }
 
-    /// [`insert_item`](Self::insert_item) for a guard from an `AsyncClient`, which does not block
-    /// its task on the network.
+    /// [`insert_item`](Self::insert_item) for a task, which it does not block on a remote slot.
     pub async fn insert_item_async(mut self, item: Item<V>) -> Result<bool> {
         self.load.answer_one(Ok::<_, Infallible>(Some(item)));
-        self.finisher.land(*self.load).await
+        self.finisher.0(*self.load, false).await
     }
 }
 
@@ -100,7 +77,7 @@ pub async fn get_or_guard<V: Clone + Send + Sync + 'static, R: Runner<V>>(
     runner: &R,
     key: impl Key,
     finisher: impl FnOnce() -> LoadFinisher<V>,
-) -> Result<Result<V, LoadGuard<V>>, RunError<V, R>> {
+) -> Result<Result<V, LoadGuard<V>>, R::Error> {
     let mut load = match begin::<V, R, Infallible>(runner, key, Need::Value)? {
         Ok(value) => return Ok(Ok(value)),
         Err(load) => load,
@@ -118,7 +95,7 @@ pub async fn load_spawned<V, R, E, F, H>(
     finisher: impl FnOnce() -> LoadFinisher<V>,
     spawn: impl FnOnce(LoadTask) -> H,
     loader: impl FnOnce() -> F,
-) -> Result<Result<V, Arc<E>>, RunError<V, R>>
+) -> Result<Result<V, Arc<E>>, R::Error>
 where
     V: Clone + Send + Sync + 'static,
     R: Runner<V>,
@@ -131,15 +108,21 @@ where
     };
     if load.acquire(runner).await? {
         let (mut own, finisher, future) = (load.delegate(), finisher(), loader());
+        // Waiters get no value that may be outdated for them. The caller that began the load does.
+        let kept = Arc::new(Mutex::new(None));
+        let keep = kept.clone();
         drop(spawn(Box::pin(async move {
             let found = own.run_async(|| future).await;
+            *keep.lock() = found.as_ref().ok().cloned();
+            drop(keep);
             own.answer_one(super::plain(found));
-            let _the_caller_has_its_value = finisher.land(own).await;
+            let _the_caller_has_its_value = finisher.0(own, false).await;
         })));
-        assert!(
-            load.wait(R::BLOCKS).await,
-            "a spawned load ended with no result: its loader panicked, or its task was dropped"
-        );
+        if !load.wait(R::BLOCKS).await {
+            let lost =
+                "a spawned load ended with no result: its loader panicked, or its task was dropped";
+            return Ok(Ok(kept.lock().take().expect(lost)));
+        }
     }
     Ok(present(load.finish_one()))
 }

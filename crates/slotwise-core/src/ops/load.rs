@@ -4,35 +4,33 @@
 
 use std::{collections::HashMap, convert::Infallible, future::ready, sync::Arc, time::Duration};
 
-use super::{Item, Keyspace, Load, Need, Runner, blocking, get, now};
+use super::{Item, Load, Need, Runner, now};
 use crate::{Key, KeyBuf, ticket::Style};
-
-/// The error of a runner's keyspace.
-pub(super) type RunError<V, R> = <<R as Runner<V>>::Space as Keyspace<V>>::Error;
 
 /// A key's value, from the cache, from `loader`, or from the loader of a caller that came first.
 #[inline]
-pub fn load<V, S, E>(
-    space: &S,
+pub fn load<V, R, E>(
+    runner: &R,
     key: impl Key,
     need: Need,
     loader: impl FnOnce() -> Result<Option<Item<V>>, E>,
-) -> Result<Result<Option<V>, Arc<E>>, S::Error>
+) -> Result<Result<Option<V>, Arc<E>>, R::Error>
 where
     V: Clone + Send + Sync + 'static,
-    S: Keyspace<V>,
+    R: Runner<V>,
     E: Send + Sync + 'static,
 {
     #[inline(never)]
-    fn out_of_line<R>(f: impl FnOnce() -> R) -> R {
+    fn out_of_line<T>(f: impl FnOnce() -> T) -> T {
         f()
     }
-    if let Some(value) = get(space, &key)? {
-        return Ok(Ok(Some(value)));
-    }
+    let has_read = match runner.get_at_once(&key)? {
+        Some(Some(value)) => return Ok(Ok(Some(value))),
+        missed => missed.is_some(),
+    };
     out_of_line(|| {
-        let mut load = Load::new::<E>([KeyBuf::of(&key)], need).after_miss();
-        now(load_missing(&blocking(space), &mut load, || ready(loader()), |loaded| loaded))
+        let mut load = Load::new::<E>([KeyBuf::of(&key)], need, has_read);
+        now(load_missing(runner, &mut load, || ready(loader()), |loaded| loaded))
     })
 }
 
@@ -43,7 +41,7 @@ pub async fn load_async<V, R, E, F>(
     need: Need,
     loader: impl FnOnce() -> F,
     outcome: impl FnOnce(F::Output) -> Result<Option<Item<V>>, E>,
-) -> Result<Result<Option<V>, Arc<E>>, RunError<V, R>>
+) -> Result<Result<Option<V>, Arc<E>>, R::Error>
 where
     V: Clone + Send + Sync + 'static,
     R: Runner<V>,
@@ -66,10 +64,11 @@ pub(super) fn begin<V: Clone, R: Runner<V>, E: 'static>(
     runner: &R,
     key: impl Key,
     need: Need,
-) -> Result<ValueOrLoad<V>, RunError<V, R>> {
-    let load = || Load::new::<E>([KeyBuf::of(&key)], need);
-    let Some(space) = runner.space() else { return Ok(Err(Box::new(load()))) };
-    Ok(get(space, &key)?.ok_or_else(|| Box::new(load().after_miss())))
+) -> Result<ValueOrLoad<V>, R::Error> {
+    Ok(match runner.get_at_once(&key)? {
+        Some(Some(value)) => Ok(value),
+        missed => Err(Box::new(Load::new::<E>([KeyBuf::of(&key)], need, missed.is_some()))),
+    })
 }
 
 async fn load_missing<V, R, E, F>(
@@ -77,7 +76,7 @@ async fn load_missing<V, R, E, F>(
     load: &mut Load<V>,
     loader: impl FnOnce() -> F,
     outcome: impl FnOnce(F::Output) -> Result<Option<Item<V>>, E>,
-) -> Result<Result<Option<V>, Arc<E>>, RunError<V, R>>
+) -> Result<Result<Option<V>, Arc<E>>, R::Error>
 where
     V: Clone + Send + Sync + 'static,
     R: Runner<V>,
@@ -87,27 +86,27 @@ where
     if load.acquire(runner).await? {
         let found = outcome(load.run_async(loader).await);
         load.answer_one(found);
-        runner.step(load, Load::land).await?;
+        runner.land(load).await?;
     }
     Ok(load.finish_one())
 }
 
 /// The values of `keys`, with the missing ones from `loader`, which returns those that it finds.
 #[allow(clippy::type_complexity, reason = "it is the public method's own type")]
-pub fn load_many<'k, V, S, K, E, Found, FoundKey>(
-    space: &S,
+pub fn load_many<'k, V, R, K, E, Found, FoundKey>(
+    runner: &R,
     keys: &'k [K],
     mut loader: impl FnMut(Vec<&'k K>) -> Result<Found, E>,
-) -> Result<Result<Vec<Option<V>>, Arc<E>>, S::Error>
+) -> Result<Result<Vec<Option<V>>, Arc<E>>, R::Error>
 where
     V: Clone + Send + Sync + 'static,
-    S: Keyspace<V>,
+    R: Runner<V>,
     K: Key,
     E: Send + Sync + 'static,
     Found: IntoIterator<Item = (FoundKey, V)>,
     FoundKey: Key,
 {
-    now(load_many_async(&blocking(space), keys, |missing| ready(loader(missing))))
+    now(load_many_async(runner, keys, |missing| ready(loader(missing))))
 }
 
 /// [`load_many`] for a task.
@@ -115,7 +114,7 @@ pub async fn load_many_async<'k, V, R, K, E, F, Found, FoundKey>(
     runner: &R,
     keys: &'k [K],
     mut loader: impl FnMut(Vec<&'k K>) -> F,
-) -> Result<Result<Vec<Option<V>>, Arc<E>>, RunError<V, R>>
+) -> Result<Result<Vec<Option<V>>, Arc<E>>, R::Error>
 where
     V: Clone + Send + Sync + 'static,
     R: Runner<V>,
@@ -125,7 +124,7 @@ where
     Found: IntoIterator<Item = (FoundKey, V)>,
     FoundKey: Key,
 {
-    let mut load = Load::new::<E>(keys.iter().map(KeyBuf::of), Need::Answer);
+    let mut load = Load::new::<E>(keys.iter().map(KeyBuf::of), Need::Answer, false);
     while load.acquire(runner).await? {
         let ours: Vec<_> = load.ours().map(|(index, _)| &keys[index]).collect();
         let by_key = |found: Found| -> HashMap<_, _> {
@@ -135,7 +134,7 @@ where
         };
         let found = load.run_async(|| loader(ours)).await.map(by_key);
         load.answer(found.map(|mut found| move |key: &_| found.remove(key).map(Item::new)));
-        runner.step(&mut load, Load::land).await?;
+        runner.land(&mut load).await?;
     }
     Ok(load.finish().map(Iterator::collect))
 }

@@ -1,4 +1,4 @@
-//! Where the steps of a load run: on a blocked thread, in a task, or on a pool.
+//! Where the steps of a load run: on a blocked thread, in a task, or over a network.
 
 use std::{
     future::ready,
@@ -6,28 +6,25 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use super::{Keyspace, Load};
-
-/// A part of a load that touches the keyspace.
-pub type Step<V, S> = fn(&mut Load<V>, &S) -> Result<(), <S as Keyspace<V>>::Error>;
+use super::{Keyspace, Load, get};
+use crate::Key;
 
 /// Runs the steps of loads. The loader itself always runs in the caller.
 pub trait Runner<V> {
-    /// What the steps are given.
-    type Space: Keyspace<V>;
+    /// Why a slot could not be reached.
+    type Error;
 
-    /// Whether waiting for another caller's load blocks the thread.
+    /// Whether waiting blocks the thread.
     const BLOCKS: bool;
 
-    /// The keyspace, if the caller may use it directly.
-    fn space(&self) -> Option<&Self::Space>;
+    /// Reads a key, unless that would mean waiting.
+    fn get_at_once(&self, key: &impl Key) -> Result<Option<Option<V>>, Self::Error>;
 
-    /// Runs `step`.
-    fn step(
-        &self,
-        load: &mut Load<V>,
-        step: Step<V, Self::Space>,
-    ) -> impl Future<Output = Result<(), <Self::Space as Keyspace<V>>::Error>> + Send;
+    /// Runs [`Load::claim`], and does the same for any remote keys.
+    fn claim(&self, load: &mut Load<V>) -> impl Future<Output = Result<(), Self::Error>> + Send;
+
+    /// Runs [`Load::land`], and does the same for any remote keys.
+    fn land(&self, load: &mut Load<V>) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
 /// Runs each step at once, on the calling thread.
@@ -46,23 +43,26 @@ pub fn in_task<S>(space: &S) -> InPlace<'_, S, false> {
     InPlace(space)
 }
 
-impl<V, S: Keyspace<V>, const BLOCKS: bool> Runner<V> for InPlace<'_, S, BLOCKS> {
-    type Space = S;
+impl<V, S, const BLOCKS: bool> Runner<V> for InPlace<'_, S, BLOCKS>
+where
+    V: Clone + Send + Sync + 'static,
+    S: Keyspace<V>,
+{
+    type Error = S::Error;
 
     const BLOCKS: bool = BLOCKS;
 
     #[inline(always)]
-    fn space(&self) -> Option<&S> {
-        Some(self.0)
+    fn get_at_once(&self, key: &impl Key) -> Result<Option<Option<V>>, S::Error> {
+        get(self.0, key).map(Some)
     }
 
-    #[inline]
-    fn step(
-        &self,
-        load: &mut Load<V>,
-        step: Step<V, S>,
-    ) -> impl Future<Output = Result<(), S::Error>> + Send {
-        ready(step(load, self.0))
+    fn claim(&self, load: &mut Load<V>) -> impl Future<Output = Result<(), S::Error>> + Send {
+        ready(load.claim(self.0))
+    }
+
+    fn land(&self, load: &mut Load<V>) -> impl Future<Output = Result<(), S::Error>> + Send {
+        ready(load.land(self.0))
     }
 }
 

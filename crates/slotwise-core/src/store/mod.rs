@@ -37,8 +37,8 @@ use crate::{
     config::StoreConfig,
     key::Position,
     partition::Partitions,
-    stats::ThreadCounters,
-    sync::{AtomicBool, AtomicU64, Inside, Mutex, OnceBox, PerThread},
+    stats::{Count, ThreadCounters},
+    sync::{AtomicBool, AtomicU64, Mutex, OnceBox, PerThread},
     table::Entry,
     ticket::TicketTable,
     time::Timestamp,
@@ -129,14 +129,21 @@ impl<V> Store<V> {
         self.counters.total()
     }
 
+    /// Counts a read that was answered without [`SlotReader::get`].
+    #[inline(always)]
+    pub fn count_read(&self, is_hit: bool) {
+        self.counters.count(if is_hit { Count::Hit } else { Count::Miss });
+    }
+
     /// No entry can be reclaimed before this. `None` if none has a deadline.
     pub fn next_expiry(&self) -> Option<Timestamp> {
         self.expiry.first().map(|deadline| self.config.reclaimable_at(deadline))
     }
 
     /// Panics if the caller is a closure under a lock of this store or a sibling.
+    #[inline(always)]
     pub fn assert_not_reentered(&self) {
-        Inside::enter(self.config.id);
+        self.config.as_if_locked(|| ());
     }
 
     /// Starts feeding the journal, which `journal` makes the first time. Writers that already hold

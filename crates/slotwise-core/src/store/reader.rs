@@ -167,13 +167,23 @@ impl<'a, V> SlotReader<'a, V> {
     /// A ticket that any change to the key voids. Reclaiming an entry that has already expired is
     /// a change too: [`purge_if_expired`](super::SlotWriter::purge_if_expired) gets it over with.
     pub fn watch(self, key: HashedKey<'_>) -> Ticket {
-        self.ticketed().tickets.issue(key, Purpose::Watch)
+        self.issue(key, Purpose::Watch)
+    }
+
+    /// A ticket for any purpose, whoever else has one.
+    pub fn issue(self, key: HashedKey<'_>, purpose: Purpose) -> Ticket {
+        self.ticketed().tickets.issue(key, purpose)
+    }
+
+    /// Voids a key's tickets, because it has changed in another process.
+    pub fn void_tickets_of(self, key: HashedKey<'_>) {
+        self.store.tickets.void_key(key, |_| true);
     }
 
     /// A [`watch`](Self::watch) that also makes the key's writers wait until it is dropped, for a
     /// second at most. [`Store::write_at_once`] does not wait.
     pub fn hold(self, key: HashedKey<'_>) -> Ticket {
-        self.ticketed().tickets.issue(key, Purpose::Hold)
+        self.issue(key, Purpose::Hold)
     }
 
     /// Whether the ticket is from this store, and its key has not changed since.
@@ -182,7 +192,7 @@ impl<'a, V> SlotReader<'a, V> {
     }
 
     /// The one ticket to load or refresh a key, or the flight of whoever has it.
-    pub(crate) fn claim(self, key: HashedKey<'_>, purpose: Purpose) -> Claim {
+    pub fn claim(self, key: HashedKey<'_>, purpose: Purpose) -> Claim {
         self.ticketed().tickets.claim(key, purpose)
     }
 

@@ -92,7 +92,8 @@ impl<'a, V> SlotWriter<'a, V> {
         let entry = self.partition.detach(key, Cause::Removed);
         if entry.is_none() && self.partition.partition.is_ticketed() {
             // Whatever made the caller remove this key also outdates a load of it.
-            self.store().tickets.void_key(key, |purpose| purpose == Purpose::Load);
+            let is_outdated = |purpose| matches!(purpose, Purpose::Load | Purpose::WatchRemoval);
+            self.store().tickets.void_key(key, is_outdated);
         }
         entry
     }

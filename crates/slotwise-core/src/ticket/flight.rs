@@ -29,9 +29,11 @@ const SUCCESSORS: usize = 8;
 const MAX_INVALIDATED_LABELS: usize = 1024;
 
 /// What a load came to. Waiters may differ in their error types, so each downcasts for itself.
-#[derive(Clone)]
-pub(crate) enum Outcome {
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// The loader's value.
     Value(Arc<dyn Any + Send + Sync>),
+    /// The loader's error.
     Failure(Arc<dyn Any + Send + Sync>),
     /// The loader found nothing for this key.
     Absent,

@@ -16,16 +16,23 @@ use std::{fmt, sync::Arc};
 
 pub(crate) use cycle::Style;
 use flight::Flight;
-pub(crate) use flight::Outcome;
+pub use flight::Outcome;
 use shard::{TicketId, TicketShard};
 pub(crate) use table::TicketTable;
-pub(crate) use waiter::Waiter;
+pub use waiter::Waiter;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+/// What a ticket is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Noticing a change.
     Watch,
+    /// Noticing a change, or the removal of a key that has no value.
+    WatchRemoval,
+    /// Making writers wait while a key is moved.
     Hold,
+    /// Loading a missing key.
     Load,
+    /// Reloading a key that is getting old.
     Refresh,
 }
 
@@ -39,8 +46,11 @@ pub struct Ticket {
 }
 
 /// The answer to a request for a ticket that only one caller at a time may have.
-pub(crate) enum Claim {
+#[derive(Debug)]
+pub enum Claim {
+    /// The caller has it.
     Granted(Ticket),
+    /// Another has it.
     Taken(Waiter),
 }
 
@@ -78,7 +88,7 @@ impl Ticket {
     }
 
     /// Ends the load, and gives its outcome to those who wait, if any do. With none, they load again.
-    pub(crate) fn finish(mut self, outcome: impl FnOnce() -> Option<Outcome>) {
+    pub fn finish(mut self, outcome: impl FnOnce() -> Option<Outcome>) {
         self.shard.lock().remove(self.id);
         // Without its record, the flight can gain no waiter.
         if let Some(flight) = self.flight.as_ref().filter(|flight| Arc::strong_count(flight) > 1) {

@@ -29,7 +29,8 @@ impl Hold {
 impl TicketTable {
     pub(crate) fn issue(&self, key: HashedKey<'_>, purpose: Purpose) -> Ticket {
         let shard = self.shard_or_new(key.slot());
-        let flight = (purpose != Purpose::Watch).then(Arc::default);
+        let flight =
+            (!matches!(purpose, Purpose::Watch | Purpose::WatchRemoval)).then(Arc::default);
         let id = shard.lock().add(key, purpose, flight.clone());
         Ticket { shard, id, flight, is_finished: false }
     }

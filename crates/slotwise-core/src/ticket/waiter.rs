@@ -1,6 +1,7 @@
 //! A caller's place among those who wait for another's load.
 
 use std::{
+    fmt,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -14,7 +15,7 @@ use super::{
 
 /// After a wait that gives no outcome, keep this until the key has been claimed again: dropping it
 /// while the load has no loader wakes another waiter.
-pub(crate) struct Waiter {
+pub struct Waiter {
     pub(super) shard: Arc<TicketShard>,
     pub(super) id: TicketId,
     pub(super) flight: Arc<Flight>,
@@ -27,8 +28,8 @@ impl Waiter {
         self.flight.wait()
     }
 
-    /// [`wait`](Self::wait) for a task.
-    pub(crate) fn wait_async(&self) -> Wait<'_> {
+    /// Waits in a task until the load ends. `None` if it was abandoned or passed over.
+    pub fn wait_async(&self) -> impl Future<Output = Option<Outcome>> + Send + Unpin + '_ {
         Wait { waiting: None, task: None, flight: &self.flight }
     }
 }
@@ -46,7 +47,13 @@ impl Drop for Waiter {
     }
 }
 
-pub(crate) struct Wait<'a> {
+impl fmt::Debug for Waiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Waiter").field("slot", &self.id.slot).finish_non_exhaustive()
+    }
+}
+
+struct Wait<'a> {
     waiting: Option<Waiting>,
     /// Where its waker is kept.
     task: Option<u64>,

@@ -114,3 +114,11 @@ impl Time {
         start.saturating_add(lifetime)
     }
 }
+
+impl Timestamp {
+    /// Whether this time has come on the system's steady clock. It mostly reads the cheap one.
+    #[inline]
+    pub fn has_passed(self) -> bool {
+        Time::System(SystemClock).has_passed(self, None)
+    }
+}

@@ -38,14 +38,15 @@ impl Timestamp {
         self.since_epoch().saturating_sub(earlier.since_epoch())
     }
 
+    /// The reverse of [`to_bits`](Self::to_bits).
     #[inline]
-    pub(crate) const fn from_bits(bits: u64) -> Self {
+    pub const fn from_bits(bits: u64) -> Self {
         Self(bits)
     }
 
     /// A number that orders as the times do.
     #[inline]
-    pub(crate) const fn to_bits(self) -> u64 {
+    pub const fn to_bits(self) -> u64 {
         self.0
     }
 

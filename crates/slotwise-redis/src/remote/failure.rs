@@ -1,8 +1,8 @@
 //! What a failure means for the caller, and how long to go on trying.
 
 use std::{
+    error::Error as _,
     fmt::Display,
-    thread,
     time::{Duration, Instant},
 };
 
@@ -12,17 +12,39 @@ use slotwise_core::{Error, ErrorKind, Result};
 const TOO_MANY_CLIENTS: &str = "max number of clients";
 const TOO_LONG: &str = "Protocol error: invalid bulk length";
 
-pub fn of_connecting(node: &impl Display, error: &RedisError) -> Error {
-    Error::new(ErrorKind::Unreachable, format!("cannot connect to {node}: {}", cause(error)))
+/// Why a call failed with [`ErrorKind::Unreachable`], if not for a broken connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error("the keys are moving or changing")]
+    Moving,
+    #[error("the server answers, but does not serve")]
+    NotServing,
+    #[error("the breaker is open")]
+    BreakerOpen,
 }
 
-pub fn of_connection(node: &impl Display, error: &RedisError) -> Error {
-    Error::new(ErrorKind::Unreachable, format!("lost the connection to {node}: {}", cause(error)))
+impl Reason {
+    pub fn of(error: &Error) -> Option<Self> {
+        error.source()?.downcast_ref().copied()
+    }
+
+    pub fn error(self, message: String) -> Error {
+        Error::with_source(ErrorKind::Unreachable, message, self)
+    }
 }
 
-fn cause(error: &RedisError) -> String {
+pub const SILENCE: &str = "it did not answer within the timeout";
+
+pub fn of_connecting(node: &impl Display, cause: impl Display) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("cannot connect to {node}: {cause}"))
+}
+
+pub fn of_connection(node: &impl Display, cause: impl Display) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("lost the connection to {node}: {cause}"))
+}
+
+pub fn cause(error: &RedisError) -> String {
     match error.kind() {
-        _ if error.is_timeout() => "it did not answer within the timeout".into(),
         // The parser's message quotes what it received.
         redis::ErrorKind::Parse => "it does not answer as Redis does".into(),
         _ => error.to_string(),
@@ -32,16 +54,19 @@ fn cause(error: &RedisError) -> String {
 /// A refusal. The command has not run, and [`ErrorKind::Unreachable`] marks one that may pass.
 pub fn of_refusal(node: &impl Display, refusal: &ServerError) -> Error {
     let details = refusal.details().unwrap_or_default();
+    let words = format!("{} {details}", refusal.code()).replace(char::is_control, " ");
+    let message = |what| format!("{node} {what} ({})", words.trim());
     let (kind, what) = match refusal.code() {
         _ if details.starts_with(TOO_MANY_CLIENTS) => {
-            (ErrorKind::Unreachable, "takes no more connections")
+            return Reason::NotServing.error(message("takes no more connections"));
         }
+        "MOVED" | "ASK" | "TRYAGAIN" => {
+            return Reason::Moving.error(message("cannot serve the call now"));
+        }
+        "CLUSTERDOWN" | "MASTERDOWN" | "LOADING" | "BUSY" | "READONLY" | "NOREPLICAS"
+        | "MISCONF" => return Reason::NotServing.error(message("cannot serve the call now")),
         _ if details.starts_with(TOO_LONG) => {
             (ErrorKind::TooLarge, "takes no value of this size: raise its proto-max-bulk-len")
-        }
-        "MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "MASTERDOWN" | "LOADING" | "BUSY"
-        | "READONLY" | "NOREPLICAS" | "MISCONF" => {
-            (ErrorKind::Unreachable, "cannot serve the call now")
         }
         "NOAUTH" => (ErrorKind::Denied, "needs a password"),
         "NOPERM" | "WRONGPASS" | "DENIED" => (ErrorKind::Denied, "does not allow this"),
@@ -50,8 +75,7 @@ pub fn of_refusal(node: &impl Display, refusal: &ServerError) -> Error {
         "CROSSSLOT" => (ErrorKind::CrossSlot, "keeps these keys in different slots"),
         _ => (ErrorKind::Refused, "refused the call"),
     };
-    let words = format!("{} {details}", refusal.code());
-    Error::new(kind, format!("{node} {what} ({})", words.replace(char::is_control, " ").trim()))
+    Error::new(kind, message(what))
 }
 
 /// The reply, unless it is a refusal.
@@ -100,6 +124,8 @@ pub fn unexpected() -> Error {
 #[derive(Debug)]
 pub struct Patience {
     limit: Duration,
+    /// With a breaker, a call waits only for keys that are moving.
+    has_breaker: bool,
     first_failure: Option<Instant>,
     tries: u32,
 }
@@ -109,17 +135,31 @@ impl Patience {
     const FREE_TRIES: u32 = 2;
     const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-    pub fn new(limit: Duration) -> Self {
-        Self { limit, first_failure: None, tries: 0 }
+    pub fn new(limit: Duration, has_breaker: bool) -> Self {
+        Self { limit, has_breaker, first_failure: None, tries: 0 }
     }
 
-    /// Waits before the next try, or says that there is none.
-    pub fn try_again(&mut self) -> bool {
+    /// Whether another try follows this failure.
+    pub fn allows(&self, error: &Error) -> bool {
+        may_pass(error)
+            && match Reason::of(error) {
+                Some(Reason::BreakerOpen) => false,
+                _ if self.tries < Self::FREE_TRIES => true,
+                reason => (!self.has_breaker || reason == Some(Reason::Moving)) && self.has_time(),
+            }
+    }
+
+    /// Counts a try, and gives the time to wait before it.
+    pub fn next_pause(&mut self) -> Duration {
         let waited = self.first_failure.get_or_insert_with(Instant::now).elapsed();
         self.tries += 1;
-        let Some(paid) = self.tries.checked_sub(Self::FREE_TRIES + 1) else { return true };
-        let pause = Duration::from_millis(1 << paid.min(10)).min(Self::LONGEST_PAUSE);
-        thread::sleep(pause.min(self.limit.saturating_sub(waited)));
-        waited < self.limit
+        self.tries.checked_sub(Self::FREE_TRIES + 1).map_or(Duration::ZERO, |paid| {
+            let pause = Duration::from_millis(1 << paid.min(10)).min(Self::LONGEST_PAUSE);
+            pause.min(self.limit.saturating_sub(waited))
+        })
+    }
+
+    fn has_time(&self) -> bool {
+        self.first_failure.is_none_or(|start| start.elapsed() < self.limit)
     }
 }

@@ -1,32 +1,26 @@
 //! Real Valkey and Redis servers, as a home for slots.
+//!
+//! `shard` speaks in the router's terms. It stands on `servers`, which routes commands, and that on
+//! `net`, which has the connections.
 
-mod clock;
-mod commands;
-mod connection;
-mod deadlines;
 mod failure;
-mod info;
-mod listing;
-mod node;
+mod names;
+mod net;
 mod options;
-mod pipeline;
-mod records;
-mod scanner;
 mod servers;
 mod shard;
-mod survey;
-mod tls;
-mod value_hash;
-mod view;
-mod watch;
 
 pub use options::Options;
-pub use shard::RemoteShard;
+pub use shard::{RemoteShard, connect};
 
 /// What the `slotwise` program needs of this module. None of it is promised to apps.
 #[doc(hidden)]
 pub mod raw {
-    pub use slotwise_router::raw::remote::{Change, ListCursor, Stored, steady_millis};
+    pub use slotwise_router::raw::remote::{Change, ListCursor, Side, Stored, steady_millis};
 
-    pub use super::{commands::LARGE_REQUEST_BYTES, servers::Servers, survey::Unlisted};
+    pub use super::{
+        names::Names,
+        net::{LARGE_REQUEST_BYTES, runtime::block_on},
+        servers::{Servers, Unlisted},
+    };
 }

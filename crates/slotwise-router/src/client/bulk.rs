@@ -4,126 +4,94 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use slotwise_core::{
     Cursor, Error, ErrorKind, Key, KeyBuf, Result, Slot,
-    raw::{Entry, HashedTag, Lifetime, ops},
+    raw::{Entry, ops},
 };
 
 use super::Intent;
 use crate::{
-    Client, SlotSet,
+    Client,
     remote::{
-        BATCH, RemoteBackend,
-        protocol::{Change, ListCursor},
-        scratch::Fetched,
+        BATCH, RemoteBackend, Visit,
+        protocol::{Change, ListCursor, Wanted},
     },
 };
 
 impl<V: Send + Sync + 'static, C> Client<V, C> {
-    /// Reads the remote keys in one pipeline a server.
-    pub(crate) fn get_many_remote(&self, keys: &[impl Key]) -> Result<Vec<Option<V>>>
+    pub(super) fn get_many_anywhere(&self, keys: &[impl Key]) -> Result<Vec<Option<V>>>
     where
         V: Clone,
     {
-        let backends = self.cluster.remotes.serving_any(keys.iter());
-        if backends.is_empty() {
-            return ops::get_many(self, keys);
-        }
-        let keys: Vec<_> = keys.iter().map(|key| KeyBuf::of(key).to_vec()).collect();
-        let mut values: Vec<Option<Option<V>>> = vec![None; keys.len()];
-        for backend in backends {
-            let (_call, slots) = (self.enter(&backend)?, backend.slots());
-            let is_ours = |(_, key): &(usize, &Vec<u8>)| slots.contains(Slot::of(key));
-            let (positions, theirs): (Vec<_>, Vec<_>) =
-                keys.iter().enumerate().filter(is_ours).map(|(at, key)| (at, key.clone())).unzip();
-            for (at, stored) in positions.into_iter().zip(backend.server.read(&theirs)?) {
-                let key = self.cluster.config.key(&keys[at]);
-                let fetched = Fetched::new(key.slot(), &keys[at..=at], vec![stored]);
-                let get = backend
-                    .scratch
-                    .run(fetched, |slot| slot.reader().get(key).map(Entry::value).cloned());
-                values[at] = Some(get?.0);
-            }
-        }
-        keys.iter()
-            .zip(values)
-            .map(|(key, value)| value.map_or_else(|| self.get(key), Ok))
-            .collect()
+        let (remotes, keys) = (&self.cluster.remotes, Vec::from_iter(keys.iter().map(KeyBuf::of)));
+        self.get_the_rest(&keys, remotes.wait(remotes.get_many(&keys, self.max_wait))?)
     }
 
-    /// Writes the remote keys in one pipeline a server, and gives the first error of any key.
-    pub(crate) fn insert_many_remote<K: Key>(
+    /// Reads the keys for which the servers gave no answer.
+    pub(super) fn get_the_rest(
+        &self,
+        keys: &[KeyBuf],
+        found: Vec<Option<Option<V>>>,
+    ) -> Result<Vec<Option<V>>>
+    where
+        V: Clone,
+    {
+        let rest = keys.iter().zip(&found).filter(|(_, found)| found.is_none()).map(|(key, _)| key);
+        let mut rest = ops::get_many(self, &Vec::from_iter(rest))?.into_iter();
+        Ok(found.into_iter().map(|found| found.or_else(|| rest.next()).flatten()).collect())
+    }
+
+    /// It gives the first error of any key.
+    pub(super) fn insert_many_anywhere<K: Key>(
         &self,
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<()> {
-        let mut entries = entries.into_iter().fuse();
-        let mut outcome = Ok(());
+        let mut entries = entries.into_iter().map(|(key, value)| (KeyBuf::of(key), value)).fuse();
+        let (remotes, mut outcome) = (&self.cluster.remotes, Ok(()));
         loop {
             let mut batch: Vec<_> = entries.by_ref().take(BATCH).collect();
             if batch.is_empty() {
                 return outcome;
             }
-            for backend in self.cluster.remotes.serving_any(batch.iter().map(|(key, _)| key)) {
-                let (_call, slots) = (self.enter(&backend)?, backend.slots());
-                let mut changes = Vec::new();
-                for (key, value) in batch.extract_if(.., |(key, _)| slots.contains(Slot::of(&*key)))
-                {
-                    let keys = [KeyBuf::of(key).to_vec()];
-                    let key = self.cluster.config.key(&keys[0]);
-                    let fetched = Fetched::blind(key.slot(), &keys);
-                    let set = backend
-                        .scratch
-                        .run(fetched, |slot| slot.set(key, value, Lifetime::Default));
-                    outcome =
-                        outcome.and(set.and_then(|(set, made)| set.map(|()| changes.extend(made))));
-                }
-                backend.write(changes)?;
-            }
+            outcome = outcome.and(remotes.wait(remotes.insert_many(&mut batch, self.max_wait))?);
             outcome = outcome.and(ops::insert_many(&self.with(Intent::Overwrite), batch)?);
         }
     }
 
-    pub(crate) fn len_remote(&self) -> Result<usize> {
-        let count = |backend: &RemoteBackend<V>| match backend.slots() {
-            slots if slots.is_empty() => Ok(0),
-            slots => backend.server.count(&slots),
-        };
-        self.cluster.remotes.all().iter().map(|backend| count(backend)).sum()
+    pub(super) fn len_remote(&self) -> Result<usize> {
+        self.cluster.remotes.all().iter().map(|backend| backend.wait(backend.count())).sum()
     }
 
-    /// Clears local slots first, so that keys that move out meanwhile are found on the server.
-    pub(crate) fn clear_everywhere(&self) -> Result<()> {
-        let remotes = &self.cluster.remotes;
+    /// Removes the keys that start with `prefix`, and returns how many there were. `local` does so
+    /// first, so that keys that move out meanwhile are found on the server.
+    pub(super) fn remove_everywhere(
+        &self,
+        prefix: &[u8],
+        local: impl Fn() -> Result<usize>,
+    ) -> Result<usize> {
+        let (remotes, mut removed) = (&self.cluster.remotes, 0);
         loop {
             let generation = remotes.generation.load(SeqCst);
-            ops::clear(&self.with(Intent::LocalOnly))?;
+            removed += local()?;
+            self.void_remote_loads(prefix)?;
             for backend in remotes.all() {
-                backend.pages(&backend.slots(), None, |mut keys| {
-                    let (_call, slots) = (self.enter(&backend)?, backend.slots());
-                    keys.retain(|key| slots.contains(Slot::of(key)));
-                    backend
-                        .write(keys.into_iter().map(|key| (key, Change::Remove)).collect())
-                        .map(drop)
-                })?;
+                let slots = backend.slots();
+                let mut pages = backend.pages(Wanted { slots: &slots, tag: None, side: None });
+                while let Some(mut keys) = backend.wait(pages.next())? {
+                    let visit = backend.wait(Visit::begin(&backend, self.max_wait))?;
+                    keys.retain(|key| key.starts_with(prefix) && visit.serves(Slot::of(key)));
+                    removed += remove_all(&visit, keys)?;
+                }
             }
             if remotes.generation.load(SeqCst) == generation {
-                return Ok(());
+                return Ok(removed);
             }
         }
     }
 
-    /// Removes a tag's keys without decoding them, so that it works on another version's values.
-    pub(crate) fn invalidate_tag_at(
-        &self,
-        backend: &RemoteBackend<V>,
-        tag: &HashedTag,
-    ) -> Result<usize> {
-        let _locked = backend.lock_slot(tag.slot());
-        backend.scratch.run(Fetched::blind(tag.slot(), &[]), |slot| slot.remove_tag(tag))?;
-        self.retrying(Intent::Any, |call| {
-            let (keys, found, watch) = call.watch_tag(backend, tag)?;
-            let present = keys.iter().zip(&found).filter_map(|(key, it)| Some((key, it.as_ref()?)));
-            let live = present.clone().filter(|(key, it)| backend.scratch.is_live(key, it)).count();
-            let removals = present.map(|(key, _)| (key.clone(), Change::Remove)).collect();
-            call.commit(backend, watch, removals, &keys[0]).map(|()| live)
+    /// Keeps the loads of keys with this prefix, in any process, from being stored.
+    pub(super) fn void_remote_loads(&self, prefix: &[u8]) -> Result<()> {
+        self.cluster.remotes.all().iter().try_for_each(|backend| {
+            let visit = backend.wait(Visit::begin(backend, self.max_wait))?;
+            visit.wait(visit.void_loads(&visit.slots(), None, |key| key.starts_with(prefix)))
         })
     }
 
@@ -154,7 +122,8 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             }
             Some(index) => match remotes.all().get(usize::from(index)) {
                 Some(backend) if !backend.slots().is_empty() => {
-                    match backend.server.list(&backend.slots(), None, position.on_server()) {
+                    let wanted = Wanted { slots: &backend.slots(), tag: None, side: None };
+                    match backend.wait(backend.server.list(wanted, position.on_server())) {
                         // The server has restarted, so its keys are listed again.
                         Err(error) if error.kind() == ErrorKind::Conflict => Some(0),
                         listed => {
@@ -177,47 +146,15 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         page.next = next.map(ScanPosition::cursor);
         Ok(page)
     }
+}
 
-    /// Refuses a call that would silently do nothing for those of `slots` that are remote.
-    pub(crate) fn expect_local(&self, slots: impl FnOnce() -> SlotSet, what: &str) -> Result<()> {
-        if !self.cluster.remotes.are_in_use() {
-            return Ok(());
-        }
-        let (slots, holdings) = (slots(), self.cluster.remotes.holdings());
-        match holdings
-            .iter()
-            .find_map(|(id, held)| Some((id, held.intersection(&slots).iter().next()?)))
-        {
-            Some((id, slot)) => Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("slot {slot} is on a server, as {id}, where {what}"),
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// Runs `call` on the server that has `slot`, if one does, or hands `with` back.
-    pub(crate) fn at_server<T, R>(
-        &self,
-        slot: Slot,
-        with: T,
-        call: impl FnOnce(&RemoteBackend<V>, T) -> Result<R>,
-    ) -> Result<Result<R>, T> {
-        let remotes = &self.cluster.remotes;
-        let Some(backend) = remotes.are_in_use().then(|| remotes.serving(slot)).flatten() else {
-            return Err(with);
-        };
-        match self.enter(&backend) {
-            Ok(_call) if backend.slots().contains(slot) => Ok(call(&backend, with)),
-            Ok(_) => Err(with),
-            Err(error) => Ok(Err(error)),
-        }
-    }
-
-    fn enter<'a>(&self, backend: &'a RemoteBackend<V>) -> Result<impl Sized + use<'a, V, C>> {
-        backend.scratch.store.assert_not_reentered();
-        backend.enter(self.max_wait)
-    }
+/// It decodes no value, so it works on another version's. Returns how many were there.
+fn remove_all<V: Send + Sync + 'static>(visit: &Visit<V>, keys: Vec<Vec<u8>>) -> Result<usize> {
+    let expired = keys.len() - visit.live_keys(keys.clone())?.len();
+    let sides = Vec::from_iter(keys.iter().flat_map(|key| visit.scratch.sides.removals(key)));
+    let (count, removals) = (keys.len(), keys.into_iter().map(|key| (key, Change::Remove)));
+    let effects = visit.wait(visit.write(removals.chain(sides).collect()))?;
+    Ok(effects[..count].iter().filter(|&&had_effect| had_effect).count().saturating_sub(expired))
 }
 
 /// Where a scan is. It fits the bits that a cursor over local slots leaves free.

@@ -1,38 +1,29 @@
-//! One call of a client, on a slot that has turned out to be on a server.
+//! One call of a client, which may turn out to be on a server.
 
 use std::{
     collections::HashMap,
     sync::atomic::{AtomicBool, Ordering::SeqCst},
     thread,
-    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use slotwise_core::{
-    Error, ErrorKind, Result, Slot,
-    raw::{
-        HashedKey, HashedTag, Keyspace, SlotReader, SlotWriter, Store, StoreConfig, Target, quoted,
-    },
+    Error, Result, Slot,
+    raw::{HashedKey, HashedTag, Keyspace, SlotReader, SlotWriter, Store, StoreConfig, Target},
 };
 
 use crate::{
     Client, SlotSet,
-    remote::{
-        RemoteBackend,
-        protocol::{Change, KeyChange, Stored, Watch},
-        scratch::Fetched,
-    },
+    remote::{Access, Race, RemoteBackend, Scope, Stage, Visit},
 };
-
-/// However short `max_wait` is, a call that loses races to other processes gets this many tries.
-const MIN_TRIES: u32 = 8;
-const MAX_PAUSE_MICROS: u64 = 5000;
 
 /// What a call will do, which decides the commands that it sends to a server.
 #[derive(Clone, Copy)]
 pub(crate) enum Intent<'a> {
     /// It may look at its keys and then change them.
     Any,
+    /// It removes its key.
+    Remove,
     /// It stores a value whatever the key holds.
     Overwrite,
     /// It stores a value unless the key has one, and then fails with `KeyExists`.
@@ -50,9 +41,11 @@ pub(crate) enum Intent<'a> {
 pub(crate) struct Listing(Mutex<HashMap<Slot, Vec<Vec<u8>>>>);
 
 /// A client with an intent.
-pub(crate) struct Call<'a, V, C> {
+pub(crate) struct Call<'a, V: Send + Sync + 'static, C> {
     client: &'a Client<V, C>,
     intent: Intent<'a>,
+    /// Its keys, if a task has fetched them from their server.
+    stage: Option<&'a Stage<'a, V>>,
     /// Whether the call ran, and was undone because a key had changed under it.
     had_conflict: AtomicBool,
 }
@@ -60,7 +53,12 @@ pub(crate) struct Call<'a, V, C> {
 impl<V: Send + Sync + 'static, C> Client<V, C> {
     #[inline(always)]
     pub(crate) fn with<'a>(&'a self, intent: Intent<'a>) -> Call<'a, V, C> {
-        Call { client: self, intent, had_conflict: AtomicBool::new(false) }
+        Call { client: self, intent, stage: None, had_conflict: AtomicBool::new(false) }
+    }
+
+    #[cfg(feature = "async")]
+    pub(super) fn on_stage<'a>(&'a self, stage: &'a Stage<'a, V>) -> Call<'a, V, C> {
+        Call { stage: Some(stage), ..self.with(Intent::Any) }
     }
 
     /// Runs `call` again while another process changes its keys first.
@@ -70,12 +68,13 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         intent: Intent<'_>,
         mut call: impl FnMut(&Call<'_, V, C>) -> R,
     ) -> R {
-        let mut race = None;
+        let mut race = Race::default();
         loop {
             let mut attempt = self.with(intent);
             let result = call(&attempt);
-            if !*attempt.had_conflict.get_mut() || !try_again(&mut race, self.max_wait) {
-                return result;
+            match attempt.had_conflict.get_mut().then(|| race.next_pause(self.max_wait)).flatten() {
+                Some(pause) => thread::sleep(pause),
+                None => return result,
             }
         }
     }
@@ -84,16 +83,6 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     pub(crate) fn over_all_slots<R>(&self, call: impl FnOnce(&Call<'_, V, C>) -> R) -> R {
         call(&self.with(Intent::AllSlots(&Listing::default())))
     }
-}
-
-/// Pauses for a random, growing time, so that two processes do not collide again.
-#[cold]
-fn try_again(race: &mut Option<(Instant, u32)>, max_wait: Duration) -> bool {
-    let (start, tries) = race.get_or_insert_with(|| (Instant::now(), 0));
-    *tries += 1;
-    let longest = (25 << (*tries).min(10)).min(MAX_PAUSE_MICROS);
-    thread::sleep(Duration::from_micros(fastrand::u64(..longest)));
-    *tries < MIN_TRIES || start.elapsed() < max_wait
 }
 
 impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
@@ -106,7 +95,10 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
 
     #[inline(always)]
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        self.client.read_or(target, f, |backend, target, f| self.read_at(backend, target, f))
+        if let Some(stage) = self.stage {
+            return stage.read(target, f);
+        }
+        self.client.read_or(target, f, |visit, target, f| self.read_at(visit, target, f))
     }
 
     #[inline(always)]
@@ -115,18 +107,23 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
-        self.client.write_or(target, f, |backend, target, f| self.write_at(backend, target, f))
+        if let Some(stage) = self.stage {
+            return stage.write(target, f);
+        }
+        self.client.write_or(target, f, |visit, target, f| self.write_at(visit, target, f))
     }
 
     fn read_parts<R>(&self, slot: Slot, f: impl FnOnce(&[SlotReader<'_, V>]) -> R) -> Result<R> {
-        self.client.read_parts_or(slot, f, |backend, f| {
-            self.read_at(backend, Target::slot(slot), |slot| f(&[slot]))
+        if let Some(stage) = self.stage {
+            return stage.read_parts(slot, f);
+        }
+        self.client.read_parts_or(slot, f, |visit, f| {
+            self.read_at(visit, Target::slot(slot), |slot| f(&[slot]))
         })
     }
 
     fn write_parts(&self, slot: Slot, f: impl FnMut(&mut SlotWriter<'_, V>)) -> Result<()> {
-        self.client
-            .write_parts_or(slot, f, |backend, f| self.write_at(backend, Target::slot(slot), f))
+        self.client.write_parts_or(slot, f, |visit, f| self.write_at(visit, Target::slot(slot), f))
     }
 
     fn for_each_store(&self, f: impl FnMut(&Store<V>)) {
@@ -147,178 +144,75 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
     }
 }
 
-type Step<'a, V> = &'a mut dyn FnMut(&mut SlotWriter<'_, V>);
-type Watched = (Vec<Vec<u8>>, Vec<Option<Stored>>, Box<dyn Watch>);
-
+/// Each blocks for the steps of a [`Stage`].
 impl<V: Send + Sync + 'static, C> Call<'_, V, C> {
-    // These two erase the closure's type, so that an app has one copy of what follows.
     pub(crate) fn read_at<R>(
         &self,
-        backend: &RemoteBackend<V>,
+        visit: &Visit<V>,
         target: Target<'_>,
         f: impl FnOnce(SlotReader<'_, V>) -> R,
     ) -> Result<R> {
-        let (mut f, mut result) = (Some(f), None);
-        self.read_step(backend, target, &mut |slot| result = f.take().map(|f| f(slot.reader())))?;
-        Ok(result.expect("a step that succeeds has run"))
+        let stage = self.open(visit, target, Access::Read)?;
+        let result = stage.read(target, f)?;
+        self.commit(visit, stage).map(|()| result)
     }
 
     pub(crate) fn write_at<R>(
         &self,
-        backend: &RemoteBackend<V>,
+        visit: &Visit<V>,
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
-        let (mut f, mut result) = (Some(f), None);
-        self.write_step(backend, target, &mut |slot| result = f.take().map(|f| f(slot)))?;
-        Ok(result.expect("a step that succeeds has run"))
+        let access = match self.intent {
+            Intent::Remove => Access::Remove,
+            Intent::Overwrite => Access::Overwrite,
+            Intent::Add => Access::Add,
+            _ => Access::Update,
+        };
+        let stage = self.open(visit, target, access)?;
+        let result = stage.write(target, f)?;
+        self.commit(visit, stage).map(|()| result)
     }
 
-    fn read_step(
+    fn open<'a>(
         &self,
-        backend: &RemoteBackend<V>,
+        visit: &'a Visit<V>,
         target: Target<'_>,
-        f: Step<'_, V>,
-    ) -> Result<()> {
-        let (keys, found) = match (self.intent, target.keys) {
-            (Intent::Tag(tag), _) => {
-                let _locked = backend.lock_slot(target.slot);
-                self.watch_tag(backend, tag).map(|(keys, found, _)| (keys, found))?
+        access: Access,
+    ) -> Result<Stage<'a, V>> {
+        let scope = match (self.intent, target.keys) {
+            (Intent::Tag(tag), _) => Scope::Tag(tag.clone()),
+            (_, Some(keys)) => Scope::keys(keys.iter().map(|key| key.bytes())),
+            (Intent::LocalOnly, None) => Scope::Listed(Vec::new()),
+            (Intent::AllSlots(listing), None) => {
+                Scope::Listed(listing.keys_of(visit, target.slot)?)
             }
-            _ => self.fetch(backend, target)?,
+            (_, None) => {
+                Scope::Listed(Vec::from_iter(visit.wait(visit.keys(&target.slot.into(), None))?))
+            }
         };
-        backend.scratch.run(Fetched::new(target.slot, &keys, found), f).map(drop)
+        visit.wait(Stage::open(visit, target.slot, scope, access))
     }
 
-    fn write_step(
-        &self,
-        backend: &RemoteBackend<V>,
-        target: Target<'_>,
-        f: Step<'_, V>,
-    ) -> Result<()> {
-        let keys = named_keys(target);
-        if let Intent::Overwrite | Intent::Add = self.intent {
-            let ((), changes) = backend.scratch.run(Fetched::blind(target.slot, &keys), f)?;
-            return match self.intent {
-                Intent::Add => changes.into_iter().try_for_each(|it| self.add(backend, it)),
-                _ => backend.write(changes).map(drop),
-            };
-        }
-        let _locked = backend.lock_slot(target.slot);
-        let (keys, found, watch) = match self.intent {
-            Intent::Tag(tag) => self.watch_tag(backend, tag)?,
-            // A whole slot's keys may be anywhere on the server, where no one watch covers them.
-            _ if keys.is_empty() => {
-                let (keys, found) = self.fetch(backend, target)?;
-                let ((), changes) =
-                    backend.scratch.run(Fetched::new(target.slot, &keys, found), f)?;
-                return backend.write(changes).map(drop);
-            }
-            _ => backend.server.watch(&keys).map(|(found, watch)| (keys, found, watch))?,
-        };
-        let fetched = Fetched { is_current: true, ..Fetched::new(target.slot, &keys, found) };
-        let ((), changes) = backend.scratch.run(fetched, f)?;
-        self.commit(backend, watch, changes, &keys[0])
-    }
-
-    pub(super) fn commit(
-        &self,
-        backend: &RemoteBackend<V>,
-        watch: Box<dyn Watch>,
-        changes: Vec<KeyChange>,
-        some_key: &[u8],
-    ) -> Result<()> {
-        let committed = backend.commit(watch, changes)?;
-        self.had_conflict.store(!committed, SeqCst);
-        if committed { Ok(()) } else { Err(conflict(some_key)) }
-    }
-
-    /// The target's keys and what they hold: at one moment, if the server keeps them in one slot.
-    #[allow(clippy::type_complexity, reason = "two lists of one length")]
-    fn fetch(
-        &self,
-        backend: &RemoteBackend<V>,
-        target: Target<'_>,
-    ) -> Result<(Vec<Vec<u8>>, Vec<Option<Stored>>)> {
-        let keys = match (target.keys, self.intent) {
-            (Some(_), _) | (_, Intent::LocalOnly) => named_keys(target),
-            (None, Intent::AllSlots(listing)) => listing.keys_of(backend, target.slot)?,
-            (None, _) => backend.keys(&target.slot.into(), None)?.into_iter().collect(),
-        };
-        let found = match (keys.len() > 1).then(|| backend.server.watch(&keys)) {
-            Some(Err(error)) if error.kind() == ErrorKind::CrossSlot && target.keys.is_none() => {
-                backend.server.read(&keys)?
-            }
-            Some(watched) => watched?.0,
-            None => backend.server.read(&keys)?,
-        };
-        Ok((keys, found))
-    }
-
-    /// Watches every key of a tag. A server cannot watch a tag itself, so its keys are listed
-    /// before the watch begins, and again after it.
-    pub(super) fn watch_tag(&self, backend: &RemoteBackend<V>, tag: &HashedTag) -> Result<Watched> {
-        // A watch needs a key, though the tag may have none.
-        let bare = [b"{", tag.bytes(), b"}"].concat();
-        let (slots, mut race) = (SlotSet::from(tag.slot()), None);
-        let mut listed = backend.keys(&slots, Some(tag.bytes()))?;
-        loop {
-            listed.insert(bare.clone());
-            let keys: Vec<_> = listed.iter().cloned().collect();
-            let (found, watch) = backend.server.watch(&keys)?;
-            listed.extend(backend.keys(&slots, Some(tag.bytes()))?);
-            if listed.len() == keys.len() {
-                return Ok((keys, found, watch));
-            }
-            if !try_again(&mut race, self.client.max_wait) {
-                return Err(conflict(&bare));
-            }
-        }
-    }
-
-    fn add(&self, backend: &RemoteBackend<V>, (key, change): KeyChange) -> Result<()> {
-        if let Change::Put(stored) = &change
-            && backend.write(vec![(key.clone(), Change::Add(stored.clone()))])? == [true]
-        {
-            return Ok(());
-        }
-        // What is in the way may have expired by our clock.
-        let (found, watch) = backend.server.watch(std::slice::from_ref(&key))?;
-        let is_free = !found.iter().flatten().any(|stored| backend.scratch.is_live(&key, stored));
-        if is_free && backend.commit(watch, vec![(key.clone(), change)])? {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::KeyExists, format!("the key {} exists", quoted(&key))))
+    fn commit(&self, visit: &Visit<V>, stage: Stage<'_, V>) -> Result<()> {
+        visit.wait(stage.commit())?.inspect_err(|_| self.had_conflict.store(true, SeqCst))
     }
 }
 
 impl Listing {
-    fn keys_of<V>(&self, backend: &RemoteBackend<V>, slot: Slot) -> Result<Vec<Vec<u8>>> {
+    fn keys_of<V: Send + Sync + 'static>(
+        &self,
+        backend: &RemoteBackend<V>,
+        slot: Slot,
+    ) -> Result<Vec<Vec<u8>>> {
         let mut listed = self.0.lock();
         if !listed.contains_key(&slot) {
             let slots: SlotSet =
                 backend.slots().iter().filter(|it| !listed.contains_key(it)).collect();
-            let keys = backend.keys(&slots, None)?;
+            let keys = backend.wait(backend.keys(&slots, None))?;
             listed.extend(slots.iter().map(|slot| (slot, Vec::new())));
             keys.into_iter().for_each(|key| listed.entry(Slot::of(&key)).or_default().push(key));
         }
         Ok(listed[&slot].clone())
     }
-}
-
-/// The keys that a target names, each once.
-fn named_keys(target: Target<'_>) -> Vec<Vec<u8>> {
-    let mut keys: Vec<_> =
-        target.keys.unwrap_or_default().iter().map(|it| it.bytes().to_vec()).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    keys
-}
-
-fn conflict(key: &[u8]) -> Error {
-    let message = format!(
-        "{} or another key of the call changed on the server meanwhile, and the call had no effect",
-        quoted(key)
-    );
-    Error::new(ErrorKind::Conflict, message)
 }

@@ -1,11 +1,18 @@
 use std::time::{Duration, SystemTime};
 
 use slotwise_core::{
-    ErrorKind, Item, Key, Result, Ttl, Update,
+    ErrorKind, Item, Key, KeyBuf, Result, Ttl, Update,
     raw::{Lifetime, Timestamp, ops},
 };
 
 use super::{Client, Intent};
+use crate::remote::{Cloned, Lookup, Shared};
+
+/// A server tells that a key exists by refusing the write.
+pub(super) fn was_added(outcome: Result<bool>) -> Result<bool> {
+    outcome
+        .or_else(|error| if error.kind() == ErrorKind::KeyExists { Ok(false) } else { Err(error) })
+}
 
 /// # Reading and writing
 impl<V: Send + Sync + 'static, C> Client<V, C> {
@@ -15,6 +22,9 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     where
         V: Clone,
     {
+        if self.cluster.remotes.are_in_use() {
+            return self.get_anywhere(key);
+        }
         ops::get(self, key)
     }
 
@@ -23,18 +33,22 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     where
         V: Clone,
     {
-        ops::peek(self, key)
+        self.look_up::<Cloned>(&key, Lookup::Peek)?.map_or_else(|| ops::peek(self, key), Ok)
     }
 
     /// Runs `f` on a key's value, under its slot's lock.
     #[inline]
     pub fn read<R>(&self, key: impl Key, f: impl FnOnce(&V) -> R) -> Result<Option<R>> {
-        ops::read(self, key, f)
+        match self.look_up::<Shared>(&key, Lookup::Get)? {
+            Some(found) => Ok(self.read_remote(found, f)),
+            None => ops::read(self, key, f),
+        }
     }
 
     /// Whether a key has a value. This is no read: it neither counts nor keeps the entry alive.
     pub fn contains_key(&self, key: impl Key) -> Result<bool> {
-        ops::contains_key(self, key)
+        let found = self.look_up::<Shared>(&key, Lookup::Peek)?;
+        found.map_or_else(|| ops::contains_key(self, key), |found| Ok(found.is_some()))
     }
 
     /// The values of keys, in their order, from whichever shards have them.
@@ -43,7 +57,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         V: Clone,
     {
         if self.cluster.remotes.are_in_use() {
-            return self.get_many_remote(keys);
+            return self.get_many_anywhere(keys);
         }
         ops::get_many(self, keys)
     }
@@ -69,17 +83,17 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
     #[doc(alias = "or_insert")]
     pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
-        match ops::insert_if_absent(&self.with(Intent::Add), key, value, Lifetime::Default) {
-            Err(error) if error.kind() == ErrorKind::KeyExists => Ok(false),
-            stored => stored?,
-        }
+        was_added(
+            ops::insert_if_absent(&self.with(Intent::Add), key, value, Lifetime::Default)
+                .and_then(|it| it),
+        )
     }
 
     /// [`insert`](Self::insert)s each pair in turn. It stops at a slot that is not served in time,
     /// and the pairs before that one stay.
     pub fn insert_many<K: Key>(&self, entries: impl IntoIterator<Item = (K, V)>) -> Result<()> {
         if self.cluster.remotes.are_in_use() {
-            return self.insert_many_remote(entries);
+            return self.insert_many_anywhere(entries);
         }
         ops::insert_many(&self.with(Intent::Overwrite), entries)?
     }
@@ -119,20 +133,24 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     #[doc(alias = "invalidate")]
     #[inline]
     pub fn remove(&self, key: impl Key) -> Result<Option<V>> {
-        self.retrying(Intent::Any, |call| ops::remove(call, &key))
+        self.retrying(Intent::Remove, |call| ops::remove(call, &key))
     }
 
     /// Removes the entries that `keep` refuses, a slot at a time. In a large slot that is half
     /// moved, it may be asked about an entry twice.
     #[doc(alias = "invalidate_entries_if")]
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) -> Result<()> {
+        self.void_remote_loads(b"")?;
         self.over_all_slots(|call| ops::retain(call, keep))
     }
 
     /// Removes the keys that start with these bytes, and returns how many there were. It visits every
     /// entry, a slot at a time.
     pub fn invalidate_prefix(&self, prefix: impl Key) -> Result<usize> {
-        self.over_all_slots(|call| ops::invalidate_prefix(call, prefix))
+        let prefix = KeyBuf::of(prefix);
+        self.remove_everywhere(&prefix, || {
+            ops::invalidate_prefix(&self.with(Intent::LocalOnly), &prefix)
+        })
     }
 
     /// Removes the entries that have a [label](Item), on any shard, and returns how many there were.
@@ -143,7 +161,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// Removes every entry, a slot at a time.
     #[doc(alias = "invalidate_all")]
     pub fn clear(&self) -> Result<()> {
-        self.clear_everywhere()?;
+        self.remove_everywhere(b"", || ops::clear(&self.with(Intent::LocalOnly)).map(|()| 0))?;
         self.maintain()
     }
 }

@@ -1,8 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
 use slotwise_core::{
-    Item, Key, KeyBuf, LoadGuard, LoadTask, Refresh, Result, Slot,
-    raw::ops::{self, LoadFinisher, Need, blocking, in_task, present},
+    Item, Key, LoadGuard, LoadTask, Refresh, Result,
+    raw::ops::{self, Need, present},
 };
 
 use crate::Client;
@@ -16,8 +16,9 @@ type Loaded<T, E> = Result<Result<T, Arc<E>>>;
 /// `Result` is the cluster's and the inner one the loader's. A value whose slot moves or fails over
 /// while it loads is returned but not cached.
 ///
-/// The async forms wait for other loaders without blocking, but they do block during a failover,
-/// and on remote slots, for which there is `AsyncClient`.
+/// With leases, all the processes that use a server share one load. The async forms wait for other
+/// loaders and for servers without blocking. They block while a local slot moves or fails over,
+/// which `AsyncClient` does not.
 impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     /// A key's value, from `loader` if it has none.
     #[inline]
@@ -32,7 +33,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<V, E>,
     ) -> Loaded<V, E> {
-        ops::load(self, key, Need::Value, || ops::plain(loader())).map(present)
+        ops::load(&self.blocking(), key, Need::Value, || ops::plain(loader())).map(present)
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with), where the loader also says how
@@ -42,7 +43,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<(V, Duration), E>,
     ) -> Loaded<V, E> {
-        ops::load(self, key, Need::Value, || ops::with_ttl(loader())).map(present)
+        ops::load(&self.blocking(), key, Need::Value, || ops::with_ttl(loader())).map(present)
     }
 
     /// A key's value, from a `loader` that may find none. That answer is not cached.
@@ -61,7 +62,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<Option<Item<V>>, E>,
     ) -> Loaded<Option<V>, E> {
-        ops::load(self, key, Need::Answer, loader)
+        ops::load(&self.blocking(), key, Need::Answer, loader)
     }
 
     /// A key's value, or else the duty to load it.
@@ -69,7 +70,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         C: Send + Sync + 'static,
     {
-        ops::now(ops::get_or_guard(&blocking(self), key, || LoadFinisher::new(self.clone())))
+        ops::now(ops::get_or_guard(&self.blocking(), key, || self.finisher()))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -78,7 +79,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<V> {
-        let runner = in_task(self);
+        let runner = self.in_task();
         let load = ops::load_async(&runner, key, Need::Value, loader, |it| ops::plain(Ok(it)));
         load.await.map(present).map(ops::loaded)
     }
@@ -92,7 +93,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         F: Future<Output = Result<V, E>>,
     {
-        ops::load_async(&in_task(self), key, Need::Value, loader, ops::plain).await.map(present)
+        ops::load_async(&self.in_task(), key, Need::Value, loader, ops::plain).await.map(present)
     }
 
     /// [`try_get_or_insert_with_ttl`](Self::try_get_or_insert_with_ttl) for a task.
@@ -104,7 +105,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         F: Future<Output = Result<(V, Duration), E>>,
     {
-        ops::load_async(&in_task(self), key, Need::Value, loader, ops::with_ttl).await.map(present)
+        ops::load_async(&self.in_task(), key, Need::Value, loader, ops::with_ttl).await.map(present)
     }
 
     /// [`optionally_get_or_insert_with`](Self::optionally_get_or_insert_with) for a task.
@@ -113,7 +114,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> F,
     ) -> Result<Option<V>> {
-        let runner = in_task(self);
+        let runner = self.in_task();
         ops::load_async(&runner, key, Need::Answer, loader, ops::optional).await.map(ops::loaded)
     }
 
@@ -126,7 +127,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         F: Future<Output = Result<Option<Item<V>>, E>>,
     {
-        ops::load_async(&in_task(self), key, Need::Answer, loader, |loaded| loaded).await
+        ops::load_async(&self.in_task(), key, Need::Answer, loader, |loaded| loaded).await
     }
 
     /// [`get_or_guard`](Self::get_or_guard) for a task.
@@ -134,7 +135,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         C: Send + Sync + 'static,
     {
-        ops::get_or_guard(&in_task(self), key, || LoadFinisher::new(self.clone())).await
+        ops::get_or_guard(&self.in_task(), key, || self.finisher()).await
     }
 
     /// [`try_get_or_insert_with_async`](Self::try_get_or_insert_with_async), with the loader in a task
@@ -149,8 +150,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         C: Send + Sync + 'static,
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
-        ops::load_spawned(&in_task(self), key, || LoadFinisher::new(self.clone()), spawn, loader)
-            .await
+        ops::load_spawned(&self.in_task(), key, || self.finisher(), spawn, loader).await
     }
 
     /// The values of keys, in their order, with the missing ones of all shards from one call of
@@ -163,7 +163,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        ops::load_many(self, keys, loader)
+        ops::load_many(&self.blocking(), keys, loader)
     }
 
     /// [`try_get_many_or_insert_with`](Self::try_get_many_or_insert_with) for a task.
@@ -177,7 +177,7 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
         F: Future<Output = Result<Found, E>>,
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        ops::load_many_async(&in_task(self), keys, loader).await
+        ops::load_many_async(&self.in_task(), keys, loader).await
     }
 
     /// A key's value, at once, and for one reader of an old value the duty to reload it.
@@ -186,9 +186,8 @@ impl<V: Clone + Send + Sync + 'static, C> Client<V, C> {
     where
         C: Send + Sync + 'static,
     {
-        if self.cluster.config.options().refresh_after.is_some() {
-            let slots = || Slot::of(KeyBuf::of(&key)).into();
-            self.expect_local(slots, "a value has no age to refresh it by: use a loader")?;
+        if let Some(found) = self.get_or_refresh_remote(&key)? {
+            return Ok(found);
         }
         // Only the master that issues a ticket honours it.
         let at_masters =

@@ -10,7 +10,7 @@ use crate::{
     Client, Refusal,
     control::Timeout,
     node::{LocalNode, Mode},
-    remote::RemoteBackend,
+    remote::Visit,
 };
 
 #[doc(hidden)]
@@ -24,9 +24,7 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
 
     #[inline(always)]
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        self.read_or(target, f, |backend, target, f| {
-            self.with(Intent::Any).read_at(backend, target, f)
-        })
+        self.read_or(target, f, |visit, target, f| self.with(Intent::Any).read_at(visit, target, f))
     }
 
     #[inline(always)]
@@ -35,8 +33,8 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
-        self.write_or(target, f, |backend, target, f| {
-            self.with(Intent::Any).write_at(backend, target, f)
+        self.write_or(target, f, |visit, target, f| {
+            self.with(Intent::Any).write_at(visit, target, f)
         })
     }
 
@@ -62,7 +60,9 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
     }
 
     fn allow_labels(&self, slot: Slot) -> Result<()> {
-        self.expect_local(|| slot.into(), "entries cannot have labels")
+        let remotes = &self.cluster.remotes;
+        let backend = remotes.may_have(slot).then(|| remotes.serving(slot)).flatten();
+        backend.map_or(Ok(()), |backend| Err(backend.refuse_labels(slot)))
     }
 
     #[inline]
@@ -80,7 +80,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&RemoteBackend<V>, Target<'_>, F) -> Result<R>,
+        remote: impl Fn(&Visit<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
         let node = self.first_node(target, false);
         let f = match node.try_read_fast(target, self.routes.mode(false), f) {
@@ -89,7 +89,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         };
         let mut key = None;
         let target = target.copied(&mut key);
-        let remote = move |backend: &_, f| remote(backend, target, f);
+        let remote = move |visit: &_, f| remote(visit, target, f);
         self.route(target.slot, false, f, remote, move |it, mode, f| it.read(target, mode, f))
     }
 
@@ -98,7 +98,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&RemoteBackend<V>, Target<'_>, F) -> Result<R>,
+        remote: impl Fn(&Visit<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
         let node = self.first_node(target, true);
         let f = match self.tracking_write(
@@ -111,7 +111,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         };
         let mut key = None;
         let target = target.copied(&mut key);
-        let remote = move |backend: &_, f| remote(backend, target, f);
+        let remote = move |visit: &_, f| remote(visit, target, f);
         self.route(target.slot, true, f, remote, move |node, mode, f| {
             self.tracking_write(node, || node.write(target, mode, f))
         })
@@ -121,7 +121,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         slot: Slot,
         f: F,
-        remote: impl Fn(&RemoteBackend<V>, F) -> Result<R>,
+        remote: impl Fn(&Visit<V>, F) -> Result<R>,
     ) -> Result<R> {
         self.route(slot, true, f, remote, |node, mode, f| {
             let mut f = Some(f);
@@ -146,7 +146,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         slot: Slot,
         f: F,
-        remote: impl Fn(&RemoteBackend<V>, F) -> Result<()>,
+        remote: impl Fn(&Visit<V>, F) -> Result<()>,
     ) -> Result<()> {
         self.route(slot, true, f, remote, |node, mode, mut f| {
             let outcome = self.tracking_write(node, || {
@@ -175,6 +175,16 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
             && node.is_serving()
     }
 
+    /// Begins a call on the server that has `slot`, if one does.
+    pub(super) fn visit(&self, slot: Slot) -> Result<Option<Visit<V>>> {
+        let remotes = &self.cluster.remotes;
+        if remotes.may_have(slot) {
+            remotes.wait(remotes.visit(slot, self.max_wait))
+        } else {
+            Ok(None)
+        }
+    }
+
     /// Counts a call, and finds the node that the map names.
     #[inline(always)]
     fn first_node(&self, target: Target<'_>, at_master: bool) -> &LocalNode<V> {
@@ -191,7 +201,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         slot: Slot,
         at_master: bool,
         mut f: F,
-        remote: impl Fn(&RemoteBackend<V>, F) -> Result<R>,
+        remote: impl Fn(&Visit<V>, F) -> Result<R>,
         attempt: impl Fn(&LocalNode<V>, Mode, F) -> Result<R, (F, Refusal)>,
     ) -> Result<R> {
         let mut route = Route::new(&self.cluster, &self.routes, slot, at_master);
@@ -202,10 +212,9 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 Ok(result) => return Ok(result),
                 Err(refused) => refused,
             };
-            f = match self.at_server(slot, f, &remote) {
-                Ok(outcome) => return outcome,
-                Err(f) => f,
-            };
+            if let Some(visit) = self.visit(slot)? {
+                return remote(&visit, f);
+            }
             if let Some(backoff) = route.refused(refusal)? {
                 let timeout =
                     timeout.get_or_insert_with(|| Timeout::start(&self.cluster, self.max_wait));

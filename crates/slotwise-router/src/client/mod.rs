@@ -4,13 +4,16 @@
 mod async_client;
 mod bulk;
 mod call;
+mod counter;
 mod entries;
 mod listing;
 mod load;
 mod locate;
+mod lookup;
 mod map;
 mod persistence;
 mod route;
+mod runner;
 mod transaction;
 mod wait;
 mod weak;
@@ -31,7 +34,7 @@ use slotwise_core::{
 use wait::Writes;
 pub use weak::WeakClient;
 
-use crate::{NodeId, SlotSet, control::Handle};
+use crate::{NodeId, RemoteStats, SlotSet, control::Handle};
 
 /// A [`Cluster`](crate::Cluster) used as one cache.
 ///
@@ -105,30 +108,53 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// The hits, misses, inserts, evictions, expirations and loads of the whole cluster so far.
     #[doc(alias("hits", "misses"))]
     pub fn stats(&self) -> Result<Stats> {
-        let mut all = vec![self.cluster.config.load_stats()];
+        let mut all = vec![self.cluster.config.load_stats(), self.cluster.remotes.near_reads()];
         self.for_each_store(|store| all.push(store.stats()));
         Ok(all.into_iter().sum())
     }
 
-    /// Gives [`stats`](Self::stats), [`len`](Self::len) and [`bytes`](Self::bytes) to the `metrics`
-    /// crate's recorder, under the names that `Cache::record_metrics` uses.
+    /// The near cache's and the servers' part in that, their latency and their breakers. It asks no
+    /// server.
+    pub fn remote_stats(&self) -> RemoteStats {
+        self.cluster.remotes.stats()
+    }
+
+    /// Gives [`stats`](Self::stats), and the entries and bytes of the local slots, to the `metrics`
+    /// crate's recorder, under the names that `Cache::record_metrics` uses. With remote shards it
+    /// also gives [`remote_stats`](Self::remote_stats). It asks no server.
     ///
     /// It needs the feature `metrics` or `metrics-0-24`.
     #[cfg(any(feature = "metrics", feature = "metrics-0-24"))]
     pub fn record_metrics(&self, name: &str) -> Result<()> {
-        slotwise_core::raw::record_metrics(name, self.stats()?, self.len()?, self.bytes()?);
+        let entries = self.cluster.total(Store::len);
+        slotwise_core::raw::record_metrics(name, self.stats()?, entries, self.bytes()?);
+        if self.cluster.remotes.are_in_use() {
+            self.remote_stats().record(name);
+        }
         Ok(())
     }
 
     /// Subscribes to the changes of the keys that `filter` names, on whichever master they are.
     /// Moves and replication make no events.
     ///
-    /// Remote slots make none either, so it is refused if the filter could name a key in one.
+    /// A server announces the changes of all its clients, a moment after they happen. It tells only
+    /// whether a key is there afterwards, and may give one event for several changes.
+    ///
+    /// # Errors
+    /// [`Unsupported`](slotwise_core::ErrorKind::Unsupported) if the filter could name a key on a
+    /// server that has no `CLIENT TRACKING`.
     pub fn subscribe(&self, filter: Filter, capacity: usize) -> Result<Subscription> {
-        let slots = || filter.slot().map_or_else(SlotSet::all, SlotSet::from);
-        self.expect_local(slots, "changes make no events")?;
-        Ok(self.cluster.config.subscribe(filter, capacity))
+        let (remotes, slots) = (&self.cluster.remotes, slots_of(&filter));
+        let subscription = self.cluster.config.subscribe(filter, capacity);
+        if remotes.are_in_use() {
+            remotes.wait(remotes.announce_changes(&slots))?;
+        }
+        Ok(subscription)
     }
+}
+
+fn slots_of(filter: &Filter) -> SlotSet {
+    filter.slot().map_or_else(SlotSet::all, SlotSet::from)
 }
 
 impl<V, C> Clone for Client<V, C> {

@@ -63,7 +63,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         watch: Watch,
         f: impl FnMut(&mut Transaction<'_, V>) -> Result<R, E>,
     ) -> Result<R, E> {
-        txn::commit(self, watch, f)
+        txn::commit(self, &watch, f)
     }
 
     /// The keys of a tag, at one moment.
@@ -77,7 +77,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         self.write_parts_or(
             tag.slot(),
             |slot| removed.set(removed.get() + slot.remove_tag(&tag)),
-            |backend, _| self.invalidate_tag_at(backend, &tag).map(|count| removed.set(count)),
+            |visit, _| visit.wait(visit.remove_tag(&tag)).map(|count| removed.set(count)),
         )?;
         Ok(removed.get())
     }

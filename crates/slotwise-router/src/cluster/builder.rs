@@ -1,17 +1,18 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use slotwise_core::{
-    Bincode, ManualClock, Result,
+    Bincode, Codec, ManualClock, Result,
     raw::{Options, StoreConfig},
 };
 
 use crate::{
-    Cluster, SlotSet,
+    Client, Cluster, SlotSet,
     control::Handle,
     errors::invalid,
     gossip::{Millis, Rules},
     ids::MAX_NODES,
     log::Copier,
+    remote::protocol::{Connect, Remote},
     settings::Settings,
     slots::even_ranges,
     traffic::Traffic,
@@ -186,6 +187,29 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
             handle.keep_time()?;
         }
         Ok(Cluster { handle, codec: Arc::new(self.codec) })
+    }
+
+    /// Builds a client with every slot on a Valkey or Redis. It is the long form of
+    /// `slotwise::remote::connect`, takes the same URL or options, and needs the feature `remote`.
+    ///
+    /// The server bounds and evicts, so the options for shards, bounds and the listener have no effect.
+    ///
+    /// # Errors
+    /// As for `connect` and [`Cluster::add_remote`].
+    pub fn connect<R: Remote>(self, options: impl Connect<R>) -> Result<Client<V, C>>
+    where
+        C: Codec<V>,
+    {
+        let shape = Shape {
+            shards: 1,
+            replicas: 0,
+            min_replicas: None,
+            sample_one_in: Some(0),
+            ..self.shape
+        };
+        let cluster = Self { shape, copier: None, ..self }.build()?;
+        cluster.attach(SlotSet::all(), cluster.add_remote(options.connect()?)?)?;
+        Ok(cluster.client())
     }
 }
 

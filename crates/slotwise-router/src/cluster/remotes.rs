@@ -28,17 +28,12 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// for apps to implement.
     ///
     /// # Errors
-    /// [`Unsupported`](ErrorKind::Unsupported) in a cluster with `time_to_idle` or
-    /// `stale_if_error`, which a server cannot keep.
+    /// [`Unsupported`](ErrorKind::Unsupported) in a cluster with `stale_if_error`, which a server cannot keep.
     pub fn add_remote(&self, server: impl Remote) -> Result<ShardId>
     where
         C: Codec<V>,
     {
         let (config, remotes) = (&self.handle.config, &self.handle.remotes);
-        if config.options().time_to_idle.is_some() {
-            let message = "a server cannot expire idle keys: use time_to_live, and expire on use";
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
         if config.options().stale_if_error.is_some() {
             let message =
                 "a server keeps no expired value for stale_if_error: leave that option out";
@@ -49,8 +44,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
             return Err(refused(format!("a cluster has {MAX_REMOTES} remote shards at most")));
         }
         let id = control.members.new_shard_id();
-        let backend = RemoteBackend::new(id, server, config, Arc::clone(&self.codec));
-        remotes.add(backend);
+        remotes.add(id, server, config, Arc::clone(&self.codec));
         Ok(id)
     }
 
@@ -101,7 +95,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         let backend = remote_backend(&self.handle, remote)?;
         let _moving = self.handle.remotes.begin_moving(&SlotSet::default())?;
         let _deferred = self.handle.config.defer_listener();
-        let stopped = backend.stop_calls();
+        let stopped = backend.gate.stop_calls()?;
         self.handle.operate(|control| {
             for step in reshard::plan_drain(control, remote)?.moves() {
                 control.ownership.take_from_server(

@@ -8,17 +8,13 @@ use std::{collections::BTreeSet, sync::atomic::Ordering::SeqCst};
 pub use commands::SetSlot;
 pub use marks::OpenSlot;
 pub(crate) use marks::{expect_movable, expect_open, mark, open, open_slots};
-use parking_lot::RwLockWriteGuard;
-use slotwise_core::{
-    Result, Slot,
-    raw::{Target, sync::MutexGuard},
-};
+use slotwise_core::{Result, Slot, raw::sync::MutexGuard};
 
 use crate::{
     ShardId, SlotSet,
     gossip::Gossip,
     membership::Members,
-    remote::{RemoteBackend, Remotes},
+    remote::{RemoteBackend, Remotes, Stopped},
 };
 
 /// What is known of ownership beyond the nodes' own views.
@@ -89,15 +85,11 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
         slots: &SlotSet,
         backend: &RemoteBackend<V>,
         to: ShardId,
-        stopped: &RwLockWriteGuard<'_, ()>,
+        stopped: &Stopped<'_>,
     ) -> Result<()> {
         members.master_of(to)?;
         self.remotes.generation.fetch_add(1, SeqCst);
         backend.lose(slots, stopped);
-        // Their keys are written elsewhere from now on, which no ticket here would hear of.
-        for slot in slots.iter() {
-            backend.scratch.store.write_at_once(Target::partition(slot), |it| it.void_tickets());
-        }
         self.assign(members, slots, to)
     }
 }

@@ -1,101 +1,112 @@
 //! What this process keeps for one remote shard.
 
 use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
+    collections::HashMap,
+    sync::{Arc, OnceLock},
 };
 
-use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::Mutex;
 use slotwise_core::{
-    Codec, ErrorKind, Result, Slot,
-    raw::{Entry, StoreConfig},
+    Codec, Error, ErrorKind, Result, Slot,
+    raw::{StoreConfig, Target},
 };
 
 use super::{
-    drops::DropScope,
-    protocol::{Change, KeyChange, ListCursor, Remote, Stored, Watch},
-    scratch::{Fetched, Scratch},
+    events::Publisher,
+    gate::{Gate, Stopped},
+    near::Near,
+    protocol::{Announcements, Change, Detail, Executor, Features, Remote, Trust},
+    record::Record,
+    scratch::Scratch,
 };
-use crate::{ExistingKeys, Move, ShardId, SlotSet, errors::unavailable, node::Changes};
+use crate::{ExistingKeys, Move, ShardId, SlotSet, node::Changes};
 
 /// How many keys go to a server in one pipeline.
 pub(crate) const BATCH: usize = 4096;
 
-/// How often a listing starts again because its server has restarted.
-const MAX_LISTING_RESTARTS: u32 = 3;
-
 /// A key that a move has left on the server, and the hash of its value there.
 pub(crate) type Leftover = (Vec<u8>, u64);
 
+/// What a key holds, and how long a near cache may keep that.
+pub(super) type Read = (Option<Record>, Option<Arc<Trust>>);
+
 pub(crate) struct RemoteBackend<V> {
     pub id: ShardId,
-    pub(crate) server: Box<dyn Remote>,
+    pub server: Arc<dyn Remote>,
+    pub features: Features,
+    pub executor: &'static dyn Executor,
     pub scratch: Scratch<V>,
-    slots: Mutex<SlotSet>,
-    /// Shared by every call in flight, so that slots come back only between calls.
-    calls: RwLock<()>,
-    /// Held by a call that reads and then writes a slot, so that such calls do not abort each other.
-    slot_locks: Box<[Mutex<()>]>,
-    pub(crate) changes: Changes,
+    pub(super) near: Option<Arc<Near<V>>>,
+    slots: Arc<Mutex<SlotSet>>,
+    pub gate: Gate,
+    announcements: OnceLock<Box<dyn Announcements>>,
+    pub changes: Changes,
     /// Keys on the server in slots that it does not serve, left there by a move.
-    pub(crate) leftovers: Mutex<Vec<Leftover>>,
+    pub leftovers: Mutex<Vec<Leftover>>,
     /// How many keys stayed on the server when each slot came back, as the codec cannot read them.
-    pub(crate) unreadable: Mutex<HashMap<Slot, usize>>,
+    pub unreadable: Mutex<HashMap<Slot, usize>>,
     /// What remains of moves that failed.
-    pub(crate) unfinished: Mutex<Vec<(Move, ExistingKeys)>>,
+    pub unfinished: Mutex<Vec<(Move, ExistingKeys)>>,
 }
 
 impl<V: Send + Sync + 'static> RemoteBackend<V> {
-    pub(crate) fn new(
+    pub(super) fn new(
         id: ShardId,
-        server: impl Remote,
+        (server, near): (impl Remote, Option<Arc<Near<V>>>),
         config: &Arc<StoreConfig<V>>,
         codec: Arc<impl Codec<V>>,
     ) -> Self {
+        near.iter().for_each(|near| server.listen(Arc::downgrade(near) as _));
         Self {
             id,
-            server: Box::new(server),
+            features: server.features(),
+            executor: server.executor(),
+            server: Arc::new(server),
             scratch: Scratch::new(config, codec),
-            slots: Mutex::default(),
-            calls: RwLock::default(),
-            slot_locks: Slot::all().map(|_| Mutex::default()).collect(),
+            near,
+            slots: Arc::default(),
+            gate: Gate::default(),
+            announcements: OnceLock::new(),
             changes: Changes::default(),
             leftovers: Mutex::default(),
             unreadable: Mutex::default(),
             unfinished: Mutex::default(),
         }
     }
-}
 
-impl<V: Send + Sync + 'static> RemoteBackend<V> {
-    /// Those of the keys that have not expired by a clock of the app's own.
-    pub(crate) fn live_keys(&self, keys: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        if self.scratch.store.config().options().clock.is_none() {
-            return Ok(keys);
+    /// Gives up slots. Their keys are written elsewhere from now on, which no ticket or near copy
+    /// would hear of.
+    pub fn lose(&self, slots: &SlotSet, _: &Stopped<'_>) {
+        let left = self.slots().difference(slots);
+        *self.slots.lock() = left;
+        for slot in slots.iter() {
+            self.scratch.store.write_at_once(Target::partition(slot), |it| it.void_tickets());
         }
-        Ok(self.live(keys)?.map(|(key, _)| key).collect())
+        self.near.iter().for_each(|near| near.forget_where(slots, |_| true));
     }
 
-    /// The entries of those of the keys that are still there, each as `item` shows it.
-    pub(crate) fn entries<T>(
-        &self,
-        keys: Vec<Vec<u8>>,
-        item: impl Fn(&Entry<V>) -> T,
-    ) -> Result<Vec<T>> {
-        let show = |(key, stored): (Vec<u8>, _)| {
-            let fetched =
-                Fetched::new(Slot::of(&key), std::slice::from_ref(&key), vec![Some(stored)]);
-            let shown = self.scratch.run(fetched, |slot| slot.reader().entries().next().map(&item));
-            shown.map(|(shown, _)| shown).transpose()
+    /// From now on, the cluster's subscribers hear of changes on the server.
+    pub async fn announce_changes(&self) -> Result<()> {
+        let publisher = || Box::new(Publisher::new(self.scratch.store.config(), &self.slots));
+        self.announcements.get_or_init(|| self.server.announce(publisher())).connect().await
+    }
+
+    /// What each key holds, with all its times.
+    pub async fn records(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Record>>> {
+        self.read(keys, Detail::Deadline).await.into_iter().map(|read| Ok(read?.0)).collect()
+    }
+
+    pub(super) async fn read(&self, keys: &[Vec<u8>], detail: Detail) -> Vec<Result<Read>> {
+        let sides = self.scratch.sides;
+        let mut found = self.server.read(&sides.names(keys), detail).await.into_iter();
+        let read = |_| {
+            let value = found.next().expect("each name has an outcome");
+            let markers = Vec::from_iter(found.by_ref().take(sides.len()));
+            let markers = markers.into_iter().map(|it| Ok(it?.stored)).collect::<Result<Vec<_>>>();
+            let (value, markers) = (value?, markers?);
+            Ok((sides.record(&mut [value.stored].into_iter().chain(markers)), value.trust))
         };
-        self.live(keys)?.filter_map(show).collect()
-    }
-
-    fn live(&self, keys: Vec<Vec<u8>>) -> Result<impl Iterator<Item = (Vec<u8>, Stored)>> {
-        let found = self.server.read(&keys)?;
-        let found = keys.into_iter().zip(found).filter_map(|(key, stored)| Some((key, stored?)));
-        Ok(found.filter(|(key, stored)| self.scratch.is_live(key, stored)))
+        keys.iter().map(read).collect()
     }
 }
 
@@ -105,16 +116,25 @@ impl<V> RemoteBackend<V> {
         self.slots.lock().clone()
     }
 
+    pub fn serves(&self, slot: Slot) -> bool {
+        self.slots.lock().contains(slot)
+    }
+
+    pub fn refuse_labels(&self, slot: Slot) -> Error {
+        let message =
+            format!("slot {slot} is on a server, as {}, where entries cannot have labels", self.id);
+        Error::new(ErrorKind::Unsupported, message)
+    }
+
+    /// Blocks this thread for the output of a call on the server.
+    pub fn wait<T>(&self, call: impl Future<Output = T>) -> T {
+        self.executor.wait(call)
+    }
+
     pub(crate) fn gain(&self, slots: &SlotSet) {
         let mut held = self.slots.lock();
         *held = held.union(slots);
         self.unreadable.lock().retain(|&slot, _| !slots.contains(slot));
-    }
-
-    /// Gives up slots, with calls stopped.
-    pub(crate) fn lose(&self, slots: &SlotSet, _stopped: &RwLockWriteGuard<'_, ()>) {
-        let mut held = self.slots.lock();
-        *held = held.difference(slots);
     }
 
     /// A later decision about slots replaces an unfinished move of them.
@@ -125,97 +145,14 @@ impl<V> RemoteBackend<V> {
         });
     }
 
-    /// Begins a call. Until the guard is dropped, no slot leaves and the drops of values wait.
-    pub(crate) fn enter(&self, max_wait: Duration) -> Result<(RwLockReadGuard<'_, ()>, DropScope)> {
-        let drops = DropScope::begin();
-        // A nested call must not queue behind a move that is waiting for the outer call.
-        let call = match drops.is_outermost() {
-            true => self.calls.try_read_for(max_wait),
-            false => self.calls.try_read_recursive_for(max_wait),
-        };
-        call.map(|call| (call, drops)).ok_or_else(|| {
-            unavailable(format!(
-                "{} was handing slots back for over {max_wait:?}, and the call had no effect",
-                self.id
-            ))
-        })
-    }
-
-    /// Waits for the calls in flight, and holds new ones.
-    pub(crate) fn stop_calls(&self) -> RwLockWriteGuard<'_, ()> {
-        self.calls.write()
-    }
-
-    pub(crate) fn lock_slot(&self, slot: Slot) -> MutexGuard<'_, ()> {
-        self.slot_locks[usize::from(slot.index())].lock()
-    }
-
-    /// Makes a client's independent changes. For each, tells whether it had an effect.
-    pub(crate) fn write(&self, changes: Vec<KeyChange>) -> Result<Vec<bool>> {
-        self.write_and_record(changes, |changes| self.server.write(changes)).into_iter().collect()
-    }
-
-    pub(crate) fn commit(&self, watch: Box<dyn Watch>, changes: Vec<KeyChange>) -> Result<bool> {
-        if changes.is_empty() {
-            Ok(true)
-        } else {
-            self.write_and_record(changes, |it| watch.commit(it))
-        }
-    }
-
-    /// The keys are recorded after the write, so that a move that reads them again sees the write.
-    fn write_and_record<R>(
-        &self,
-        changes: Vec<KeyChange>,
-        write: impl FnOnce(Vec<KeyChange>) -> R,
-    ) -> R {
-        let keys = changes.iter().map(|(key, _)| key.clone()).collect();
-        let outcome = write(changes);
-        self.changes.note(keys);
-        outcome
-    }
-
-    /// Calls `visit` with each page of the keys in `slots`, or of those that have a tag.
-    /// A key may come twice.
-    pub(crate) fn pages(
-        &self,
-        slots: &SlotSet,
-        tag: Option<&[u8]>,
-        mut visit: impl FnMut(Vec<Vec<u8>>) -> Result<()>,
-    ) -> Result<()> {
-        let (mut next, mut restarts) = (Some(ListCursor::START).filter(|_| !slots.is_empty()), 0);
-        while let Some(cursor) = next {
-            match self.server.list(slots, tag, cursor) {
-                Ok(page) => {
-                    visit(page.keys)?;
-                    next = page.next;
-                }
-                Err(error)
-                    if error.kind() == ErrorKind::Conflict && restarts < MAX_LISTING_RESTARTS =>
-                {
-                    (next, restarts) = (Some(ListCursor::START), restarts + 1);
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn keys(&self, slots: &SlotSet, tag: Option<&[u8]>) -> Result<HashSet<Vec<u8>>> {
-        let mut keys = HashSet::new();
-        let listed = self.pages(slots, tag, |page| {
-            keys.extend(page);
-            Ok(())
-        });
-        listed.map(|()| keys)
-    }
-
     /// Deletes the leftovers, apart from those that another process has written since. It must
     /// succeed before their slots go to the server, or a key removed meanwhile would come back.
     pub(crate) fn delete_leftovers(&self) -> Result<()> {
         self.delete_chosen_leftovers(|keys, hashes| {
-            let found = self.server.read(&keys)?.into_iter();
-            let found = found.map(|stored| stored.map(|it| self.server.value_hash(&it.payload)));
+            let found = self.wait(self.server.read(&keys, Detail::Value));
+            let found = found.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
+            let found =
+                found.map(|found| found.stored.map(|it| self.server.value_hash(&it.payload)));
             let mut is_ours = found.zip(hashes).map(|(found, ours)| found == Some(ours));
             Ok(keys.into_iter().filter(|_| is_ours.next() == Some(true)).collect())
         })
@@ -238,8 +175,7 @@ impl<V> RemoteBackend<V> {
                 return Ok(());
             }
             let removals = choose(keys, hashes)?.into_iter().map(|key| (key, Change::Remove));
-            self.server
-                .write_durably(removals.collect())
+            self.wait(self.server.write_durably(removals.collect()))
                 .into_iter()
                 .try_for_each(|it| it.map(drop))?;
             let mut leftovers = self.leftovers.lock();

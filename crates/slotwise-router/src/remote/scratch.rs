@@ -14,15 +14,16 @@ use std::{
 use slotwise_core::{
     Bounds, Codec, Error, ErrorKind, Result, Slot,
     raw::{
-        Entry, Lifetime, Origin, SlotWriter, Store, StoreConfig, Target, Timestamp, crc64, node,
-        payload, quoted,
+        Entry, Lifetime, Origin, Purpose, SlotWriter, Store, StoreConfig, Target, node, payload,
+        quoted,
     },
 };
 
 use super::{
     deadlines::Deadlines,
     drops::{DroppedLater, drop_later},
-    protocol::{Change, KeyChange, Stored},
+    protocol::{Change, KeyChange, Side, Stored},
+    record::{Record, Sides, fresh_marker, idle_marker},
 };
 
 type Encode<V> = Box<dyn Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync>;
@@ -34,26 +35,26 @@ pub(crate) struct Scratch<V> {
     decode: Decode<V>,
     /// Whether `encode` leaves the codec's read-back to [`read_back`](Self::read_back).
     delays_read_back: bool,
-    deadlines: Deadlines,
+    pub deadlines: Deadlines<V>,
+    pub sides: Sides,
 }
 
 /// Keys of one slot, and what the server said that they hold.
+#[derive(Clone, Copy)]
 pub(crate) struct Fetched<'a> {
     pub slot: Slot,
     pub keys: &'a [Vec<u8>],
-    pub found: Vec<Option<Stored>>,
-    /// Whether it was read under the backend's slot lock, and so is no older than any ticket.
+    /// Empty for a call that does not look at what the keys hold.
+    pub found: &'a [Option<Record>],
+    /// Whether it was read under a watch, and so is no older than any ticket.
     pub is_current: bool,
+    /// Whether a value that the codec cannot read counts as absent.
+    pub skips_unreadable: bool,
 }
 
 impl<'a> Fetched<'a> {
-    pub fn new(slot: Slot, keys: &'a [Vec<u8>], found: Vec<Option<Stored>>) -> Self {
-        Self { slot, keys, found, is_current: false }
-    }
-
-    /// For a call that does not look at what the keys hold.
-    pub fn blind(slot: Slot, keys: &'a [Vec<u8>]) -> Self {
-        Self::new(slot, keys, vec![None; keys.len()])
+    pub fn new(slot: Slot, keys: &'a [Vec<u8>], found: &'a [Option<Record>]) -> Self {
+        Self { slot, keys, found, is_current: false, skips_unreadable: false }
     }
 }
 
@@ -70,20 +71,32 @@ impl<V: Send + Sync + 'static> Scratch<V> {
                 payload::write(plain.as_ref().unwrap_or(&*encoder), value, out)
             }),
             decode: Box::new(move |bytes| payload::read(&*codec, bytes)),
-            deadlines: Deadlines::default(),
+            deadlines: Deadlines::new(config),
+            sides: Sides::of(config.options()),
         }
     }
 
-    /// Encodes an entry under its slot's lock. Call [`read_back`](Self::read_back) before sending it.
-    pub(crate) fn encode(&self, entry: &Entry<V>) -> Result<Stored> {
+    /// Encodes an entry under its slot's lock, and adds the writes of its side keys to `sides`.
+    /// Call [`read_back`](Self::read_back) before sending it.
+    pub(crate) fn encode(&self, entry: &Entry<V>, sides: &mut Vec<KeyChange>) -> Result<Stored> {
         let (key, mut payload) = (entry.key(), Vec::with_capacity(64));
         if entry.labels().is_some() {
             let message = format!("the key {} has labels, which a server cannot keep", quoted(key));
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
+        if Side::split(key).is_some() {
+            let message = format!("on a server, the name {} is slotwise's own", quoted(key));
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         (self.encode)(entry.value(), &mut payload).map_err(|error| at_key(key, &error))?;
-        let to_steady = |at| self.deadlines.to_steady(self.store.config(), key, at);
-        Ok(Stored { payload, deadline: entry.expires_at().map(to_steady) })
+        let (meta, to_steady) = (entry.meta(), |at| self.deadlines.to_steady(key, at));
+        let stored = Stored { payload, deadline: meta.expires_at().map(to_steady) };
+        let idle =
+            meta.idle_deadline.map(|_| idle_marker(key, &stored, meta.deadline.map(to_steady)));
+        sides.extend(
+            idle.into_iter().chain(meta.refresh_at.map(|at| fresh_marker(key, to_steady(at)))),
+        );
+        Ok(stored)
     }
 
     /// Checks that an encoded value can be decoded, if `encode` has not.
@@ -97,18 +110,8 @@ impl<V: Send + Sync + 'static> Scratch<V> {
         })
     }
 
-    pub(crate) fn decode(&self, key: &[u8], stored: &Stored) -> Result<(V, Lifetime)> {
-        let value = (self.decode)(&stored.payload).map_err(|error| at_key(key, &error))?;
-        Ok((value, self.deadline(key, stored).into()))
-    }
-
-    /// Whether a key has time left on the cluster's clock.
-    pub(crate) fn is_live(&self, key: &[u8], stored: &Stored) -> bool {
-        self.deadline(key, stored).is_none_or(|at| at > self.store.config().now())
-    }
-
-    fn deadline(&self, key: &[u8], stored: &Stored) -> Option<Timestamp> {
-        stored.deadline.map(|at| self.deadlines.to_cluster(self.store.config(), key, at))
+    pub(crate) fn decode(&self, key: &[u8], record: &Record) -> Result<V> {
+        (self.decode)(&record.stored.payload).map_err(|error| at_key(key, &error))
     }
 
     /// Runs `f` on a slot that holds the fetched keys. Gives its result and the changes that it made.
@@ -119,24 +122,27 @@ impl<V: Send + Sync + 'static> Scratch<V> {
     ) -> Result<(R, Vec<KeyChange>)> {
         let config = self.store.config();
         let (mut values, mut versions) = (DroppedLater(Vec::new()), Vec::new());
-        for (index, (key, stored)) in fetched.keys.iter().zip(&fetched.found).enumerate() {
-            let stored = stored.as_ref().filter(|it| self.is_live(key, it));
-            if let Some(stored) = stored {
-                values.0.push((index, self.decode(key, stored)?));
+        for (index, (key, record)) in fetched.keys.iter().zip(fetched.found).enumerate() {
+            let record = record.as_ref().filter(|it| self.deadlines.is_live(key, it));
+            if let Some(record) = record {
+                match self.decode(key, record) {
+                    Err(_) if fetched.skips_unreadable => {}
+                    value => values.0.push((index, value?, self.deadlines.times(key, record))),
+                }
             }
             if fetched.is_current {
-                versions.push((config.key(key), stored.map(version).unwrap_or(0)));
+                versions.push((config.key(key), record.map_or(0, Record::version)));
             }
         }
         let lend_and_run = |slot: &mut SlotWriter<'_, V>| {
             versions.iter().for_each(|&(key, version)| node::check_digest(slot, key, version));
-            while let Some((index, (value, lifetime))) = values.0.last() {
+            while let Some((index, value, times)) = values.0.last() {
                 let key = config.key(&fetched.keys[*index]);
-                let prepared = slot.prepare(key, value, *lifetime, None)?;
-                let (_, (value, _)) = values.0.pop().expect("it was just borrowed");
-                node::lend(slot, key, value, prepared);
+                let prepared = slot.prepare(key, value, Lifetime::from(times.deadline), None)?;
+                let (_, value, times) = values.0.pop().expect("it was just borrowed");
+                node::lend(slot, key, value, prepared, times);
             }
-            let outcome = self.observe(slot, fetched.keys, f);
+            let outcome = self.observe(slot, fetched, f);
             versions.iter().for_each(|&(key, version)| node::check_digest(slot, key, version));
             outcome
         };
@@ -148,7 +154,7 @@ impl<V: Send + Sync + 'static> Scratch<V> {
             drop_later(leaving);
         }
         let (result, changes) = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
-        for (key, change) in &changes {
+        for (key, change) in changes.iter().filter(|(name, _)| Side::split(name).is_none()) {
             if let Change::Put(stored) | Change::Add(stored) = change {
                 self.read_back(key, stored)?;
             }
@@ -156,33 +162,42 @@ impl<V: Send + Sync + 'static> Scratch<V> {
         Ok((result, changes))
     }
 
+    /// The changes of values come first, and then those of side keys.
     fn observe<R>(
         &self,
         slot: &mut SlotWriter<'_, V>,
-        keys: &[Vec<u8>],
+        Fetched { keys, found, .. }: Fetched<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<(R, Vec<KeyChange>)> {
-        let config = slot.config();
-        let tickets: Vec<_> = keys.iter().map(|key| slot.reader().watch(config.key(key))).collect();
+        let (config, idle_deadline) =
+            (slot.config(), |entry: &Entry<V>| entry.meta().idle_deadline);
+        let before = |key| {
+            let (slot, key) = (slot.reader(), config.key(key));
+            (slot.issue(key, Purpose::WatchRemoval), slot.peek(key).and_then(idle_deadline))
+        };
+        let before: Vec<_> = keys.iter().map(Vec::as_slice).map(before).collect();
         // Nothing is announced, since the server may yet refuse it.
         let result = slot.on_behalf_of(Origin::Transfer, f);
-        let (slot, mut changes) = (slot.reader().frozen(), Vec::new());
-        for (key, _) in keys.iter().zip(&tickets).filter(|(_, ticket)| !slot.honours(ticket)) {
-            let stored = slot.peek(config.key(key)).map(|entry| self.encode(entry)).transpose()?;
-            changes.push((key.clone(), Change::to(stored)));
+        let (slot, mut changes, mut sides) = (slot.reader().frozen(), Vec::new(), Vec::new());
+        for (index, (key, (ticket, was_idle_at))) in keys.iter().zip(before).enumerate() {
+            let entry = slot.peek(config.key(key));
+            if !slot.honours(&ticket) {
+                let stored = entry.map(|entry| self.encode(entry, &mut sides)).transpose()?;
+                sides.extend(self.sides.removals(key).filter(|_| stored.is_none()));
+                changes.push((key.clone(), Change::to(stored)));
+            } else if let Some(Some(record)) = found.get(index)
+                && entry.and_then(idle_deadline) > was_idle_at
+            {
+                sides.extend(self.deadlines.touch(key, record));
+            }
         }
         let known: HashSet<&[u8]> = keys.iter().map(Vec::as_slice).collect();
         for entry in slot.entries().filter(|entry| !known.contains(entry.key())) {
-            changes.push((entry.key().to_vec(), Change::Add(self.encode(entry)?)));
+            changes.push((entry.key().to_vec(), Change::Add(self.encode(entry, &mut sides)?)));
         }
+        changes.append(&mut sides);
         Ok((result, changes))
     }
-}
-
-/// A hash of a key's value and deadline. It is never 0, which stands for an absent key.
-fn version(stored: &Stored) -> u64 {
-    let checksum = stored.payload.last_chunk::<8>().copied().unwrap_or_default();
-    crc64(stored.deadline.unwrap_or(0), &checksum) | 1
 }
 
 pub(crate) fn at_key(key: &[u8], error: &Error) -> Error {

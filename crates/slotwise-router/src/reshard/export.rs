@@ -64,7 +64,7 @@ impl<'a, V: Send + Sync + 'static> Export<'a, V> {
     ) -> Result<Self> {
         let foreign = match existing {
             ExistingKeys::Overwrite => HashSet::new(),
-            _ => backend.keys(slots, None)?,
+            _ => backend.wait(backend.keys(slots, None))?,
         };
         let source = source_master(&cluster.control(), slots, from)?;
         let is_ours = |key: &&Vec<u8>| {
@@ -113,18 +113,22 @@ struct SlotGroup<'a, V: Send + Sync + 'static> {
     sent: HashMap<Vec<u8>, SentCopy>,
     batch: Vec<KeyChange>,
     batch_bytes: usize,
+    /// The side keys of the batch. They expire, so they are never leftovers.
+    sides: Vec<KeyChange>,
 }
 
 impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
     fn open(export: &'a Export<'a, V>, source: &'a LocalNode<V>, slots: &'a SlotSet) -> Self {
         source.swap_states(slots, SlotState::OWNED, SlotState::LEAVING);
-        Self { export, source, slots, sent: HashMap::new(), batch: Vec::new(), batch_bytes: 0 }
+        let (sent, batch, sides) = Default::default();
+        Self { export, source, slots, sent, batch, batch_bytes: 0, sides }
     }
 
     fn copy_slot(&mut self, slot: Slot) -> Result<()> {
         let (scratch, mut next) = (&self.export.backend.scratch, Some(0));
-        let copy = |entry: &Entry<V>| Ok((entry.key().to_vec(), scratch.encode(entry)?));
         while let Some(from) = next {
+            let sides = &mut self.sides;
+            let copy = |entry: &Entry<V>| Ok((entry.key().to_vec(), scratch.encode(entry, sides)?));
             let copies: Result<Vec<_>> = self.source.store.read_slot(slot, |slot| {
                 let page = slot.page(from, PAGE);
                 next = page.next;
@@ -145,7 +149,8 @@ impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
         }
         for key in keys {
             let hashed = store.config().key(&key);
-            let encode = |entry: &Entry<V>| self.export.backend.scratch.encode(entry);
+            let encode =
+                |entry: &Entry<V>| self.export.backend.scratch.encode(entry, &mut self.sides);
             let stored = store.read_slot(hashed.slot(), |slot| slot.peek(hashed).map(encode));
             self.send(key, stored.transpose()?)?;
         }
@@ -176,10 +181,10 @@ impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
             Change::Put(it) | Change::Add(it) => {
                 (key.clone(), Some(backend.server.value_hash(&it.payload)))
             }
-            Change::Remove => (key.clone(), None),
+            Change::Remove | Change::Extend(_) => (key.clone(), None),
         };
         let copies: Vec<_> = self.batch.iter().map(describe).collect();
-        let outcomes = backend.server.write_durably(mem::take(&mut self.batch));
+        let outcomes = backend.wait(backend.server.write_durably(mem::take(&mut self.batch)));
         self.batch_bytes = 0;
         self.sent.reserve(copies.len());
         let mut result = Ok(());
@@ -206,7 +211,9 @@ impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
                 }
             }
         }
-        result
+        result?;
+        let sides = backend.wait(backend.server.write(mem::take(&mut self.sides)));
+        sides.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
     /// The commit point. Returns how many keys the slots held.

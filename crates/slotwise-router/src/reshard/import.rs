@@ -5,7 +5,6 @@ use std::{
     ops::ControlFlow,
 };
 
-use parking_lot::RwLockWriteGuard;
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
     raw::{Origin, node::put_in_free_room},
@@ -18,7 +17,7 @@ use crate::{
     errors::refused,
     node::{Changed, DeferredDrops, LocalNode},
     remote::{
-        RemoteBackend,
+        RemoteBackend, Stopped,
         drops::{DropScope, drop_later},
     },
 };
@@ -44,7 +43,7 @@ pub(super) fn import<V: Send + Sync + 'static>(
     let target =
         cluster.control().members.master_of_whole(to).map(|node| cluster.nodes.get(node))?;
     let changes = backend.changes.track();
-    let keys = Vec::from_iter(backend.keys(slots, None)?);
+    let keys = Vec::from_iter(backend.wait(backend.keys(slots, None))?);
     let mut import = Import::new(backend, target, slots, to);
     import.copied.reserve(keys.len());
     for batch in keys.chunks(READ_AT_ONCE) {
@@ -57,7 +56,7 @@ pub(super) fn import<V: Send + Sync + 'static>(
     changes.catch_up().try_for_each(|changed| import.copy_again(changed))?;
     // The listener and a value's `Drop` may call the server, so they wait until calls go on.
     let _deferred = (DropScope::begin(), cluster.config.defer_listener());
-    let stopped = backend.stop_calls();
+    let stopped = backend.gate.stop_calls()?;
     import.copy_again(changes.seal())?;
     import.replace_evicted()?;
     let keys = import.held();
@@ -98,7 +97,7 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
 
     fn copy(&mut self, keys: &[Vec<u8>]) -> Result<()> {
         let (RemoteBackend { scratch, server, .. }, store) = (self.backend, &self.target.store);
-        for (key, stored) in keys.iter().zip(server.read(keys)?) {
+        for (key, record) in keys.iter().zip(self.backend.wait(self.backend.records(keys))?) {
             let hashed = store.config().key(key);
             self.unreadable.remove(key);
             if self.copied.remove(key).is_some() {
@@ -106,12 +105,13 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
                     it.on_behalf_of(Origin::Transfer, |it| it.unlink(hashed))
                 }));
             }
-            let Some(stored) = stored else { continue };
-            let Ok((value, lifetime)) = scratch.decode(key, &stored) else {
+            let Some(record) = record else { continue };
+            let Ok(value) = scratch.decode(key, &record) else {
                 self.unreadable.insert(key.clone());
                 continue;
             };
-            let mut value = Some(value);
+            let (mut value, lifetime) =
+                (Some(value), scratch.deadlines.times(key, &record).deadline.into());
             store.write_slot(hashed.slot(), |slot| {
                 slot.on_behalf_of(Origin::Transfer, |slot| {
                     put_in_free_room(slot, hashed, &mut value, lifetime)
@@ -121,7 +121,7 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
                 drop_later(value);
                 return Err(self.no_room());
             }
-            self.copied.insert(key.clone(), server.value_hash(&stored.payload));
+            self.copied.insert(key.clone(), server.value_hash(&record.stored.payload));
         }
         Ok(())
     }
@@ -159,11 +159,7 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
     }
 
     /// The commit point.
-    fn commit(
-        &mut self,
-        control: &mut Control<'_, V>,
-        stopped: RwLockWriteGuard<'_, ()>,
-    ) -> Result<()> {
+    fn commit(&mut self, control: &mut Control<'_, V>, stopped: Stopped<'_>) -> Result<()> {
         let master = control.members.master_of_whole(self.to)?;
         if master != self.target.id() || self.target.log.end().history != self.history {
             return Err(refused(format!("{} failed over or restarted meanwhile", self.to)));

@@ -40,7 +40,9 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<V, E>,
     ) -> Result<V, Arc<E>> {
-        present(reached(ops::load(&self.store, key, Need::Value, || ops::plain(loader()))))
+        present(reached(ops::load(&blocking(&self.store), key, Need::Value, || {
+            ops::plain(loader())
+        })))
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with), where the loader also says how
@@ -50,7 +52,9 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<(V, Duration), E>,
     ) -> Result<V, Arc<E>> {
-        present(reached(ops::load(&self.store, key, Need::Value, || ops::with_ttl(loader()))))
+        present(reached(ops::load(&blocking(&self.store), key, Need::Value, || {
+            ops::with_ttl(loader())
+        })))
     }
 
     /// A key's value, from a `loader` that may find none. Those who waited share that answer, but it
@@ -71,7 +75,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<Option<Item<V>>, E>,
     ) -> Result<Option<V>, Arc<E>> {
-        reached(ops::load(&self.store, key, Need::Answer, loader))
+        reached(ops::load(&blocking(&self.store), key, Need::Answer, loader))
     }
 
     /// A key's value, or else the duty to load it.
@@ -91,7 +95,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// ```
     #[doc(alias = "get_value_or_guard")]
     pub fn get_or_guard(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
-        let finisher = || LoadFinisher::new(self.store.clone());
+        let finisher = || LoadFinisher::in_place(self.store.clone());
         reached(ops::now(ops::get_or_guard(&blocking(&self.store), key, finisher)))
     }
 
@@ -167,7 +171,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// [`get_or_guard`](Self::get_or_guard) for a task.
     #[doc(alias = "get_value_or_guard_async")]
     pub async fn get_or_guard_async(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
-        let finisher = || LoadFinisher::new(self.store.clone());
+        let finisher = || LoadFinisher::in_place(self.store.clone());
         reached(ops::get_or_guard(&in_task(&self.store), key, finisher).await)
     }
 
@@ -188,7 +192,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
-        let finisher = || LoadFinisher::new(self.store.clone());
+        let finisher = || LoadFinisher::in_place(self.store.clone());
         reached(ops::load_spawned(&in_task(&self.store), key, finisher, spawn, loader).await)
     }
 
@@ -215,7 +219,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     where
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        reached(ops::load_many(&self.store, keys, loader))
+        reached(ops::load_many(&blocking(&self.store), keys, loader))
     }
 
     /// [`try_get_many_or_insert_with`](Self::try_get_many_or_insert_with) for a task.

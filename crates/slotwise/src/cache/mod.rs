@@ -1,6 +1,7 @@
 //! [`Cache`]: each method finds its slot in one store, and calls the operation in core.
 
 mod builder;
+mod counter;
 mod dump;
 mod entries;
 mod expiry;

@@ -96,7 +96,7 @@ impl<V, C> Cache<V, C> {
         watch: Watch,
         f: impl FnOnce(&mut Transaction<'_, V>) -> Result<R, E>,
     ) -> Result<R, E> {
-        txn::commit(&self.store, watch, f)
+        txn::commit(&self.store, &watch, f)
     }
 
     /// The keys of a tag, at one moment.

@@ -82,6 +82,24 @@ fn a_client_records_the_whole_cluster() {
     assert_eq!(f64::from_bits(recording.bits("entries")), 5.0);
 }
 
+#[cfg(feature = "remote")]
+#[test]
+#[ignore = "needs redis-server"]
+fn a_scrape_asks_no_server() {
+    let mut server = test_servers::Server::start();
+    let options = slotwise::remote::Options::new(server.url()).namespace("app:").near_cache(10);
+    let client = slotwise::remote::connect::<u64>(options).unwrap();
+    (0..3).for_each(|_| _ = client.get("k").unwrap());
+    server.kill();
+    client.get("other").unwrap_err();
+
+    let recording = Recording::default();
+    metrics::with_local_recorder(&recording, || client.record_metrics("pages")).unwrap();
+    let totals = ["misses_total", "near_hits_total", "server_misses_total"];
+    assert_eq!(totals.map(|name| recording.bits(name)), [3, 2, 1]);
+    assert_eq!(f64::from_bits(recording.bits("open_breakers")), 1.0);
+}
+
 #[cfg(feature = "metrics-0-24")]
 #[test]
 fn the_older_version_gets_the_figures_too() {

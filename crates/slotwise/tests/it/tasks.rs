@@ -25,7 +25,7 @@ async fn loads_and_invalidates(client: AsyncClient<u64>) -> Result<()> {
 async fn on_local_slots() -> Result<()> {
     let client = Cluster::builder().build()?.client().into_async();
     tokio::spawn(loads_and_invalidates(client.clone())).await.unwrap()?;
-    let (mut events, weak) = (client.subscribe(Filter::all(), 8)?, client.downgrade());
+    let (mut events, weak) = (client.subscribe(Filter::all(), 8).await?, client.downgrade());
     client.insert_item("k", Item::new(1).label("l")).await?;
     assert_eq!(weak.upgrade().unwrap().invalidate_label("l").await?, 1);
     assert_eq!(events.recv().await, Some(Event::Written(b"k".into())));

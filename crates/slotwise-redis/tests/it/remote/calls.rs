@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use slotwise_core::{Error, ErrorKind, Filter, Slot, SnapshotOptions, Update};
+use slotwise_core::{Error, ErrorKind, Slot, SnapshotOptions, Update};
 use slotwise_redis::remote::{Options, RemoteShard};
 use slotwise_router::{Cluster, SlotSet};
 use test_servers::Server;
@@ -114,25 +114,23 @@ fn namespaces_keep_apps_apart_and_tags_together() {
 #[ignore = "needs redis-server"]
 fn a_call_that_cannot_work_on_a_server_says_so() -> Result<(), Error> {
     let (server, minute) = (Server::start(), Duration::from_secs(60));
-    let idling = Cluster::<u64>::builder().time_to_idle(minute).build()?;
+    let lenient = Cluster::<u64>::builder().stale_if_error(minute).build()?;
     assert_eq!(
-        kind(idling.add_remote(RemoteShard::connect(server.url())?)),
+        kind(lenient.add_remote(RemoteShard::connect(server.url())?)),
         ErrorKind::Unsupported
     );
 
-    let cluster = Cluster::<u64>::builder().refresh_after(minute).build()?;
+    let cluster = Cluster::<u64>::builder().build()?;
     let [one, other] =
         [(); 2].map(|()| cluster.add_remote(RemoteShard::connect(server.url()).unwrap()).unwrap());
     cluster.move_slots(Slot::of("far"), one)?;
     let client = cluster.client();
-    assert_eq!(kind(client.get_or_refresh("far")), ErrorKind::Unsupported);
-    assert_eq!(kind(client.subscribe(Filter::all(), 8)), ErrorKind::Unsupported);
     assert_eq!(kind(cluster.move_slots(Slot::of("far"), other)), ErrorKind::Unsupported);
-    client.get_or_refresh("near")?;
-    drop(client.subscribe(Filter::tag("near"), 8)?);
 
     server.run(("SET", "{far}x", "from another app"));
     assert_eq!(kind(client.get("{far}x")), ErrorKind::Codec);
+    assert_eq!(kind(client.remove("{far}x")), ErrorKind::Codec);
+    assert_eq!(kind(client.insert("__slotwise:lease:{far}", 1)), ErrorKind::Unsupported);
     assert_eq!(client.invalidate_tag("far")?, 1);
     Ok(())
 }

@@ -3,7 +3,12 @@
 mod calls;
 mod clocks;
 mod failures;
+mod features;
+mod history;
+mod leases;
 mod moves;
+mod near;
+mod outages;
 mod restricted;
 mod tasks;
 mod unsteady;
@@ -15,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-use slotwise_core::{Error, ErrorKind, Result, Update};
+use slotwise_core::{Error, ErrorKind, Result, Slot, Update};
 use slotwise_redis::remote::{Options, RemoteShard};
 use slotwise_router::{Client, Cluster, ShardId, SlotSet};
 use test_servers::{Server, wait_until};
@@ -32,6 +37,38 @@ fn attached(options: impl Into<Options>) -> Client<u64> {
     let (cluster, remote) = joined(options);
     cluster.attach(SlotSet::all(), remote).unwrap();
     cluster.client()
+}
+
+/// An instance of a service, with a near cache.
+fn service(options: impl Into<Options>) -> Client<u64> {
+    slotwise_redis::remote::connect(options.into().near_cache(1000)).unwrap()
+}
+
+/// Returns once the client has every invalidation that the node of this tag has sent so far.
+fn catch_up<C>(client: &Client<impl Clone + Send + Sync + 'static, C>, tag: &str) {
+    static FRESH: AtomicU64 = AtomicU64::new(0);
+    client.peek(format!("{{{tag}}}unread:{}", FRESH.fetch_add(1, SeqCst))).unwrap();
+}
+
+/// A number in INFO, or how often a command ran if the name is `cmdstat_` and the command.
+fn info(server: &Server, name: &str) -> u64 {
+    let text: String = server.query(("INFO", "everything"));
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    value
+        .map_or(0, |it| it.trim_start_matches("calls=").split(',').next().unwrap().parse().unwrap())
+}
+
+/// Moves the slot of `key`, with its keys, as `redis-cli --cluster reshard` does.
+fn move_slot(servers: &test_servers::Cluster, key: &str, from: usize, to: usize) {
+    let (slot, source, target) = (Slot::of(key).index(), &servers.nodes[from], &servers.nodes[to]);
+    target.run(("CLUSTER", "SETSLOT", slot, "IMPORTING", servers.id(from)));
+    source.run(("CLUSTER", "SETSLOT", slot, "MIGRATING", servers.id(to)));
+    for key in source.query::<Vec<String>>(("CLUSTER", "GETKEYSINSLOT", slot, 1000)) {
+        source.run(("MIGRATE", "127.0.0.1", target.port(), key, 0, 5000));
+    }
+    [target, source]
+        .iter()
+        .for_each(|it| it.run(("CLUSTER", "SETSLOT", slot, "NODE", servers.id(to))));
 }
 
 fn impatient(url: String) -> Options {

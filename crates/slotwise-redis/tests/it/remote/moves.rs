@@ -3,7 +3,8 @@
 use std::{
     fmt,
     ops::ControlFlow,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
+    thread,
     time::{Duration, SystemTime},
 };
 
@@ -12,10 +13,7 @@ use slotwise_redis::{
     Hash, List, Rdb, Set, SortedSet, Value,
     remote::{Options, RemoteShard},
 };
-use slotwise_router::{
-    Cluster, ExistingKeys, Failover, ShardId, SlotSet,
-    raw::remote::{KeyChange, Page, Remote, Stored, Watching, Written},
-};
+use slotwise_router::{Cluster, ExistingKeys, Failover, ShardId, SlotSet, raw::remote::*};
 use test_servers::{Certificates, Server, Setup};
 
 use super::{assert_filled, beside_writers, fill, joined, kind, size};
@@ -62,10 +60,13 @@ type Hook = Arc<Mutex<Option<Box<dyn FnOnce() + Send>>>>;
 struct Interrupted(RemoteShard, Hook);
 
 impl Interrupted {
-    fn then<R>(&self, result: R) -> R {
-        let hook = self.1.lock().unwrap().take();
-        hook.into_iter().for_each(|hook| hook());
-        result
+    /// The hook blocks on calls of its own, so it gets a thread.
+    fn then<'a, R: Send + 'a>(&'a self, answer: Answer<'a, R>) -> Answer<'a, R> {
+        Box::pin(async {
+            let (result, hook) = (answer.await, self.1.lock().unwrap().take());
+            hook.into_iter().for_each(|hook| thread::spawn(hook).join().unwrap());
+            result
+        })
     }
 }
 
@@ -75,32 +76,37 @@ impl fmt::Debug for Interrupted {
     }
 }
 
+macro_rules! passed_on {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        #[allow(clippy::needless_lifetimes, reason = "some of them need it")]
+        fn $name<'a>(&'a self, $($argument: $type),*) -> $output {
+            self.0.$name($($argument),*)
+        }
+    )*};
+}
+
 impl Remote for Interrupted {
-    fn read(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Stored>>> {
-        self.then(self.0.read(keys))
+    fn read<'a>(&'a self, keys: &'a [Vec<u8>], detail: Detail) -> Answer<'a, Vec<Result<Found>>> {
+        self.then(self.0.read(keys, detail))
     }
-    fn write(&self, changes: Vec<KeyChange>) -> Vec<Result<bool>> {
-        self.0.write(changes)
-    }
-    fn write_durably(&self, changes: Vec<KeyChange>) -> Vec<Result<Written>> {
+
+    fn write_durably(&self, changes: Vec<KeyChange>) -> Answer<'_, Vec<Result<Written>>> {
         self.then(self.0.write_durably(changes))
     }
-    fn watch(&self, keys: &[Vec<u8>]) -> Result<Watching> {
-        self.0.watch(keys)
-    }
-    fn list(
-        &self,
-        slots: &SlotSet,
-        tag: Option<&[u8]>,
-        cursor: slotwise_router::raw::remote::ListCursor,
-    ) -> Result<Page> {
-        self.0.list(slots, tag, cursor)
-    }
-    fn count(&self, slots: &SlotSet) -> Result<usize> {
-        self.0.count(slots)
-    }
-    fn value_hash(&self, payload: &[u8]) -> u64 {
-        self.0.value_hash(payload)
+
+    passed_on! {
+        features() -> Features;
+        executor() -> &'static dyn Executor;
+        read_together(keys: &'a [Vec<u8>]) -> Answer<'a, Result<Vec<Option<Stored>>>>;
+        write(changes: Vec<KeyChange>) -> Answer<'a, Vec<Result<bool>>>;
+        watch(keys: &'a [Vec<u8>], is_atomic: bool) -> Answer<'a, Result<Watching>>;
+        increment(key: &'a [u8], by: i64, millis: Option<u64>) -> Answer<'a, Result<i64>>;
+        list(wanted: Wanted<'a>, cursor: ListCursor) -> Answer<'a, Result<Page>>;
+        count_all(slots: &'a SlotSet) -> Answer<'a, Option<usize>>;
+        listen(listener: Weak<dyn Listener>) -> ();
+        announce(subscriber: Box<dyn Subscriber>) -> Box<dyn Announcements>;
+        stats() -> ServerStats;
+        value_hash(payload: &[u8]) -> u64;
     }
 }
 

@@ -7,12 +7,13 @@ use slotwise::{Result, Ttl, Update};
 use super::Setup;
 
 on_any_slots!(
+    reads_keep_an_idle_entry_alive,
     nothing_is_served_past_its_deadline,
     a_deadline_is_set_and_cleared,
     a_deadline_in_the_past_removes,
     only_an_insert_renews_the_lifetime,
 );
-on_local_slots!(reads_keep_an_idle_entry_alive, maintain_reclaims_what_has_expired);
+on_local_slots!(maintain_reclaims_what_has_expired);
 
 const MOMENT: Duration = Duration::from_millis(50);
 const MINUTE: Duration = Duration::from_secs(60);

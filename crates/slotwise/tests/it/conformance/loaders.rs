@@ -1,18 +1,22 @@
 //! Loaders, and refreshing ahead. A move voids a load, so slots stand still while one runs.
 
 use std::{
+    cell::{Cell, RefCell},
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::pin,
+    pin::{Pin, pin},
     sync::atomic::{AtomicU64, Ordering::SeqCst},
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use slotwise::{Item, Result, Update};
+use test_servers::wait_until;
 
 use super::{Setup, Subject};
 
 on_any_slots!(
+    one_reader_refreshes_an_old_value,
+    a_failed_refresh_can_pause_the_next,
     a_loader_runs_only_on_a_miss,
     a_failed_load_is_not_cached,
     a_loader_sets_its_lifetime,
@@ -26,13 +30,22 @@ on_any_slots!(
     loads_are_counted_and_timed,
     a_peek_is_no_read_and_a_computation_gives_its_result,
 );
-on_local_slots!(
-    one_reader_refreshes_an_old_value,
-    a_failed_refresh_can_pause_the_next,
-    a_failed_reload_gives_the_old_value_for_a_time,
-);
+on_local_slots!(a_refresh_keeps_or_replaces_labels, a_failed_reload_gives_the_old_value_for_a_time);
 
 const MINUTE: Duration = Duration::from_secs(60);
+
+/// Polls a future until it is ready, or until `is_far_enough`. On local slots one poll does.
+fn drive<F: Future + ?Sized>(
+    mut future: Pin<&mut F>,
+    is_far_enough: impl Fn() -> bool,
+) -> Poll<F::Output> {
+    let mut polled = Poll::Pending;
+    wait_until("the future has come far enough", || {
+        polled = future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        polled.is_ready() || is_far_enough()
+    });
+    polled
+}
 
 fn a_loader_runs_only_on_a_miss(setup: Setup) -> Result<()> {
     let it = setup.build();
@@ -111,14 +124,17 @@ fn a_slow_load_never_overwrites_newer_truth(setup: Setup) -> Result<()> {
 
 fn a_cancelled_task_passes_its_load_on(setup: Setup) -> Result<()> {
     let it = setup.build();
-    let mut context = Context::from_waker(Waker::noop());
-    let mut first = Box::pin(it.get_or_insert_with_async("k", std::future::pending));
+    let has_begun = Cell::new(false);
+    let mut first = Box::pin(it.get_or_insert_with_async("k", || {
+        has_begun.set(true);
+        std::future::pending()
+    }));
     let mut second = pin!(it.get_or_insert_with_async("k", || async { 2 }));
     it.without_moves(|| {
-        assert!(first.as_mut().poll(&mut context).is_pending());
-        assert!(second.as_mut().poll(&mut context).is_pending());
+        assert!(drive(first.as_mut(), || has_begun.get()).is_pending());
+        assert!(drive(second.as_mut(), || it.stats().unwrap().misses == 2).is_pending());
         drop(first);
-        assert!(matches!(second.as_mut().poll(&mut context), Poll::Ready(Ok(2))));
+        assert!(matches!(drive(second, || false), Poll::Ready(Ok(2))));
     });
     assert_eq!(it.get("k")?, Some(2));
     Ok(())
@@ -153,7 +169,7 @@ fn an_absence_is_not_cached(setup: Setup) -> Result<()> {
 }
 
 fn a_guard_stores_its_value_unless_the_key_changes_first(setup: Setup) -> Result<()> {
-    let (it, mut context) = (setup.build(), Context::from_waker(Waker::noop()));
+    let it = setup.build();
     it.without_moves(|| {
         drop(it.get_or_guard("k")?.unwrap_err());
         let overtaken = it.get_or_guard("k")?.unwrap_err();
@@ -162,25 +178,27 @@ fn a_guard_stores_its_value_unless_the_key_changes_first(setup: Setup) -> Result
 
         let guard = it.get_or_guard("k")?.unwrap_err();
         let mut waiter = pin!(it.get_or_insert_with_async("k", || async { 3 }));
-        assert!(waiter.as_mut().poll(&mut context).is_pending());
+        assert!(drive(waiter.as_mut(), || it.stats().unwrap().misses == 4).is_pending());
         assert!(std::thread::spawn(|| guard.insert(2)).join().unwrap()?);
-        assert!(matches!(waiter.poll(&mut context), Poll::Ready(Ok(2))));
+        assert!(matches!(drive(waiter, || false), Poll::Ready(Ok(2))));
         assert_eq!(it.get_or_guard("k")?.ok(), Some(2));
         Ok(())
     })
 }
 
 fn a_spawned_load_outlives_its_caller(setup: Setup) -> Result<()> {
-    let (it, mut context) = (setup.build(), Context::from_waker(Waker::noop()));
-    let mut tasks = Vec::new();
+    let it = setup.build();
+    let tasks = RefCell::new(Vec::new());
     it.without_moves(|| {
-        // Each caller times out after one poll.
+        // Each caller times out as soon as it waits for the load.
         for value in [1, 2] {
-            let caller = pin!(it.try_get_or_spawn("k", |task| tasks.push(task), value));
-            assert!(caller.poll(&mut context).is_pending());
+            let caller =
+                pin!(it.try_get_or_spawn("k", |task| tasks.borrow_mut().push(task), value));
+            let waits = || !tasks.borrow().is_empty() && it.stats().unwrap().misses == value;
+            assert!(drive(caller, waits).is_pending());
         }
-        assert_eq!(tasks.len(), 1);
-        assert!(tasks[0].as_mut().poll(&mut context).is_ready());
+        assert_eq!(tasks.borrow().len(), 1);
+        assert!(drive(tasks.borrow_mut()[0].as_mut(), || false).is_ready());
     });
     assert_eq!(it.get("k")?, Some(1));
     Ok(())
@@ -209,11 +227,21 @@ fn a_peek_is_no_read_and_a_computation_gives_its_result(setup: Setup) -> Result<
 
 fn a_failed_refresh_can_pause_the_next(setup: Setup) -> Result<()> {
     let it = Setup { refresh_after: Some(MINUTE), ..setup }.build();
-    it.insert_item("k", Item::new(1).label("l"))?;
+    it.insert("k", 1)?;
     it.pass(MINUTE);
     assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().retry_after(2 * MINUTE)?);
     it.pass(MINUTE);
     assert!(matches!(it.get_or_refresh("k")?, Some((1, None))));
+    it.pass(MINUTE);
+    assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().complete(2)?);
+    let stats = it.stats()?;
+    assert_eq!((stats.loads, stats.load_failures), (2, 1));
+    Ok(())
+}
+
+fn a_refresh_keeps_or_replaces_labels(setup: Setup) -> Result<()> {
+    let it = Setup { refresh_after: Some(MINUTE), ..setup }.build();
+    it.insert_item("k", Item::new(1).label("l"))?;
     it.pass(MINUTE);
     assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().complete(2)?);
     it.pass(MINUTE);
@@ -225,8 +253,6 @@ fn a_failed_refresh_can_pause_the_next(setup: Setup) -> Result<()> {
     it.pass(MINUTE);
     assert!(it.get_or_refresh("k")?.unwrap().1.unwrap().complete_item(Item::new(3).label("new"))?);
     assert_eq!((it.invalidate_label("l")?, it.invalidate_label("new")?), (0, 1));
-    let stats = it.stats()?;
-    assert_eq!((stats.loads, stats.load_failures), (4, 1));
     Ok(())
 }
 

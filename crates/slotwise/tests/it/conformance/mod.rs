@@ -19,6 +19,11 @@ macro_rules! on_any_slots {
                 #[ignore = "needs redis-server"]
                 $case, remote_client, RemoteClient
             );
+            test!(
+                #[cfg(feature = "remote")]
+                #[ignore = "needs redis-server"]
+                $case, service, Service
+            );
         })*
 
         /// The cases share one cluster, which needs seconds to start.
@@ -31,8 +36,10 @@ macro_rules! on_any_slots {
             let url = Some(servers.nodes[0].url());
             $(
                 println!(stringify!($case));
-                $case(Setup { url: url.clone(), ..Setup::new(Kind::RemoteClient) })?;
-                servers.nodes.iter().for_each(|node| node.run("FLUSHALL"));
+                for kind in [Kind::RemoteClient, Kind::Service] {
+                    $case(Setup { url: url.clone(), ..Setup::new(kind) })?;
+                    servers.nodes.iter().for_each(|node| node.run("FLUSHALL"));
+                }
             )*
             Ok(())
         }

@@ -20,6 +20,9 @@ pub enum Kind {
     /// A client whose slots are all on a real server.
     #[cfg(feature = "remote")]
     RemoteClient,
+    /// The same, with a near cache, leases, the breaker and the tag index.
+    #[cfg(feature = "remote")]
+    Service,
 }
 
 /// The options that cases set.
@@ -91,7 +94,7 @@ impl Setup {
         let front = Front::Client(cluster.client());
         let _server = match self.kind {
             #[cfg(feature = "remote")]
-            Kind::RemoteClient => send_away(&cluster, self.url),
+            Kind::RemoteClient | Kind::Service => send_away(&cluster, self.url, self.kind),
             _ => None,
         };
         let resharder = (self.kind == Kind::ReshardedClient).then(|| Resharder::new(cluster));
@@ -100,10 +103,14 @@ impl Setup {
 }
 
 #[cfg(feature = "remote")]
-fn send_away(cluster: &Cluster<u64>, url: Option<String>) -> Option<Server> {
+fn send_away(cluster: &Cluster<u64>, url: Option<String>, kind: Kind) -> Option<Server> {
     let server = url.is_none().then(Server::start);
     let url = url.or(server.as_ref().map(Server::url)).unwrap();
-    let shard = slotwise::remote::RemoteShard::connect(url).unwrap();
+    let mut options = slotwise::remote::Options::new(url);
+    if kind == Kind::Service {
+        options = options.near_cache(100).leases(true).breaker(true).index_tags(true);
+    }
+    let shard = slotwise::remote::RemoteShard::connect(options).unwrap();
     cluster.attach(slotwise::cluster::SlotSet::all(), cluster.add_remote(shard).unwrap()).unwrap();
     server
 }

@@ -1,0 +1,241 @@
+//! The near cache: decoded copies of what servers hold, absences included.
+//!
+//! A copy is served until its key is invalidated, its own time ends, or its connection's [`Trust`]
+//! does. An invalidation only marks the copy, since dropping a value is code of the app's. A fill
+//! holds a ticket from before its read, which an invalidation voids.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{
+            AtomicU64,
+            Ordering::{Relaxed, SeqCst},
+        },
+    },
+    time::Duration,
+};
+
+use slotwise_core::{
+    Bounds, Key, Slot,
+    raw::{
+        Claim, HashedKey, Lifetime, Options, Purpose, SlotReader, Store, StoreConfig, Target,
+        Ticket, Timestamp, ops,
+    },
+};
+
+use super::protocol::{Listener, Trust};
+use crate::SlotSet;
+
+pub(crate) struct Near<V> {
+    pub store: Arc<Store<NearCopy<V>>>,
+    pub invalidations: AtomicU64,
+}
+
+pub(crate) struct NearCopy<V> {
+    held: Held<V>,
+    trust: Arc<Trust>,
+    /// On the system's clock. An invalidation sets it to 0.
+    until: AtomicU64,
+}
+
+/// A value comes with the size of its encoding.
+pub(crate) enum Held<V> {
+    Absent,
+    Owned(V, u32),
+    Shared(Arc<Aged<V>>, u32),
+}
+
+/// A value, and the time at which it needs a refresh.
+pub(crate) struct Aged<V> {
+    pub value: V,
+    pub refresh_at: AtomicU64,
+}
+
+/// How a caller takes a value.
+pub(crate) trait Form<V> {
+    type Out: Send + Sync;
+
+    fn new(value: V, refresh_at: Timestamp) -> Self::Out;
+
+    fn keep(out: &Self::Out, bytes: u32) -> Held<V>;
+
+    /// `None` if the copy cannot give this form.
+    fn take(held: &Held<V>) -> Option<Option<Self::Out>>;
+}
+
+/// A clone, from a copy that lies in the table itself.
+pub(crate) struct Cloned;
+
+impl<V: Clone + Send + Sync> Form<V> for Cloned {
+    type Out = V;
+
+    fn new(value: V, _: Timestamp) -> V {
+        value
+    }
+
+    fn keep(value: &V, bytes: u32) -> Held<V> {
+        Held::Owned(value.clone(), bytes)
+    }
+
+    #[inline(always)]
+    fn take(held: &Held<V>) -> Option<Option<V>> {
+        Some(match held {
+            Held::Owned(value, _) => Some(value.clone()),
+            Held::Shared(aged, _) => Some(aged.value.clone()),
+            Held::Absent => None,
+        })
+    }
+}
+
+/// A pointer. An app's closure then runs with no lock held that an invalidation would wait for.
+pub(crate) struct Shared;
+
+impl<V: Send + Sync> Form<V> for Shared {
+    type Out = Arc<Aged<V>>;
+
+    fn new(value: V, refresh_at: Timestamp) -> Self::Out {
+        Arc::new(Aged { value, refresh_at: refresh_at.to_bits().into() })
+    }
+
+    fn keep(aged: &Self::Out, bytes: u32) -> Held<V> {
+        Held::Shared(aged.clone(), bytes)
+    }
+
+    #[inline(always)]
+    fn take(held: &Held<V>) -> Option<Option<Self::Out>> {
+        match held {
+            Held::Shared(aged, _) => Some(Some(aged.clone())),
+            Held::Absent => Some(None),
+            Held::Owned(..) => None,
+        }
+    }
+}
+
+impl<V: Send + Sync + 'static> Near<V> {
+    pub fn new(bounds: Bounds, cluster: &Options<V>) -> Self {
+        let weigh = |_: &[u8], copy: &NearCopy<V>| match copy.held {
+            Held::Absent => 0,
+            Held::Owned(_, bytes) | Held::Shared(_, bytes) => bytes as usize,
+        };
+        let weigher = bounds.bytes.map(|_| Box::new(weigh) as _);
+        let (clock, seed) = (cluster.clock.clone(), cluster.seed);
+        let options = Options { bounds, weigher, clock, seed, ..Options::default() };
+        Self { store: Store::new(StoreConfig::new(options)), invalidations: AtomicU64::new(0) }
+    }
+
+    /// What a key holds, if there is a copy to trust.
+    #[inline(always)]
+    pub fn get<F: Form<V>>(&self, key: &impl Key, counts: bool) -> Option<Option<F::Out>> {
+        self.get_while::<F>(
+            key,
+            counts,
+            #[inline(always)]
+            |trust| trust.until(),
+        )
+    }
+
+    /// [`get`](Self::get), from a server that was heard within `time`.
+    pub fn get_in_outage<F: Form<V>>(
+        &self,
+        key: &[u8],
+        counts: bool,
+        time: Duration,
+    ) -> Option<Option<F::Out>> {
+        self.get_while::<F>(&key, counts, |trust| trust.heard_at().saturating_add(time))
+    }
+
+    #[inline(always)]
+    fn get_while<F: Form<V>>(
+        &self,
+        key: &impl Key,
+        counts: bool,
+        trusted_until: impl FnOnce(&Trust) -> Timestamp,
+    ) -> Option<Option<F::Out>> {
+        let found = self.store.config().with_key(
+            key,
+            #[inline(always)]
+            |key| {
+                self.store.read_target(
+                    Target::key(&key),
+                    #[inline(always)]
+                    move |slot| {
+                        let copy = slot.touch(key)?.value();
+                        let until = Timestamp::from_bits(copy.until.load(SeqCst));
+                        if until.min(trusted_until(&copy.trust)).has_passed() {
+                            return None;
+                        }
+                        F::take(&copy.held)
+                    },
+                )
+            },
+        )?;
+        if counts {
+            self.store.count_read(found.is_some());
+        }
+        Some(found)
+    }
+
+    /// A ticket to fill a key's copy.
+    pub fn ticket(&self, key: &[u8]) -> Ticket {
+        self.at(key, |slot, key| slot.watch(key))
+    }
+
+    /// Such a ticket, unless another caller is reading the key.
+    pub fn claim(&self, key: &[u8]) -> Claim {
+        self.at(key, |slot, key| slot.claim(key, Purpose::Load))
+    }
+
+    /// Keeps a copy, unless the ticket is void. It ends at `until` on the system's clock, or with
+    /// its `lifetime` on the cluster's.
+    pub fn fill(
+        &self,
+        (key, ticket): (&[u8], &Ticket),
+        (held, trust): (Held<V>, Arc<Trust>),
+        (until, lifetime): (Timestamp, Lifetime),
+    ) {
+        let copy = NearCopy { held, trust, until: until.to_bits().into() };
+        let key = self.store.config().key(key);
+        let _too_large_to_keep =
+            ops::insert_if(&self.store, key, copy, lifetime, None, |slot| slot.honours(ticket));
+    }
+
+    /// Stops serving a key's copy, and keeps the reads under way from filling one.
+    pub fn forget(&self, key: &[u8]) {
+        self.at(key, |slot, key| {
+            slot.void_tickets_of(key);
+            slot.peek(key).iter().for_each(|entry| entry.value().until.store(0, SeqCst));
+        });
+    }
+
+    /// Stops serving the chosen copies of some slots.
+    pub fn forget_where(&self, slots: &SlotSet, chosen: impl Fn(&[u8]) -> bool) {
+        let mut done = None;
+        for slot in slots.iter() {
+            if done >= Some(slot) {
+                continue;
+            }
+            self.store.read_target(Target::partition(slot), |part| {
+                let is_chosen = |key: &[u8]| chosen(key) && slots.contains(Slot::of(key));
+                let entries = part.entries().filter(|entry| is_chosen(entry.key()));
+                entries.for_each(|entry| entry.value().until.store(0, SeqCst));
+                done = Some(*part.locked_slots().end());
+            });
+        }
+    }
+
+    fn at<R>(
+        &self,
+        key: &[u8],
+        f: impl FnOnce(SlotReader<'_, NearCopy<V>>, HashedKey<'_>) -> R,
+    ) -> R {
+        let key = self.store.config().key(key);
+        self.store.read_target(Target::key(&key), |slot| f(slot, key))
+    }
+}
+
+impl<V: Send + Sync + 'static> Listener for Near<V> {
+    fn invalidate(&self, key: &[u8]) {
+        self.forget(key);
+        self.invalidations.fetch_add(1, Relaxed);
+    }
+}
