@@ -19,7 +19,7 @@ use app::App;
 /// Ctrl-C stops all three processes.
 fn run_two() -> Result<(), Box<dyn Error>> {
     let (server, program) = (test_servers::Server::start(), env::current_exe()?);
-    let start = |address| Command::new(&program).args([address, &server.url()]).spawn();
+    let start = |address: &str| Command::new(&program).args([address, &server.url()]).spawn();
     let instances = [start("127.0.0.1:3000")?, start("127.0.0.1:3001")?];
     for mut instance in instances {
         instance.wait()?;

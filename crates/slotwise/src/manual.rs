@@ -18,6 +18,10 @@ mod redis {}
 #[doc = include_str!("../../../docs/remote.md")]
 mod remote {}
 
+#[cfg(feature = "remote")]
+#[doc = include_str!("../../../docs/remote-moves.md")]
+mod remote_moves {}
+
 #[doc = include_str!("../../../docs/snapshots.md")]
 mod snapshots {}
 

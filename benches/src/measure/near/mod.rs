@@ -15,7 +15,7 @@ use redis::{
     AsyncCommands, AsyncConnectionConfig, aio::MultiplexedConnection, caching::CacheConfig,
 };
 use slotwise::{
-    Cache, Client,
+    Cache, Client, Cluster,
     remote::{self, AsyncClient},
 };
 use test_servers::Server;
@@ -58,10 +58,10 @@ struct Bench<'a> {
 
 pub fn run(options: &Options) -> Result {
     let bench = Bench { options, runtime: Runtime::new()?, server: Server::start() };
-    bench.hits()?;
-    bench.mixed()?;
-    bench.server_reads()?;
-    fleet::run(bench.server)
+    let parts =
+        [("hits", Bench::hits as fn(_) -> _), ("zipf", Bench::mixed), ("cpu", Bench::server_reads)];
+    parts.iter().filter(|(name, _)| options.wants(name)).try_for_each(|(_, part)| part(&bench))?;
+    if options.wants("fleet") { fleet::run(bench.server) } else { Ok(()) }
 }
 
 fn key(id: usize) -> String {
@@ -89,9 +89,10 @@ impl Bench<'_> {
     }
 
     fn fill(&self, keys: usize) -> Result<Vec<String>> {
-        let (keys, client) = (Vec::from_iter((0..keys).map(key)), self.client(None)?);
+        let keys = Vec::from_iter((0..keys).map(key));
+        let client = Cluster::builder().time_to_live(LIFETIME).connect(self.server.url())?;
         self.server.run("FLUSHALL");
-        keys.iter().try_for_each(|key| client.insert_with_ttl(key, 7, LIFETIME))?;
+        client.insert_many(keys.iter().map(|key| (key, 7_u64)))?;
         Ok(keys)
     }
 
@@ -112,8 +113,14 @@ impl Bench<'_> {
             let (client, redis) = (self.client(Some(2 * count))?, self.redis(Some(4 * count))?);
             cache.insert_many(keys.iter().map(|key| (key, 7_u64)))?;
             client.get_many(&keys)?;
-            let mut sides = [Side::Slotwise(client.clone().into_async()), redis];
-            self.runtime.block_on(sides[1].call_each(&keys, None));
+            let sides = [Side::Slotwise(client.clone().into_async()), redis];
+            let warm = |keys: &[String]| {
+                let (mut side, keys) = (sides[1].clone(), keys.to_vec());
+                async move { side.call_each(&keys, None).await }
+            };
+            self.runtime.block_on(async {
+                JoinSet::from_iter(keys.chunks(500).map(warm)).join_all().await
+            });
             let (stream, turn) = (Access::Zipf.stream(count, key), self.options.turn());
             let rates = interleave(&[0, 1, 2, 3], self.options, |&entrant| match entrant {
                 0 => rate(&stream, 1, turn, |keys| {

@@ -45,8 +45,11 @@ impl<V: Send + Sync + 'static> Visit<V> {
             None => None,
             Some((_, Claim::Granted(ticket))) => Some(ticket),
             Some((near, Claim::Taken(waiter))) => {
-                Box::pin(self.executor.within(MAX_WAIT_FOR_FILL, waiter.wait_async())).await;
-                if let Some(found) = near.get::<F>(&key, lookup.counts()) {
+                let filled =
+                    self.executor.within(MAX_WAIT_FOR_FILL, waiter.wait_async()).await.flatten();
+                if let Some(found) =
+                    filled.and_then(|it| near.take_filled::<F>(it, lookup.counts()))
+                {
                     return Ok(found);
                 }
                 Some(near.ticket(&key))
@@ -82,8 +85,8 @@ impl<V: Send + Sync + 'static> Visit<V> {
         let mut tickets = tickets.into_iter();
         let settle = |(key, read): (&Vec<u8>, Result<Read>)| {
             let ticket = tickets.next();
-            let found = match read {
-                Ok(read) => self.take_in::<F>((key, ticket.as_ref()), read, lookup, &mut touches),
+            match read {
+                Ok(read) => self.take_in::<F>((key, ticket), read, lookup, &mut touches),
                 Err(error) if error.kind() == ErrorKind::Unreachable => {
                     let outage = self.near.as_ref().zip(self.features.serve_in_outage);
                     outage
@@ -93,9 +96,7 @@ impl<V: Send + Sync + 'static> Visit<V> {
                         .ok_or(error)
                 }
                 Err(error) => Err(error),
-            };
-            ticket.into_iter().for_each(|ticket| ticket.finish(|| None));
-            found
+            }
         };
         let found = keys.iter().zip(reads).map(settle).collect();
         if !touches.is_empty() {
@@ -117,7 +118,7 @@ impl<V: Send + Sync + 'static> Visit<V> {
 
     fn take_in<F: Form<V>>(
         &self,
-        (key, ticket): (&[u8], Option<&Ticket>),
+        (key, ticket): (&[u8], Option<Ticket>),
         (record, trust): Read,
         lookup: Lookup,
         touches: &mut Vec<KeyChange>,
@@ -141,16 +142,18 @@ impl<V: Send + Sync + 'static> Visit<V> {
             return Ok(found);
         };
         match (&record, &found) {
-            (None, _) => {
-                near.fill((key, ticket), (Held::Absent, trust), (Timestamp::MAX, Lifetime::Default))
-            }
+            (None, _) => near.fill(
+                (key, ticket),
+                (|| Held::Absent, trust),
+                (Timestamp::MAX, Lifetime::Default),
+            ),
             (Some(record), Some(value)) => {
                 let held =
-                    F::keep(value, record.stored.payload.len().try_into().unwrap_or(u32::MAX));
+                    || F::keep(value, record.stored.payload.len().try_into().unwrap_or(u32::MAX));
                 near.fill((key, ticket), (held, trust), self.end_of_copy(key, record));
             }
             // An old value is no absence to other calls.
-            (Some(_), None) => {}
+            (Some(_), None) => ticket.finish(|| None),
         }
         Ok(found)
     }

@@ -18,8 +18,8 @@ use std::{
 use slotwise_core::{
     Bounds, Key, Slot,
     raw::{
-        Claim, HashedKey, Lifetime, Options, Purpose, SlotReader, Store, StoreConfig, Target,
-        Ticket, Timestamp, ops,
+        Claim, HashedKey, Lifetime, Options, Outcome, Purpose, SlotReader, Store, StoreConfig,
+        Target, Ticket, Timestamp, ops,
     },
 };
 
@@ -36,6 +36,17 @@ pub(crate) struct NearCopy<V> {
     trust: Arc<Trust>,
     /// On the system's clock. An invalidation sets it to 0.
     until: AtomicU64,
+}
+
+impl<V> NearCopy<V> {
+    #[inline(always)]
+    fn take<F: Form<V>>(
+        &self,
+        trusted_until: impl FnOnce(&Trust) -> Timestamp,
+    ) -> Option<Option<F::Out>> {
+        let until = Timestamp::from_bits(self.until.load(SeqCst)).min(trusted_until(&self.trust));
+        if until.has_passed() { None } else { F::take(&self.held) }
+    }
 }
 
 /// A value comes with the size of its encoding.
@@ -158,21 +169,11 @@ impl<V: Send + Sync + 'static> Near<V> {
                 self.store.read_target(
                     Target::key(&key),
                     #[inline(always)]
-                    move |slot| {
-                        let copy = slot.touch(key)?.value();
-                        let until = Timestamp::from_bits(copy.until.load(SeqCst));
-                        if until.min(trusted_until(&copy.trust)).has_passed() {
-                            return None;
-                        }
-                        F::take(&copy.held)
-                    },
+                    move |slot| slot.touch(key)?.value().take::<F>(trusted_until),
                 )
             },
         )?;
-        if counts {
-            self.store.count_read(found.is_some());
-        }
-        Some(found)
+        Some(self.counted(found, counts))
     }
 
     /// A ticket to fill a key's copy.
@@ -187,16 +188,39 @@ impl<V: Send + Sync + 'static> Near<V> {
 
     /// Keeps a copy, unless the ticket is void. It ends at `until` on the system's clock, or with
     /// its `lifetime` on the cluster's.
+    ///
+    /// Those who wait for the ticket get the copy either way, since they came before any invalidation.
     pub fn fill(
         &self,
-        (key, ticket): (&[u8], &Ticket),
-        (held, trust): (Held<V>, Arc<Trust>),
+        (key, ticket): (&[u8], Ticket),
+        (held, trust): (impl Fn() -> Held<V>, Arc<Trust>),
         (until, lifetime): (Timestamp, Lifetime),
     ) {
-        let copy = NearCopy { held, trust, until: until.to_bits().into() };
+        let copy =
+            || NearCopy { held: held(), trust: trust.clone(), until: until.to_bits().into() };
         let key = self.store.config().key(key);
         let _too_large_to_keep =
-            ops::insert_if(&self.store, key, copy, lifetime, None, |slot| slot.honours(ticket));
+            ops::insert_if(&self.store, key, copy(), lifetime, None, |slot| slot.honours(&ticket));
+        ticket.finish(|| (lifetime == Lifetime::Default).then(|| Outcome::Value(Arc::new(copy()))));
+    }
+
+    /// What a key holds, if the fill that the caller has waited for gave a copy to trust.
+    pub fn take_filled<F: Form<V>>(
+        &self,
+        outcome: Outcome,
+        counts: bool,
+    ) -> Option<Option<F::Out>> {
+        let Outcome::Value(copy) = outcome else { return None };
+        let found = copy.downcast_ref::<NearCopy<V>>()?.take::<F>(Trust::until)?;
+        Some(self.counted(found, counts))
+    }
+
+    #[inline(always)]
+    fn counted<T>(&self, found: Option<T>, counts: bool) -> Option<T> {
+        if counts {
+            self.store.count_read(found.is_some());
+        }
+        found
     }
 
     /// Stops serving a key's copy, and keeps the reads under way from filling one.

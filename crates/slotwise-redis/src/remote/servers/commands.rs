@@ -2,12 +2,13 @@
 
 use redis::{Cmd, Pipeline, ToRedisArgs};
 use slotwise_core::{Error, ErrorKind, Slot};
+use smallvec::SmallVec;
 
 /// Commands to be sent together.
 #[derive(Default)]
 pub struct Commands {
     pub pipeline: Pipeline,
-    slots: Vec<Slot>,
+    slots: SmallVec<[Slot; 4]>,
     /// Whether they change anything, and so must never be sent twice unless refused.
     pub writes: bool,
     /// Whether they count as done only once their master's replicas have them.

@@ -3,12 +3,13 @@
 //! The `redis` crate's cluster client sends a command again after a timeout or a lost connection,
 //! whether or not it has run. So the routing is done here.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use futures_util::future::join_all;
 use redis::Value;
 use slotwise_core::Result;
 use slotwise_router::raw::remote::Trust;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Servers, commands::Commands};
 use crate::remote::{
@@ -35,9 +36,11 @@ struct Pending {
 /// Commands for one node, and then what came of each.
 struct Batch {
     node: Arc<Node>,
-    commands: Vec<Pending>,
+    commands: SmallVec<[Pending; 2]>,
     outcomes: Vec<Result<Reply>>,
 }
+
+type Batches = SmallVec<[Batch; 1]>;
 
 impl Servers {
     /// The outcome of each command.
@@ -45,13 +48,22 @@ impl Servers {
         if let Err(error) = self.map.discover().await {
             return vec![Err(error); commands.len()];
         }
-        let mut outcomes = vec![Ok(Reply::default()); commands.len()];
-        let mut pending =
-            Vec::from_iter((0..commands.len()).map(|index| Pending { index, asked: None }));
-        let mut patience = self.patience();
+        let all = (0..commands.len()).map(|index| Pending { index, asked: None });
+        let mut batches = self.round(commands, all).await;
+        match &mut batches[..] {
+            [only] if only.outcomes.iter().all(Result::is_ok) => mem::take(&mut only.outcomes),
+            _ => Box::pin(self.settle(commands, batches)).await,
+        }
+    }
+
+    /// Gathers the outcomes of a round, and tries again what may pass.
+    async fn settle(&self, commands: &Commands, mut batches: Batches) -> Vec<Result<Reply>> {
+        let (mut outcomes, mut patience) =
+            (vec![Ok(Reply::default()); commands.len()], self.patience());
         loop {
-            for Batch { commands, outcomes: new, .. } in self.round(commands, &mut pending).await {
-                for (command, outcome) in commands.into_iter().zip(new) {
+            let mut pending = Vec::new();
+            for batch in batches {
+                for (command, outcome) in batch.commands.into_iter().zip(batch.outcomes) {
                     outcomes[command.index] = outcome;
                     match &outcomes[command.index] {
                         Err(error) if patience.allows(error) => pending.push(command),
@@ -66,14 +78,15 @@ impl Servers {
             pending.sort_by_key(|command| command.index);
             let is_map_stale = pending.iter().any(|command| command.asked.is_none());
             self.prepare_retry(&mut patience, is_map_stale).await;
+            batches = self.round(commands, pending.into_iter()).await;
         }
     }
 
     /// Tries each command once. A large one goes alone, so that a server which hangs up on it
     /// takes no other command with it.
-    async fn round(&self, commands: &Commands, pending: &mut Vec<Pending>) -> Vec<Batch> {
-        let (mut batches, mut sent) = (Vec::<Batch>::new(), 0);
-        for command in pending.drain(..) {
+    async fn round(&self, commands: &Commands, pending: impl Iterator<Item = Pending>) -> Batches {
+        let (mut batches, mut sent) = (Batches::new(), 0);
+        for command in pending {
             let node = command.asked.clone();
             let node = node.unwrap_or_else(|| self.map.owner(commands.slot(command.index)));
             let is_alone = is_large(commands.get(command.index));
@@ -83,7 +96,9 @@ impl Servers {
             }
             match batches[sent..].iter_mut().find(|batch| Arc::ptr_eq(&batch.node, &node)) {
                 Some(batch) => batch.commands.push(command),
-                None => batches.push(Batch { node, commands: vec![command], outcomes: Vec::new() }),
+                None => {
+                    batches.push(Batch { node, commands: smallvec![command], outcomes: Vec::new() })
+                }
             }
             if is_alone {
                 Box::pin(self.send_all(commands, &mut batches[sent..])).await;
@@ -100,7 +115,7 @@ impl Servers {
         }
         let mut sends = Vec::new();
         batches.iter_mut().for_each(|batch| sends.push(self.send(commands, batch)));
-        join_all(sends).await;
+        Box::pin(join_all(sends)).await;
     }
 
     async fn send(&self, commands: &Commands, batch: &mut Batch) {
@@ -129,6 +144,7 @@ impl Servers {
             }
             false => Ok(true),
         };
+        outcomes.reserve_exact(chosen.len());
         for command in chosen {
             let was_asked = command.asked.take().is_some();
             outcomes.push(match replies.nth(was_asked.into()).unwrap_or_default() {

@@ -72,7 +72,8 @@ fn a_slow_loader_keeps_its_lease_and_a_dead_one_loses_it() -> Result<()> {
     if let Ok(url) = env::var(URL) {
         let _guard = service(brief(url)).get_or_guard("cold")?;
         println!("loading");
-        thread::park_timeout(Duration::from_secs(60));
+        // It is killed long before.
+        thread::sleep(Duration::from_secs(60));
         return Ok(());
     }
     let server = Server::start();

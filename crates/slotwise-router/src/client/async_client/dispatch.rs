@@ -1,10 +1,11 @@
 //! Where a task's call runs: on its server, in the task, or on the pool.
 
+use parking_lot::RwLockReadGuard;
 use slotwise_core::{Error, Key, KeyBuf, Result, Slot, raw::HashedTag};
 
 use super::AsyncClient;
 use crate::{
-    Client,
+    Client, SlotSet,
     client::{
         call::{Call, Intent},
         lookup::Remotely,
@@ -36,30 +37,30 @@ impl On {
 }
 
 impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
-    /// Runs `call` if it can touch these slots without waiting, and otherwise gives it back.
-    pub(super) fn try_here<R, F: FnOnce(&Client<V, C>) -> R>(
+    /// A guard, if a call can touch these slots without waiting. None of them can start to leave for
+    /// a server while it is held.
+    pub(super) fn hold_here(
         &self,
-        slots: impl IntoIterator<Item = Slot>,
-        call: F,
-    ) -> Result<R, F> {
-        // No slot can start to leave while this is held.
-        let Some(remote_slots) = self.0.cluster.remotes.remote_slots.try_read() else {
-            return Err(call);
-        };
-        let is_here = |slot| !remote_slots.contains(slot) && self.0.is_served_plainly(slot);
-        if slots.into_iter().all(is_here) { Ok(call(&self.0)) } else { Err(call) }
+        slots: impl IntoIterator<Item = Slot, IntoIter: Clone>,
+    ) -> Option<RwLockReadGuard<'_, SlotSet>> {
+        let (remotes, mut slots) = (&self.0.cluster.remotes, slots.into_iter());
+        if slots.clone().any(|slot| remotes.may_have(slot)) {
+            return None;
+        }
+        let held = remotes.remote_slots.try_read()?;
+        slots.all(|slot| !held.contains(slot) && self.0.is_served_plainly(slot)).then_some(held)
     }
 
     /// Runs a call on slots that are expected to be local: here if it need not wait, or on the pool.
     pub(super) async fn on_slots<R: Send + 'static>(
         &self,
-        slots: impl IntoIterator<Item = Slot>,
+        slots: impl IntoIterator<Item = Slot, IntoIter: Clone>,
         call: impl FnOnce(&Client<V, C>) -> R + Send + 'static,
     ) -> R {
-        match self.try_here(slots, call) {
-            Ok(result) => result,
-            Err(call) => self.run(call).await,
+        if let Some(_held) = self.hold_here(slots) {
+            return call(&self.0);
         }
+        self.run(call).await
     }
 
     pub(super) async fn visit(&self, slot: Slot) -> Result<Option<Visit<V>>> {
@@ -73,8 +74,7 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         lookup: Lookup,
     ) -> Remotely<F::Out> {
         let Some(visit) = self.visit(Slot::of(key)).await? else { return Ok(None) };
-        // Boxed, to keep the futures of near hits small.
-        Box::pin(visit.get::<F>(key.to_vec(), lookup)).await.map(Some)
+        visit.get::<F>(key.to_vec(), lookup).await.map(Some)
     }
 
     /// Runs an operation on one key, wherever that is.
@@ -86,9 +86,8 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
     ) -> impl Future<Output = Result<T>> {
         let key = KeyBuf::of(key);
         async move {
-            let slot = Slot::of(&key);
-            if let Ok(result) = self.try_here([slot], |it| operation(&it.with(Intent::Any), &key)) {
-                return result;
+            if let Some(_held) = self.hold_here([Slot::of(&key)]) {
+                return operation(&self.0.with(Intent::Any), &key);
             }
             let on = On::Keys(vec![key.clone()]);
             Box::pin(self.call(on, access, move |call| operation(call, &key))).await

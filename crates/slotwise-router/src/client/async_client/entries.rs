@@ -76,7 +76,7 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
     }
 
     /// Gives `finish` what a key's server holds, or `None` if its slot is local.
-    pub(super) async fn look_up<F: Form<V>, R: Send + 'static>(
+    async fn look_up<F: Form<V>, R: Send + 'static>(
         &self,
         key: KeyBuf,
         lookup: Lookup,
@@ -84,11 +84,19 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         + Send
         + 'static,
     ) -> Result<R> {
-        match self.ask_server::<F>(&key, lookup).await? {
-            None => {}
-            found => return finish(found, &self.0, &key),
+        let slot = Slot::of(&key);
+        if let Some(_held) = self.hold_here([slot]) {
+            return finish(None, &self.0, &key);
         }
-        self.on_slots([Slot::of(&key)], move |client| finish(None, client, &key)).await
+        // Boxed, to keep the futures of hits small.
+        Box::pin(async move {
+            match self.ask_server::<F>(&key, lookup).await? {
+                None => {}
+                found => return finish(found, &self.0, &key),
+            }
+            self.on_slots([slot], move |client| finish(None, client, &key)).await
+        })
+        .await
     }
 
     /// [`Client::get_many`].

@@ -93,7 +93,7 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
     pub async fn get_or_refresh(&self, key: impl Key) -> Result<Option<(V, Option<Refresh<V>>)>> {
         let key = KeyBuf::of(key);
         let found = match self.0.near_copy::<Shared>(&key, Lookup::Get) {
-            None => self.ask_server::<Shared>(&key, Lookup::Get).await?,
+            None => Box::pin(self.ask_server::<Shared>(&key, Lookup::Get)).await?,
             found => found,
         };
         let Some(found) = found else {
@@ -158,7 +158,9 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> Runner<V> for A
     #[inline]
     fn get_at_once(&self, key: &impl Key) -> Result<Option<Option<V>>> {
         match self.0.near_copy::<Cloned>(key, Lookup::Load) {
-            None => self.try_here([Slot::of(key)], |client| ops::get(client, key)).ok().transpose(),
+            None => {
+                self.hold_here([Slot::of(key)]).map(|_held| ops::get(&*self.0, key)).transpose()
+            }
             found => Ok(found),
         }
     }

@@ -36,13 +36,13 @@ impl dyn Executor {
         output.expect("the future has ended")
     }
 
-    /// Waits until a future ends, for `limit` at most.
-    pub(crate) async fn within(&self, limit: Duration, future: impl Future) {
+    /// The output of a future, unless it takes longer than `limit`.
+    pub(crate) async fn within<F: Future>(&self, limit: Duration, future: F) -> Option<F::Output> {
         let (mut future, mut limit) = (pin!(future), self.sleep(limit));
         poll_fn(|context| match future.as_mut().poll(context) {
-            Poll::Ready(_) => Poll::Ready(()),
-            Poll::Pending => limit.as_mut().poll(context),
+            Poll::Ready(output) => Poll::Ready(Some(output)),
+            Poll::Pending => limit.as_mut().poll(context).map(|()| None),
         })
-        .await;
+        .await
     }
 }
