@@ -58,7 +58,7 @@ fn load(codec: impl Codec<Vec<u8>>, file: &[u8]) {
     };
     let snapshot = Snapshot::verify(file).unwrap();
     let left_out = report.expired + report.already_present + report.no_room;
-    assert_eq!(report.loaded + left_out, snapshot.entries().count() as u64);
+    assert_eq!(report.loaded + left_out, snapshot.count());
     assert!(report.loaded <= 3 && STORE.len() as u64 <= report.loaded);
     let Ok(()) = ops::clear(&*STORE);
 }

@@ -1,10 +1,14 @@
-//! An RDB file or a snapshot, read key by key.
+//! An RDB file, a snapshot or a folder, read key by key.
 
 use std::path::{Path, PathBuf};
 
 use slotwise_core::{
-    Error, Result,
-    raw::{payload, snapshot::Snapshot},
+    Error, ErrorKind, FolderOptions, Result, Slot,
+    raw::{
+        folder::{LockedFolder, is_folder},
+        payload,
+        snapshot::{self, Input, Snapshot},
+    },
 };
 use slotwise_redis::{
     Rdb, Value,
@@ -48,27 +52,39 @@ pub struct About {
 /// An open file. Renaming another file over its path does not change what is read.
 pub struct DataFile {
     path: PathBuf,
-    file: OpenFile,
+    contents: Contents,
     skip: Skip,
+    accepts_gaps: bool,
+}
+
+enum Contents {
+    File(OpenFile),
+    Folder(LockedFolder),
 }
 
 impl DataFile {
     pub fn open(path: &Path, skip: SkipArgs) -> Result<Self> {
         address::expect_file(path)?;
-        Ok(Self { path: path.into(), file: OpenFile::open(path)?, skip: skip.into() })
+        let contents = match is_folder(path) {
+            true => Contents::Folder(LockedFolder::lock(path, FolderOptions::new())?),
+            false => Contents::File(OpenFile::open(path)?),
+        };
+        Ok(Self { path: path.into(), contents, skip: skip.into(), accepts_gaps: false })
     }
 
-    /// Also reads the base file of an append-only folder, whose keys may be out of date.
+    /// Also reads the base file of an append-only folder, whose keys may be out of date, and a
+    /// folder that lacks some slots.
     pub fn even_if_outdated(self) -> Self {
-        Self { skip: self.skip.later_commands(true), ..self }
+        Self { skip: self.skip.later_commands(true), accepts_gaps: true, ..self }
     }
 
     /// Calls `visit` with each key. Only an `Ok` at the end shows that the file is sound.
     pub fn read(&self, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<About> {
         let in_file =
             |error: Error| Error::new(error.kind(), format!("{}: {error}", self.path.display()));
-        match &self.file {
-            OpenFile::Rdb(file) => {
+        match &self.contents {
+            Contents::Folder(folder) => self.read_folder(folder, visit),
+            Contents::File(OpenFile::Rdb(file)) => {
                 let mut reader = file.reader(self.skip).map_err(in_file)?;
                 for entry in &mut reader {
                     let entry = entry.map_err(in_file)?;
@@ -84,24 +100,68 @@ impl DataFile {
                 let format = format!("RDB version {}", reader.version());
                 Ok(About { format, skipped: reader.skipped().clone() })
             }
-            OpenFile::Snapshot(bytes) => {
-                let (snapshot, mut dump) = (Snapshot::verify(bytes).map_err(in_file)?, Vec::new());
-                for entry in snapshot.entries() {
-                    dump.clear();
-                    entry.write_payload(&mut dump);
-                    visit(Entry {
-                        key: entry.key.into(),
-                        value: payload::read(&Rdb, &dump).map_err(in_file)?,
-                        deadline: entry.times.expires_at(),
-                        hotness: entry.hotness,
-                        bytes: (entry.key.len() + payload::open(&dump)?.len()) as u64,
-                    })?;
-                }
+            Contents::File(OpenFile::Snapshot(file)) => {
+                let snapshot = Snapshot::verify(Input::File(file)).map_err(in_file)?;
+                snapshot
+                    .visit_in_order(|_, entry| visit(Entry::of(&entry, None).map_err(in_file)?))?;
                 let codec = snapshot.codec().map(|codec| format!(" of {codec}"));
                 let format = format!("snapshot{}", codec.unwrap_or_default());
                 Ok(About { format, skipped: Skipped::default() })
             }
         }
+    }
+
+    fn read_folder(
+        &self,
+        folder: &LockedFolder,
+        mut visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<About> {
+        let remote = slotwise_router::raw::saved_shape(folder)?
+            .map(|it| it.remote_slots)
+            .unwrap_or_default();
+        let (codec, lost_ranges) = folder.read(|replayed| {
+            if remote.contains(Slot::of(replayed.entry.key)) {
+                return Ok(());
+            }
+            let edited = replayed.is_edited().then(|| replayed.decode(&Rdb)).transpose();
+            let entry = edited.and_then(|edited| Entry::of(&replayed.entry, edited));
+            visit(entry.map_err(|error| folder.explain(error))?)
+        })?;
+        if lost_ranges > 0 {
+            let (path, slots) = (self.path.display(), lost_ranges * 1024);
+            let gap = format!("{path} has lost {slots} slots, because its disk failed or was full");
+            if !self.accepts_gaps {
+                return Err(Error::new(
+                    ErrorKind::Corrupt,
+                    format!("{gap}: open it once to accept that"),
+                ));
+            }
+            eprintln!("warning: {gap}");
+        }
+        let (codec, mut format) = (codec.map(|codec| format!(" of {codec}")), "folder".to_owned());
+        format += &codec.unwrap_or_default();
+        if !remote.is_empty() {
+            format += &format!(", without the {} slots that it has on servers", remote.len());
+        }
+        Ok(About { format, skipped: Skipped::default() })
+    }
+}
+
+impl Entry {
+    /// With the `edited` value in place of its own, if there is one.
+    fn of(entry: &snapshot::Entry<'_>, edited: Option<Value>) -> Result<Self> {
+        let mut dump = Vec::new();
+        match &edited {
+            Some(value) => payload::write(&Rdb, value, &mut dump)?,
+            None => entry.write_payload(&mut dump),
+        }
+        Ok(Self {
+            key: entry.key.into(),
+            value: edited.map_or_else(|| payload::read(&Rdb, &dump), Ok)?,
+            deadline: entry.times.expires_at(),
+            hotness: entry.hotness,
+            bytes: (entry.key.len() + payload::open(&dump)?.len()) as u64,
+        })
     }
 }
 

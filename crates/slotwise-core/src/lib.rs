@@ -11,6 +11,7 @@ mod events;
 mod format;
 mod key;
 mod label;
+mod log;
 mod migration;
 mod node;
 mod ops;
@@ -38,6 +39,7 @@ pub use codec::{Bincode, Codec, CodecId, RawBytes, Text};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cause, Event, EventStream, Filter, Removal, Removals, Subscription};
 pub use key::{FromKey, Key, KeyBuf, Tag};
+pub use log::{Durability, FolderOptions, FolderStatus, OpenReport};
 pub use migration::{Batch, BatchItem, SlotExport};
 pub use ops::{
     Cursor, Item, LoadGuard, LoadTask, Refresh, RestoreOptions, ScanPage, Update, Upkeep,

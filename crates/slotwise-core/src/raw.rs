@@ -4,7 +4,7 @@ pub use crate::capacity::Usage;
 pub use crate::change::{Edit, Effect, Effects, Journal, Origin};
 pub use crate::config::{Options, StoreConfig};
 pub use crate::error::quoted;
-pub use crate::format::{crc64::crc64, mapped::MappedFile, payload, snapshot};
+pub use crate::format::{crc64::crc64, payload, snapshot};
 pub use crate::key::{HashedKey, HashedTag, ShortKey, bytes_of};
 pub use crate::label::Labels;
 pub use crate::migration::{export_slot, import, reclaim_expired};
@@ -43,4 +43,11 @@ pub mod sync {
 /// The calls of a cache, for any [`Keyspace`].
 pub mod ops {
     pub use crate::ops::*;
+}
+
+/// Keeping stores in a folder.
+pub mod folder {
+    pub use crate::log::disk::{Disk, DiskFile, Window};
+    pub use crate::log::{LockedFolder, Replayed, is_folder};
+    pub use crate::persist::{LoggedStores, open_folder, rewrite_slot};
 }

@@ -63,3 +63,14 @@ pub(crate) fn bounds_changed<V>(config: &StoreConfig<V>, bounds: crate::Bounds) 
 pub(crate) fn snapshot<V>(config: &StoreConfig<V>, what: &str, entries: u64) {
     event!(INFO, cache = config.options.name.as_deref(), entries, "snapshot {what}");
 }
+
+#[inline]
+pub(crate) fn folder_opened<V>(config: &StoreConfig<V>, report: &crate::OpenReport) {
+    #[cfg(feature = "tracing")]
+    let (cache, entries) = (config.options.name.as_deref(), report.loaded);
+    if report.lost_slots.is_empty() {
+        event!(INFO, cache, entries, torn_bytes = report.torn_bytes, "folder opened");
+    } else {
+        event!(WARN, cache, entries, lost_slots = ?report.lost_slots, "folder opened");
+    }
+}

@@ -14,6 +14,7 @@ mod ids;
 mod log;
 mod membership;
 mod node;
+mod nodes_file;
 mod ownership;
 mod plan;
 #[doc(hidden)]

@@ -2,10 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use slotwise_core::{Result, Slot, raw::Store};
+use slotwise_core::{
+    Result, Slot,
+    raw::{Store, folder::LockedFolder},
+};
 
 use crate::{
-    Cluster, Failover, Node, NodeId, OpenSlot, Request, ShardId,
+    Cluster, Failover, Node, NodeId, OpenSlot, Request, ShardId, SlotSet,
+    nodes_file::NodesFile,
     reshard::{self, OnConflict, Selection},
 };
 pub use crate::{
@@ -73,6 +77,32 @@ pub fn replicas_with<V: Send + Sync + 'static>(node: &Node<V>, write: Write) -> 
 /// Redis's SHUTDOWN: [`Cluster::kill`], for one who holds only the node.
 pub fn kill<V: Send + Sync + 'static>(node: &Node<V>) -> Result<()> {
     node.cluster.inject(|control| control.kill(node.id()))
+}
+
+/// [`Cluster::sync`], for one who holds only a node.
+pub fn sync<V: Send + Sync + 'static>(node: &Node<V>) -> Result<()> {
+    node.cluster.sync()
+}
+
+/// What a cluster's folder says of it.
+#[derive(Debug)]
+pub struct SavedShape {
+    /// How many replicas each local shard has.
+    pub replicas: Vec<usize>,
+    /// The slots that are on servers. What the log has of them is out of date.
+    pub remote_slots: SlotSet,
+}
+
+/// The shape of the cluster in a folder, if it holds one.
+pub fn saved_shape(folder: &LockedFolder) -> Result<Option<SavedShape>> {
+    Ok(NodesFile::read(folder)?.map(|file| {
+        let (local, remote): (Vec<_>, _) = file.shards.iter().partition(|it| it.master.is_some());
+        let nodes = |shard| file.nodes.iter().filter(|node| node.1 == shard).count();
+        SavedShape {
+            replicas: local.iter().map(|shard| nodes(shard.id) - 1).collect(),
+            remote_slots: remote.iter().fold(SlotSet::default(), |all, it| all.union(&it.slots)),
+        }
+    }))
 }
 
 /// The node timeout of a node's cluster.

@@ -91,7 +91,9 @@ where
         }
     });
     committed.map_err(Into::into)??;
-    result.expect("the closure has run")
+    let result = result.expect("the closure has run")?;
+    space.config().check_log()?;
+    Ok(result)
 }
 
 fn read<V, S, R, E>(

@@ -45,11 +45,11 @@ pub use slotwise_core::MessagePack;
 #[doc(hidden)]
 pub use slotwise_core::raw::derive as __derive;
 pub use slotwise_core::{
-    Batch, BatchItem, Bincode, Bounds, Cause, Clock, Codec, CodecId, Cursor, Error, ErrorKind,
-    Event, EventStream, Eviction, Filter, FromKey, Item, Key, KeyBuf, LoadGuard, LoadReport,
-    LoadTask, ManualClock, RawBytes, Refresh, Removal, Removals, RestoreOptions, Result,
-    SaveReport, ScanPage, Slot, SlotExport, SnapshotOptions, SnapshotProgress, Stats, Subscription,
-    Tag, Text, Ttl, Update, Upkeep,
+    Batch, BatchItem, Bincode, Bounds, Cause, Clock, Codec, CodecId, Cursor, Durability, Error,
+    ErrorKind, Event, EventStream, Eviction, Filter, FolderOptions, FolderStatus, FromKey, Item,
+    Key, KeyBuf, LoadGuard, LoadReport, LoadTask, ManualClock, OpenReport, RawBytes, Refresh,
+    Removal, Removals, RestoreOptions, Result, SaveReport, ScanPage, Slot, SlotExport,
+    SnapshotOptions, SnapshotProgress, Stats, Subscription, Tag, Text, Ttl, Update, Upkeep,
 };
 #[cfg(feature = "derive")]
 pub use slotwise_derive::FromKey;

@@ -20,10 +20,10 @@ use self::{
 };
 use crate::data_file::{self, DataFile, SkipArgs};
 
-/// Show what an RDB file or a snapshot holds, and how it would spread over shards
+/// Show what an RDB file, a snapshot or a folder holds, and how it would spread over shards
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// An RDB file or a snapshot
+    /// An RDB file, a snapshot, or a cache's or a cluster's folder
     file: PathBuf,
     /// How many shards to spread the slots over
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=16384))]

@@ -1,4 +1,4 @@
-//! The app's code that a write must run once it holds no lock: the listener, `Drop` and wakers.
+//! What a write must do once it holds no lock: wait for the log, and run the listener, `Drop` and wakers.
 
 use std::{
     any::Any,
@@ -15,6 +15,7 @@ use crate::{
         StoreConfig,
         backlog::{Delivering, Departed, Dropping},
     },
+    log::Owed,
     table::{Entry, Table},
     time::Timestamp,
 };
@@ -29,6 +30,7 @@ pub(crate) struct Departures<V> {
 struct Rare<V> {
     departed: Departed<V>,
     wakers: Vec<Waker>,
+    owed_to_log: Owed,
     /// The first panic in an app's code. It goes on when all the rest is done.
     panic: Option<Box<dyn Any + Send>>,
 }
@@ -61,6 +63,20 @@ impl<V> Departures<V> {
 
     pub(crate) fn wake_later(&mut self, waker: Waker) {
         self.rare().wakers.push(waker);
+    }
+
+    /// Makes the call wait for the log, before anyone is told of its changes.
+    #[inline]
+    pub(crate) fn wait_later(&mut self, owed: Owed) {
+        if owed != Owed::NOTHING {
+            let rare = self.rare();
+            rare.owed_to_log = rare.owed_to_log.and(owed);
+        }
+    }
+
+    /// Lets a read return at once, though it has reclaimed an entry.
+    pub(crate) fn skip_wait(&mut self) {
+        self.rare.iter_mut().for_each(|rare| rare.owed_to_log = Owed::NOTHING);
     }
 
     /// Hands over the values that the listener will not hear of, for the caller to drop.
@@ -123,12 +139,19 @@ impl<V> Departures<V> {
     }
 
     fn rare(&mut self) -> &mut Rare<V> {
-        let empty = || Rare { departed: Departed::default(), wakers: Vec::new(), panic: None };
+        let empty = || Rare {
+            departed: Departed::default(),
+            wakers: Vec::new(),
+            owed_to_log: Owed::NOTHING,
+            panic: None,
+        };
         self.rare.get_or_insert_with(|| Box::new(empty()))
     }
 
     #[cold]
     fn deliver_rare(&mut self, config: &StoreConfig<V>, is_too_deep: bool) {
+        let owed = mem::replace(&mut self.rare().owed_to_log, Owed::NOTHING);
+        config.folder().into_iter().for_each(|folder| folder.log.settle(owed));
         for waker in mem::take(&mut self.rare().wakers) {
             self.guard(|| waker.wake());
         }

@@ -13,6 +13,9 @@ pub trait Edit<V>: Send + Sync {
 
     /// The memory that this edit holds, with its own size.
     fn heap_bytes(&self) -> usize;
+
+    /// Appends it as bytes, which the `edit_reader` of its values' codec can apply.
+    fn write(&self, out: &mut Vec<u8>);
 }
 
 /// One change to a slot. Evictions and expiries are removals; reads that extend an idle deadline
@@ -42,16 +45,11 @@ impl<V> Effect<V> {
     }
 }
 
-/// What the journal needs of a change besides the entry. It is made before the change, since making
-/// it runs an app's code.
+/// What the journal needs of a change besides the entry.
 pub(crate) enum Payload<V> {
     Copy(V),
     Edit(Arc<dyn Edit<V>>),
 }
-
-/// Where a [`JournalBatch`] keeps a [`Payload`].
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Staged(u32);
 
 /// What one writer has for the journal.
 pub(crate) struct JournalBatch<'a, V> {
@@ -68,19 +66,19 @@ impl<'a, V> JournalBatch<'a, V> {
     }
 
     #[inline(never)]
-    pub(crate) fn stage_copy(&self, value: &V) -> Staged {
+    pub(crate) fn stage_copy(&self, value: &V) -> u32 {
         self.stage(Payload::Copy(self.journal.copy(value)))
     }
 
     #[inline]
-    pub(crate) fn stage(&self, payload: Payload<V>) -> Staged {
+    pub(crate) fn stage(&self, payload: Payload<V>) -> u32 {
         let mut payloads = self.payloads.borrow_mut();
         payloads.push(Some(payload));
-        Staged(payloads.len() as u32 - 1)
+        payloads.len() as u32 - 1
     }
 
     #[inline]
-    pub(crate) fn take(&mut self, Staged(index): Staged) -> Option<Payload<V>> {
+    pub(crate) fn take(&mut self, index: u32) -> Option<Payload<V>> {
         self.payloads.get_mut().get_mut(index as usize)?.take()
     }
 

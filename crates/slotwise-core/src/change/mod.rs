@@ -1,14 +1,16 @@
 //! A change to a store, who makes it, and what waits until its lock is released.
 //!
 //! Every change is a [`Change`] that goes through the store's one `commit`, which gives it to each
-//! sink: the counts, tickets, subscribers, the listener and the journal.
+//! sink: the counts, tickets, subscribers, the listener, the journal and the log.
 
 mod departures;
 mod journal;
+mod log_batch;
 
 pub(crate) use departures::{Departures, cause_at};
 pub use journal::{Edit, Effect, Effects, Journal};
-pub(crate) use journal::{JournalBatch, Payload, Staged};
+pub(crate) use journal::{JournalBatch, Payload};
+pub(crate) use log_batch::LogBatch;
 
 use crate::{Cause, capacity::Usage, slot::Slots, table::Table, time::Timestamp};
 
@@ -45,12 +47,26 @@ pub(crate) enum Change<'a, V> {
     Installed { usage: Usage, due: Timestamp },
 }
 
+/// The sinks that get a writer's changes as one batch.
+pub(crate) struct Batches<'a, V> {
+    pub journal: Option<JournalBatch<'a, V>>,
+    pub log: Option<LogBatch<'a, V>>,
+}
+
+/// Where each of [`Batches`] keeps what it needs of a value. That is made before the change, since
+/// making it runs an app's code.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Staged {
+    pub journal: Option<u32>,
+    pub log: Option<u32>,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum KeyChange {
     /// It has a new value.
-    Stored(Option<Staged>),
+    Stored(Staged),
     /// Its value was changed in place.
-    Edited(Option<Staged>),
+    Edited(Staged),
     Deadline,
     Removed(Cause),
 }

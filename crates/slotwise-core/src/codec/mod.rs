@@ -69,6 +69,13 @@ pub trait Codec<V>: Send + Sync + 'static {
         None
     }
 
+    /// If this codec's values have edits, what applies one that has been written as bytes.
+    #[doc(hidden)]
+    #[allow(clippy::type_complexity)]
+    fn edit_reader(&self) -> Option<fn(&[u8], &mut V) -> Result<()>> {
+        None
+    }
+
     /// Appends an RDB type byte and the value in that type: by default, a string.
     #[doc(hidden)]
     #[inline]

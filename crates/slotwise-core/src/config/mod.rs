@@ -1,6 +1,7 @@
 //! What sibling stores share, so that entries can move between them unchanged.
 
 pub(crate) mod backlog;
+mod folder;
 mod options;
 
 use std::{
@@ -12,6 +13,7 @@ use std::{
 };
 
 use backlog::Backlog;
+pub(crate) use folder::{Encoder, Folder};
 pub use options::Options;
 use smallvec::SmallVec;
 
@@ -35,12 +37,13 @@ pub struct StoreConfig<V> {
     pub(crate) hasher: KeyHasher,
     pub(crate) time: Time,
     pub(crate) options: Options<V>,
-    /// Whether an option gives entries a time or a weight.
+    /// Whether an option gives entries a time or a weight, or has them encoded for a log.
     pub(crate) describes_entries: bool,
     pub(crate) subscribers: Subscribers,
     pub(crate) backlog: Backlog<V>,
     pub(crate) loads: LoadCounters,
     labels: OnceLock<Arc<LabelIndex>>,
+    folder: OnceLock<Box<Folder<V>>>,
 }
 
 impl<V> StoreConfig<V> {
@@ -54,12 +57,14 @@ impl<V> StoreConfig<V> {
             time: Time::new(options.clock.clone()),
             describes_entries: time.is_some()
                 || options.expire_after.is_some()
-                || options.weigher.is_some(),
+                || options.weigher.is_some()
+                || options.has_folder,
             options,
             subscribers: Subscribers::default(),
             backlog: Backlog::new(),
             loads: LoadCounters::default(),
             labels: OnceLock::new(),
+            folder: OnceLock::new(),
         })
     }
 

@@ -29,6 +29,7 @@ pub struct Options<V> {
     /// Fixes the tables' hash, and with it everything that one thread sees.
     pub seed: Option<u64>,
     pub partition_limit: Option<usize>,
+    pub has_folder: bool,
 }
 
 impl<V> Default for Options<V> {
@@ -50,6 +51,7 @@ impl<V> Default for Options<V> {
             clock: None,
             seed: None,
             partition_limit: None,
+            has_folder: false,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 pub mod crc64;
 pub(crate) mod entry_head;
-pub mod mapped;
+pub(crate) mod log;
 pub mod payload;
 pub mod snapshot;
 

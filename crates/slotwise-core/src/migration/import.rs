@@ -25,7 +25,7 @@ pub fn import<V, S: Keyspace<V>>(space: &S, codec: &impl Codec<V>, batch: &Batch
         let value = item.decode(codec)?;
         arrivals.push(Arrival { key: space.config().key(item.key()), head: item.head, value });
     }
-    let applied = space.write(Target::slot(batch.slot()).alone(), |slot| {
+    let applied = space.write(Target::slot(batch.slot()).alone(), |slot| -> Result<bool> {
         let imports = &slot.store().migrations().imports;
         let last = imports.lock().get(&batch.slot()).copied();
         if last.is_some_and(|last| last.origin == batch.id.origin && last.number >= batch.id.number)
@@ -36,7 +36,8 @@ pub fn import<V, S: Keyspace<V>>(space: &S, codec: &impl Codec<V>, batch: &Batch
         imports.lock().insert(batch.slot(), batch.id);
         Ok(true)
     });
-    applied.map_err(Into::into)?
+    let applied = applied.map_err(Into::into)??;
+    space.config().check_log().map(|()| applied)
 }
 
 fn apply<V>(slot: &mut SlotWriter<'_, V>, arrivals: &mut [Arrival<'_, V>]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Entries that come from a file, another process or a server, and so have a past.
 
 use crate::{
-    Result,
+    ErrorKind, Result,
     format::entry_head::EntryHead,
     key::HashedKey,
     store::{Prepared, SlotWriter},
@@ -34,16 +34,32 @@ pub(crate) fn prepare_arrival<V>(
 }
 
 /// Takes `value` and stores it, unless that would mean evicting. It stays with the caller
-/// otherwise, to be dropped with no lock held.
+/// otherwise, to be dropped with no lock held. It fails if the value cannot be logged.
 pub fn put_in_free_room<V>(
     slot: &mut SlotWriter<'_, V>,
     key: HashedKey<'_>,
     value: &mut Option<V>,
     lifetime: Lifetime,
-) {
-    if let Some(Ok(prepared)) = value.as_ref().map(|it| slot.prepare(key, it, lifetime, None))
-        && slot.claim_free_room(prepared.usage::<V>(key))
-    {
-        slot.try_put(key, value, prepared);
+) -> Result<()> {
+    let Some(unstored) = value else { return Ok(()) };
+    let prepared = slot.prepare(key, unstored, lifetime, None);
+    put_if_free(slot, key, value, prepared)
+}
+
+/// [`put_in_free_room`] for a value that has been prepared. One that can never fit just stays.
+#[inline(always)]
+pub(crate) fn put_if_free<V>(
+    slot: &mut SlotWriter<'_, V>,
+    key: HashedKey<'_>,
+    value: &mut Option<V>,
+    prepared: Result<Prepared>,
+) -> Result<()> {
+    match prepared {
+        Ok(prepared) if slot.claim_free_room(prepared.usage::<V>(key)) => {
+            slot.try_put(key, value, prepared);
+        }
+        Err(error) if error.kind() != ErrorKind::TooLarge => return Err(error.at_key(key.bytes())),
+        _ => {}
     }
+    Ok(())
 }

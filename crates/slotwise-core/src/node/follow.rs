@@ -22,7 +22,8 @@ pub fn apply<V>(slot: &mut SlotWriter<'_, V>, effect: Effect<V>) {
                 if let Some(idle) = config.options.time_to_idle {
                     entry.extend_idle(config.time.after(idle));
                 }
-                slot.commit_edit(key, heap_bytes, Some(edit));
+                let staged = slot.stage_edit(edit);
+                slot.commit_edit(key, heap_bytes, staged);
             }
         }
         Effect::Clear => slot.clear(),

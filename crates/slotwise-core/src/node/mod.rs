@@ -5,8 +5,8 @@ mod follow;
 mod loans;
 mod transfer;
 
-pub(crate) use arrival::prepare_arrival;
 pub use arrival::put_in_free_room;
+pub(crate) use arrival::{prepare_arrival, put_if_free};
 pub use follow::apply;
 pub use loans::{check_digest, end_loans, lend};
 pub use transfer::{Contents, install, take_contents, write_both};

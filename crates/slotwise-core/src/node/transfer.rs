@@ -29,6 +29,7 @@ pub fn write_both<V, R>(
         (WriteScope::new(one, slot), WriteScope::new(other, slot));
     let result = {
         let _inside = Inside::enter(one.config().id);
+        let _no_compaction = one.config().hold_compaction();
         let [ours, theirs] = [one, other].map(|store| store.lock_to_write(slot, Sharing::Never).0);
         // Wait for either lock only while holding neither.
         let (mut our_data, mut their_data) = loop {

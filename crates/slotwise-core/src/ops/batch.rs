@@ -35,12 +35,13 @@ pub fn insert_many<V, S: Keyspace<V>, K: Key>(
     entries: impl IntoIterator<Item = (K, V)>,
 ) -> Result<Result<()>, S::Error> {
     let (mut entries, mut outcome) = (entries.into_iter().fuse(), Ok(()));
-    let mut batch: (Vec<K>, Vec<V>) = Default::default();
+    let (mut batch, flush) = (<(Vec<K>, Vec<V>)>::default(), space.config().put_off_flush());
     loop {
         batch.0.clear();
         batch.extend(entries.by_ref().take(BATCH));
         if batch.0.is_empty() {
-            return Ok(outcome);
+            drop(flush);
+            return Ok(outcome.and_then(|()| space.config().check_log()));
         }
         space.config().with_keys(&batch.0, |keys| {
             space.prefetch(keys);

@@ -93,7 +93,7 @@ pub fn restore<V, S: Keyspace<V>>(
             insert_if(space, key, value, lifetime, None, |slot| replace || slot.peek(key).is_none())
                 .map_err(Into::into)??
         };
-        if restored { Ok(()) } else { Err(key_exists(key.bytes())) }
+        if restored { space.config().check_log() } else { Err(key_exists(key.bytes())) }
     })
 }
 

@@ -16,6 +16,7 @@ use crate::{
 
 /// Removes every entry, a partition at a time.
 pub fn clear<V, S: Keyspace<V>>(space: &S) -> Result<(), S::Error> {
+    let _flush = space.config().put_off_flush_of_all();
     let mut next = Some(Slot::FIRST);
     while let Some(slot) = next {
         write_step(space, slot, |part, slots| {
@@ -60,6 +61,7 @@ pub fn invalidate_tag<V, S: Keyspace<V>>(space: &S, tag: impl Key) -> Result<usi
 /// Removes the entries that have a label, and returns how many there were.
 pub fn invalidate_label<V, S: Keyspace<V>>(space: &S, label: impl Key) -> Result<usize, S::Error> {
     let (label, config, mut removed) = (KeyBuf::of(label), space.config(), 0);
+    let _flush = config.put_off_flush_of_all();
     // A load enters its labels in the index before it checks for this, so one of the two sees it.
     space.for_each_store(|store| store.note_invalidated_label(&label));
     let has_label = |entry: &Entry<V>| entry.label_list().iter().any(|it| *it == *label);
@@ -87,6 +89,7 @@ fn remove_where<V, S: Keyspace<V>>(
     voids_load: impl Fn(&[u8]) -> bool,
     mut goes: impl FnMut(SlotReader<'_, V>, &Entry<V>) -> bool,
 ) -> Result<usize, S::Error> {
+    let _flush = space.config().put_off_flush_of_all();
     let (mut next, mut removed) = (Some(Position::new(Slot::FIRST, 0)), 0);
     while let Some(from) = next {
         let (mut within, mut after) = (None, None);

@@ -44,6 +44,11 @@ impl<V> KeyLoad<V> {
         if let KeyState::Ours(ticket, _) = &self.state { Some(ticket) } else { None }
     }
 
+    /// Whether its loader has found an item.
+    pub fn has_item(&self) -> bool {
+        matches!(self.state, KeyState::Ours(_, Some(_)))
+    }
+
     /// Whether its loader has found an item with labels.
     pub fn has_labels(&self) -> bool {
         matches!(&self.state, KeyState::Ours(_, Some(item)) if !item.labels.as_list().is_empty())

@@ -198,7 +198,7 @@ impl<V: Clone + Send + Sync + 'static> Load<V> {
         Ok(())
     }
 
-    /// The step that caches what was loaded, and passes it to the waiters. It leaves the items of
+    /// The step that caches what was loaded, and passes it to the waiters. It leaves what was found for
     /// remote keys to the runner.
     pub fn land<S: Keyspace<V>>(&mut self, space: &S) -> Result<(), S::Error> {
         let (config, failure) = (space.config(), self.own_failure.take());
@@ -209,7 +209,7 @@ impl<V: Clone + Send + Sync + 'static> Load<V> {
         for key in self.keys.iter_mut().filter(|key| key.ticket().is_some()) {
             running.pop();
             match (&key.state, &failure) {
-                (KeyState::Ours(_, Some(_)), _) if key.remote.is_some() => {}
+                (_, None) if key.remote.is_some() => {}
                 (KeyState::Ours(_, Some(_)), _) => {
                     self.stored = key.store(space)?;
                     // Some of the waiters may have come after the invalidation of a label.

@@ -251,7 +251,7 @@ impl<F> Insert<'_, F> {
     {
         let mut unstored = Some(value);
         match self.attempt(space, &mut unstored, None)? {
-            Ok(None) => Ok(Ok(unstored.is_none())),
+            Ok(None) => Ok(space.config().check_log().map(|()| unstored.is_none())),
             Ok(Some(needs_space)) => self.wait_and_retry(space, unstored, needs_space),
             Err(error) => Ok(Err(error)),
         }
@@ -303,7 +303,9 @@ impl<F> Insert<'_, F> {
                     return self.give_up(space, full);
                 }
                 (Ok(Some(needs_space)), _) => needs_space,
-                (outcome, _) => return Ok(outcome.map(|_| unstored.is_none())),
+                (outcome, _) => {
+                    return Ok(outcome.and(space.config().check_log()).map(|()| unstored.is_none()));
+                }
             };
         }
     }
@@ -355,7 +357,9 @@ pub fn update<V, S: Keyspace<V>, R>(
             Ok(())
         })
     })?;
-    Ok(written.map(|()| result.expect("the closure has run")))
+    Ok(written
+        .and_then(|()| space.config().check_log())
+        .map(|()| result.expect("the closure has run")))
 }
 
 /// Changes a key's value in place. `None` if it has none.
@@ -364,7 +368,8 @@ pub fn modify<V, S: Keyspace<V>, R>(
     key: impl Key,
     change: impl FnOnce(&mut V) -> R,
 ) -> Result<Result<Option<R>>, S::Error> {
-    space.config().with_key(&key, |key| {
+    let modified = space.config().with_key(&key, |key| {
         space.write(Target::key(&key).alone(), |slot| slot.modify(key, change))
-    })
+    })?;
+    Ok(modified.and_then(|result| space.config().check_log().map(|()| result)))
 }

@@ -16,19 +16,16 @@ use super::{SnapshotOptions, workers};
 use crate::{
     Bounds, Codec, Result, Slot,
     capacity::Usage,
-    format::{
-        mapped::MappedFile,
-        snapshot::{self, Snapshot},
-    },
+    format::snapshot::{self, Input, InputFile, ReadBuffer, Snapshot},
     key::{HashedKey, Position},
-    node::prepare_arrival,
+    node::{prepare_arrival, put_if_free},
     ops::{Keyspace, read_step},
     store::{SlotWriter, Target},
     table::{Entry, Meta},
 };
 
 /// A slot's lock is let go after this many entries, or this many bytes of them.
-const ENTRIES_PER_LOCK: usize = 256;
+pub(super) const ENTRIES_PER_LOCK: usize = 256;
 const BYTES_PER_LOCK: usize = 1 << 20;
 
 /// What became of a snapshot's entries. Each is counted once.
@@ -58,31 +55,32 @@ impl LoadReport {
     }
 }
 
-/// Maps the snapshot at `path` and loads it.
+/// Loads the snapshot at `path`.
 pub fn load_file<V, S: Keyspace<V> + Sync>(
     space: &S,
     codec: &impl Codec<V>,
     path: &Path,
     options: SnapshotOptions<'_>,
 ) -> Result<LoadReport> {
-    load_snapshot(space, codec, &MappedFile::open(path)?, options)
+    load_snapshot(space, codec, Input::File(&InputFile::open(path)?), options)
         .map_err(|error| error.within(format_args!("cannot load {}", path.display())))
 }
 
 /// Verifies a snapshot, and then stores its entries where there is no live key and is free room.
-pub fn load_snapshot<V, S: Keyspace<V> + Sync>(
+pub fn load_snapshot<'a, V, S: Keyspace<V> + Sync>(
     space: &S,
     codec: &impl Codec<V>,
-    file: &[u8],
+    input: impl Into<Input<'a>>,
     mut options: SnapshotOptions<'_>,
 ) -> Result<LoadReport> {
-    let snapshot = Snapshot::open(file)?;
+    let input = input.into();
+    let snapshot = Snapshot::open(input)?;
     snapshot.check_codec(codec.id())?;
     let mut slots = options.take_slots();
     slots.retain(|&slot| snapshot.count_in(slot) > 0);
     let entries: u64 = slots.iter().map(|&slot| snapshot.count_in(slot)).sum();
     let (threads, now) = (
-        workers::threads_for(file.len()),
+        workers::threads_for(input.size()),
         space.config().wall_offset().unix_millis(space.config().now()),
     );
     let load = Load { space, codec, snapshot, now };
@@ -90,9 +88,10 @@ pub fn load_snapshot<V, S: Keyspace<V> + Sync>(
 
     let verified = AtomicU64::new(0);
     let verify = |slots: &[(Slot, usize)]| {
+        let buffer = &mut ReadBuffer::default();
         slots.iter().try_for_each(|&(slot, home)| {
             verified.fetch_add(load.snapshot.count_in(slot), Relaxed);
-            load.verify_slot(slot, &homes[home])
+            load.verify_slot(slot, &homes[home], buffer)
         })
     };
     workers::share(&slots, threads, verify, || {
@@ -104,9 +103,10 @@ pub fn load_snapshot<V, S: Keyspace<V> + Sync>(
     let report = Mutex::new(LoadReport::default());
     for hotness in hottest_first {
         let store = |slots: &[(Slot, usize)]| {
-            let (mut decoded, mut part) = (Vec::new(), LoadReport::default());
+            let _flush = space.config().put_off_flush();
+            let (mut buffer, mut part) = (ReadBuffer::default(), LoadReport::default());
             for &(slot, _) in slots {
-                load.store_slot(slot, hotness, &mut decoded, &mut part)?;
+                load.store_slot(slot, hotness, &mut buffer, &mut part)?;
             }
             report.lock().add(part);
             Ok(())
@@ -116,6 +116,7 @@ pub fn load_snapshot<V, S: Keyspace<V> + Sync>(
             options.report(entries + stored, 2 * entries);
         })?;
     }
+    space.config().check_log()?;
     options.report(2 * entries, 2 * entries);
     let report = report.into_inner();
     crate::trace::snapshot(space.config(), "loaded", report.loaded);
@@ -146,9 +147,9 @@ struct Load<'a, S, C> {
 }
 
 /// An entry and its value, which stays here, to be dropped with no lock held, unless it is stored.
-type Decoded<'a, V> = (snapshot::Entry<'a>, Option<V>);
+pub(super) type Decoded<'a, V> = (snapshot::Entry<'a>, Option<V>);
 
-impl<'a, S, C> Load<'a, S, C> {
+impl<S, C> Load<'_, S, C> {
     /// The stores of these slots, and each slot with the position of its own.
     #[allow(clippy::type_complexity)]
     fn find_homes<V>(&self, slots: &[Slot]) -> Result<(Vec<Home>, Vec<(Slot, usize)>)>
@@ -174,13 +175,13 @@ impl<'a, S, C> Load<'a, S, C> {
         Ok((homes, slots.map_err(Into::into)?))
     }
 
-    fn verify_slot<V>(&self, slot: Slot, home: &Home) -> Result<()>
+    fn verify_slot<V>(&self, slot: Slot, home: &Home, buffer: &mut ReadBuffer) -> Result<()>
     where
         S: Keyspace<V>,
         C: Codec<V>,
     {
         let mut bytes = 0_u64;
-        self.snapshot.check_entries(slot, |entry| {
+        self.snapshot.check_entries(slot, buffer, |entry| {
             let value = self.decode(&entry)?;
             let heap_bytes =
                 self.space.config().heap_bytes(entry.key, &value, Meta::default(), None);
@@ -193,7 +194,7 @@ impl<'a, S, C> Load<'a, S, C> {
     }
 
     #[inline(always)]
-    fn decode<V>(&self, entry: &snapshot::Entry<'a>) -> Result<V>
+    fn decode<V>(&self, entry: &snapshot::Entry<'_>) -> Result<V>
     where
         C: Codec<V>,
     {
@@ -205,44 +206,42 @@ impl<'a, S, C> Load<'a, S, C> {
         &self,
         slot: Slot,
         hotness: &RangeInclusive<u8>,
-        decoded: &mut Vec<Decoded<'a, V>>,
+        buffer: &mut ReadBuffer,
         report: &mut LoadReport,
     ) -> Result<()>
     where
         S: Keyspace<V>,
         C: Codec<V>,
     {
-        let mut store = |decoded: &mut Vec<Decoded<'a, V>>| {
-            self.put(slot, decoded, report).map(|()| decoded.clear()).map_err(Into::into)
-        };
-        let (mut bytes, mut expired) = (0, 0);
-        self.snapshot.visit(slot, |entry| {
-            if !hotness.contains(&entry.hotness) {
-                return Ok(());
+        self.snapshot.visit_blocks(slot, buffer, |entries| {
+            let (mut decoded, mut bytes) = (Vec::new(), 0);
+            for entry in entries {
+                let entry = entry?;
+                if !hotness.contains(&entry.hotness) {
+                    continue;
+                }
+                if entry.times.expires_at().is_some_and(|deadline| deadline <= self.now) {
+                    report.expired += 1;
+                    continue;
+                }
+                decoded.push((entry, Some(self.decode(&entry)?)));
+                bytes += entry.value_len();
+                if decoded.len() == ENTRIES_PER_LOCK || bytes >= BYTES_PER_LOCK {
+                    self.put(slot, &mut decoded, report)?;
+                    decoded.clear();
+                    bytes = 0;
+                }
             }
-            if entry.times.expires_at().is_some_and(|deadline| deadline <= self.now) {
-                expired += 1;
-                return Ok(());
-            }
-            decoded.push((entry, Some(self.decode(&entry)?)));
-            bytes += entry.value_len();
-            if decoded.len() < ENTRIES_PER_LOCK && bytes < BYTES_PER_LOCK {
-                return Ok(());
-            }
-            bytes = 0;
-            store(decoded)
-        })?;
-        store(decoded)?;
-        report.expired += expired;
-        Ok(())
+            self.put(slot, &mut decoded, report)
+        })
     }
 
     fn put<V>(
         &self,
         slot: Slot,
-        decoded: &mut [Decoded<'a, V>],
+        decoded: &mut [Decoded<'_, V>],
         report: &mut LoadReport,
-    ) -> Result<(), S::Error>
+    ) -> Result<()>
     where
         S: Keyspace<V>,
     {
@@ -250,25 +249,33 @@ impl<'a, S, C> Load<'a, S, C> {
             return Ok(());
         }
         if decoded.iter().any(|(entry, _)| !entry.labels.is_empty()) {
-            self.space.allow_labels(slot)?;
+            self.space.allow_labels(slot).map_err(Into::into)?;
         }
-        if S::IS_ONE_STORE || self.space.read_parts(slot, |parts| parts.len() == 1)? {
+        if S::IS_ONE_STORE
+            || self.space.read_parts(slot, |parts| parts.len() == 1).map_err(Into::into)?
+        {
             let target = if S::IS_ONE_STORE { Target::partition(slot) } else { Target::slot(slot) };
-            return self.space.write(target, |slot| put_where_free(slot, decoded, report));
+            return self
+                .space
+                .write(target, |slot| put_where_free(slot, decoded, report))
+                .map_err(Into::into)?;
         }
         // In a half-moved slot, each key has its own place.
         decoded.chunks_mut(1).try_for_each(|one| {
             let key = self.space.config().key(one[0].0.key);
-            self.space.write(Target::key(&key), |slot| put_where_free(slot, one, report))
+            self.space
+                .write(Target::key(&key), |slot| put_where_free(slot, one, report))
+                .map_err(Into::into)?
         })
     }
 }
 
-fn put_where_free<V>(
+/// Fails if a value cannot be logged.
+pub(super) fn put_where_free<V>(
     slot: &mut SlotWriter<'_, V>,
     decoded: &mut [Decoded<'_, V>],
     report: &mut LoadReport,
-) {
+) -> Result<()> {
     if slot.reader().is_empty() {
         // One claim for all keeps threads off each other's counters.
         let least = |(entry, _): &Decoded<'_, V>| Usage::entry(Entry::<V>::weight_of(entry.key, 0));
@@ -286,12 +293,10 @@ fn put_where_free<V>(
             report.already_present += 1;
             continue;
         }
-        let prepared = (unstored.as_ref())
-            .and_then(|value| prepare_arrival(slot, key, value, entry.head()).ok())
-            .filter(|prepared| slot.claim_free_room(prepared.usage::<V>(key)));
-        if let Some(prepared) = prepared {
-            slot.try_put(key, unstored, prepared);
-        }
+        let Some(value) = unstored else { continue };
+        let prepared = prepare_arrival(slot, key, value, entry.head());
+        put_if_free(slot, key, unstored, prepared)?;
         *if unstored.is_none() { &mut report.loaded } else { &mut report.no_room } += 1;
     }
+    Ok(())
 }

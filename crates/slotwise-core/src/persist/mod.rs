@@ -1,6 +1,7 @@
-//! Saving a keyspace to a snapshot, and loading one into it.
+//! Saving a keyspace to a snapshot, loading one into it, and keeping it in a folder.
 
 mod atomic_file;
+mod folder;
 mod load;
 mod save;
 mod workers;
@@ -8,6 +9,7 @@ mod workers;
 use std::fmt;
 
 pub use atomic_file::AtomicFile;
+pub use folder::{LoggedStores, open_folder, rewrite_slot};
 pub use load::{LoadReport, load_file, load_snapshot};
 pub use save::{SaveReport, save_file, save_snapshot};
 

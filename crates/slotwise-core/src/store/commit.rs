@@ -7,6 +7,7 @@ use crate::{
     Cause, Event, Slot,
     capacity::Usage,
     change::{Change, Effect, KeyChange, Origin, Payload, cause_at},
+    format::log::Operation,
     key::HashedKey,
     slot::Slots,
     stats::Count,
@@ -103,6 +104,7 @@ impl<V> PartitionWriter<'_, V> {
             self.void_tickets_of(key, kind);
             self.tell_subscribers(key.bytes(), kind);
             self.record(key, kind);
+            self.write_to_log(key, kind);
         }
     }
 
@@ -119,10 +121,14 @@ impl<V> PartitionWriter<'_, V> {
         for entry in table.iter().take_while(|_| !is_leaving && config.subscribers.are_any()) {
             self.tell_subscribers(entry.key(), KeyChange::Removed(cause_at(entry, now)));
         }
-        if let Some(batch) = &mut *self.batch {
+        if self.batch.is_some() {
             let entries = if slots.start() == slots.end() { 1 } else { table.len() };
             let cleared = table.iter().take(entries).map(|entry| Slot::of_bytes(entry.key()));
-            BTreeSet::from_iter(cleared).into_iter().for_each(|it| batch.push(it, Effect::Clear));
+            for slot in BTreeSet::from_iter(cleared) {
+                let journal = self.batch.as_mut().and_then(|batch| batch.journal.as_mut());
+                journal.into_iter().for_each(|journal| journal.push(slot, Effect::Clear));
+                self.log_mut().into_iter().for_each(|log| log.push(slot, Operation::Clear(slot)));
+            }
         }
     }
 
@@ -153,11 +159,11 @@ impl<V> PartitionWriter<'_, V> {
 
     /// The journal's sink.
     fn record(&mut self, key: HashedKey<'_>, kind: KeyChange) -> Option<()> {
-        let (batch, entry) = (self.batch.as_mut()?, || self.data.table.get(key));
+        let (batch, entry) = (self.batch.as_mut()?.journal.as_mut()?, || self.data.table.get(key));
         let owned_key = || key.bytes().into();
         let effect = match kind {
             KeyChange::Stored(staged) | KeyChange::Edited(staged) => {
-                match (entry()?, batch.take(staged?)?) {
+                match (entry()?, batch.take(staged.journal?)?) {
                     (entry, Payload::Copy(value)) => Effect::Put(entry.with_value(value)),
                     (entry, Payload::Edit(edit)) => {
                         Effect::Edit { key: owned_key(), edit, heap_bytes: entry.heap_bytes() }
@@ -170,6 +176,21 @@ impl<V> PartitionWriter<'_, V> {
             KeyChange::Removed(_) => Effect::Remove { key: owned_key() },
         };
         batch.push(key.slot(), effect);
+        Some(())
+    }
+
+    /// The log's sink.
+    #[inline]
+    fn write_to_log(&mut self, key: HashedKey<'_>, kind: KeyChange) -> Option<()> {
+        let log = self.batch.as_mut()?.log.as_mut().filter(|log| log.hears(self.origin))?;
+        let head = || Some(self.store.config.head_of(self.data.table.get(key)?));
+        match kind {
+            KeyChange::Stored(staged) | KeyChange::Edited(staged) => {
+                log.push_staged(key.slot(), head()?, staged.log);
+            }
+            KeyChange::Deadline => log.push(key.slot(), Operation::Describe(head()?)),
+            KeyChange::Removed(_) => log.push(key.slot(), Operation::Remove(key.bytes())),
+        }
         Some(())
     }
 }

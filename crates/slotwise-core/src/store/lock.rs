@@ -5,6 +5,7 @@ use std::mem;
 use super::{SlotReader, SlotWriter, Store, Target, WriteScope};
 use crate::{
     Slot,
+    format::log::range_of,
     key::HashedKey,
     partition::{Partition, PartitionData, Sharing},
     slot::{Slots, short::SHORT_KEY},
@@ -75,11 +76,20 @@ impl<V> Store<V> {
     #[cold]
     pub fn reclaim(&self, key: &[u8]) {
         let key = self.config.key(key);
+        // A read never waits for the disk.
+        if self
+            .config
+            .folder()
+            .is_some_and(|it| !it.log.has_room(range_of(key.slot()), key.bytes().len()))
+        {
+            return;
+        }
         let mut scope = WriteScope::new(self, key.slot());
         let _inside = Inside::enter(self.config.id);
         let partition = self.partitions.find(key.slot());
         if let Some(mut data) = partition.try_write_unless_split() {
             scope.run(partition, &mut data, |slot| slot.reclaim(key));
+            scope.skip_wait();
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod audit;
 mod commit;
+mod edit;
 mod evictor;
 mod lock;
 mod migrations;
@@ -47,6 +48,7 @@ use crate::{
 /// The bits of a store's role.
 const JOURNALS: u64 = 1;
 const FOLLOWS: u64 = 1 << 1;
+const LOGS: u64 = 1 << 2;
 
 /// The entries of a cache, or of one node of a cluster.
 pub struct Store<V> {
@@ -161,6 +163,16 @@ impl<V> Store<V> {
     /// Whether the journal is being fed.
     pub fn is_journaling(&self) -> bool {
         self.role.load(SeqCst) & JOURNALS != 0
+    }
+
+    /// Starts or stops writing to the folder's log. Writers that already hold a lock go on as they were.
+    pub fn set_logging(&self, is_logging: bool) {
+        self.set_role(LOGS, is_logging);
+    }
+
+    /// Whether it writes to the folder's log.
+    pub fn is_logging(&self) -> bool {
+        self.role.load(SeqCst) & LOGS != 0
     }
 
     /// A follower's writes have the origin `Master`, and it reclaims nothing. When it stops

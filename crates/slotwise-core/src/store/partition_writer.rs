@@ -6,11 +6,11 @@ use std::{
     sync::atomic::Ordering::SeqCst,
 };
 
-use super::{FOLLOWS, JOURNALS, Store, scope::Deferred};
+use super::{FOLLOWS, JOURNALS, LOGS, Store, scope::Deferred};
 use crate::{
     Cause, Slot,
     capacity::Usage,
-    change::{Change, JournalBatch, KeyChange, Origin},
+    change::{Batches, Change, JournalBatch, KeyChange, LogBatch, Origin},
     key::HashedKey,
     partition::{Partition, PartitionData},
     slot::Slots,
@@ -18,15 +18,15 @@ use crate::{
     time::Timestamp,
 };
 
-/// All that it does to one slot is one batch in the journal.
+/// All that it does to one slot is one batch in the journal, and one record in the log.
 pub(crate) struct PartitionWriter<'a, V> {
     pub(super) store: &'a Store<V>,
     pub(super) partition: &'a Partition<V>,
     pub(super) data: &'a mut PartitionData<V>,
     pub(crate) deferred: &'a mut Deferred<V>,
     pub(super) origin: Origin,
-    /// Present if the journal is being fed. `drop` takes it, and so stays small enough to be inlined.
-    pub(super) batch: ManuallyDrop<Option<JournalBatch<'a, V>>>,
+    /// Present if the journal or the log is being fed. `drop` takes it, and so stays small enough to be inlined.
+    pub(super) batch: ManuallyDrop<Option<Batches<'a, V>>>,
 }
 
 impl<'a, V> PartitionWriter<'a, V> {
@@ -55,23 +55,43 @@ impl<'a, V> PartitionWriter<'a, V> {
         f(&mut writer)
     }
 
-    /// Makes this the writer of a follower, or one that feeds the journal, if the store says so.
+    /// Makes this the writer of a follower, or one that feeds the journal or the log, if the store says so.
     #[inline(always)]
     pub(super) fn take_role(&mut self) {
         match self.store.role.load(SeqCst) {
             0 => {}
-            role => self.take_cluster_role(role),
+            role => self.take_special_role(role),
         }
     }
 
     #[inline(never)]
-    fn take_cluster_role(&mut self, role: u64) {
+    fn take_special_role(&mut self, role: u64) {
         if role & FOLLOWS != 0 {
             self.origin = Origin::Master;
         }
-        if let Some(journal) = self.store.journal.get().filter(|_| role & JOURNALS != 0) {
-            self.batch = ManuallyDrop::new(Some(JournalBatch::new(&**journal)));
+        let journal = self.store.journal.get().filter(|_| role & JOURNALS != 0);
+        let folder = self.store.config.folder().filter(|_| role & LOGS != 0);
+        if journal.is_some() || folder.is_some() {
+            let journal = journal.map(|journal| JournalBatch::new(&**journal));
+            self.batch =
+                ManuallyDrop::new(Some(Batches { journal, log: folder.map(LogBatch::new) }));
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn journal(&self) -> Option<&JournalBatch<'a, V>> {
+        self.batch.as_ref()?.journal.as_ref()
+    }
+
+    /// The log's batch, if the next changes are logged.
+    #[inline(always)]
+    pub(super) fn log(&self) -> Option<&LogBatch<'a, V>> {
+        self.batch.as_ref()?.log.as_ref().filter(|log| log.hears(self.origin))
+    }
+
+    #[inline(always)]
+    pub(super) fn log_mut(&mut self) -> Option<&mut LogBatch<'a, V>> {
+        self.batch.as_mut()?.log.as_mut().filter(|log| log.hears(self.origin))
     }
 
     /// Sets the origin of the next changes, unless the store is a follower. Returns the old one.
@@ -186,8 +206,13 @@ impl<'a, V> PartitionWriter<'a, V> {
 
     #[inline(never)]
     fn finish_batch(&mut self) {
-        if let Some(batch) = &mut *self.batch {
-            batch.finish(|unused| self.deferred.departures.drop_later(unused));
+        let departures = &mut self.deferred.departures;
+        if let Some(Batches { journal, log }) = &mut *self.batch {
+            if let Some(log) = log.take() {
+                let owed = log.finish(|read_back| departures.drop_later(read_back));
+                departures.wait_later(owed);
+            }
+            journal.iter_mut().for_each(|it| it.finish(|unused| departures.drop_later(unused)));
         }
         *self.batch = None;
     }

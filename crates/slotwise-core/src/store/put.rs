@@ -1,4 +1,4 @@
-//! Storing and editing values in a locked slot.
+//! Storing values in a locked slot.
 //!
 //! All of an app's code runs first, in [`SlotWriter::prepare`]. What follows cannot panic, so a
 //! write, or a transaction's many, is never left half done.
@@ -6,21 +6,20 @@
 use std::{
     mem,
     panic::{self, AssertUnwindSafe},
-    sync::Arc,
 };
 
 use super::{NeedsSpace, SlotWriter, evictor::Evictor, room::all_pinned};
 use crate::{
-    Cause, Error, ErrorKind, Result,
+    Cause, Error, ErrorKind, Result, Slot,
     capacity::{Usage, eviction::Stuck},
-    change::{Edit, KeyChange, Origin, Payload, Staged},
+    change::{KeyChange, Origin, Staged},
     key::HashedKey,
     label::Labels,
     table::{Entry, Meta},
     time::{Lifetime, Time, Timestamp},
 };
 
-/// A value that has been weighed, given its deadlines and, for the journal, copied.
+/// A value that has been weighed, given its deadlines and, for the journal and the log, copied.
 ///
 /// It is good for the writer that made it.
 #[derive(Debug, Default)]
@@ -30,7 +29,7 @@ pub struct Prepared {
     /// How hot the entry was where it comes from. `None` makes it a new key, on probation.
     pub(crate) hotness: Option<u8>,
     labels: Option<Labels>,
-    copy: Option<Staged>,
+    staged: Staged,
     /// Whether its deadline has passed already, so that it deserves no room.
     has_expired: bool,
 }
@@ -47,7 +46,7 @@ impl<V> SlotWriter<'_, V> {
     /// Runs the app's closures for a value, and changes nothing.
     ///
     /// # Errors
-    /// [`ErrorKind::TooLarge`] if the entry can never fit.
+    /// [`ErrorKind::TooLarge`] if the entry can never fit, and those of the log, which encodes it.
     #[inline(always)]
     pub fn prepare(
         &self,
@@ -69,7 +68,8 @@ impl<V> SlotWriter<'_, V> {
             };
         }
         self.check_entry(key, meta.heap_bytes)?;
-        Ok(Prepared { meta, hotness: None, labels, copy: self.stage_copy(value), has_expired })
+        let staged = self.stage(key, value)?;
+        Ok(Prepared { meta, hotness: None, labels, staged, has_expired })
     }
 
     /// Fails if this much can never fit.
@@ -130,8 +130,8 @@ impl<V> SlotWriter<'_, V> {
         if let Some(unstored) = value
             && self.check_entry(key, 0).is_ok()
         {
-            let copy = self.stage_copy(unstored);
-            self.try_put(key, value, Prepared { copy, ..Prepared::default() });
+            let staged = self.stage_copy(unstored);
+            self.try_put(key, value, Prepared { staged, ..Prepared::default() });
         }
     }
 
@@ -180,13 +180,14 @@ impl<V> SlotWriter<'_, V> {
         }
     }
 
-    /// [`put`](Self::put)s an entry from a sibling store, with all that describes it.
+    /// [`put`](Self::put)s an entry from a sibling store, with all that describes it. It is for
+    /// origins that the log does not hear.
     pub fn put_entry(&mut self, entry: Entry<V>) {
         let prepared = Prepared {
             meta: entry.meta(),
             hotness: Some(entry.hotness()),
             labels: entry.labels().cloned(),
-            copy: self.stage_copy(entry.value()),
+            staged: self.stage_copy(entry.value()),
             has_expired: false,
         };
         entry.open(|key, value| self.put(self.config().key(key), value, prepared));
@@ -215,86 +216,6 @@ impl<V> SlotWriter<'_, V> {
         self.partition.reshape(|it, _| it.reserve(it.len().saturating_add(additional), hasher));
     }
 
-    /// Changes a live value in place, keeping its deadline and labels. `None` if there is none.
-    ///
-    /// If `change` panics, the value stays as it was left. If the weigher does, it is removed.
-    ///
-    /// # Errors
-    /// [`ErrorKind::TooLarge`] or [`ErrorKind::Full`] if the value has outgrown the room that it can
-    /// get. It is removed.
-    pub fn modify<R>(
-        &mut self,
-        key: HashedKey<'_>,
-        change: impl FnOnce(&mut V) -> R,
-    ) -> Result<Option<R>> {
-        self.change_in_place(key, change, None)
-    }
-
-    /// [`modify`](Self::modify) by a deterministic edit, which the journal carries instead of the
-    /// value. The weigher runs again, so it should be quick. False if there is no live value.
-    pub fn edit(&mut self, key: HashedKey<'_>, edit: impl Edit<V> + 'static) -> Result<bool> {
-        let edited = if self.partition.batch.is_some() {
-            let edit: Arc<dyn Edit<V>> = Arc::new(edit);
-            self.change_in_place(key, |value| edit.apply(value), Some(edit.clone()))
-        } else {
-            self.change_in_place(key, |value| edit.apply(value), None)
-        };
-        Ok(edited?.is_some())
-    }
-
-    /// Commits a change that was made in place: by `edit`, if there is one.
-    pub(crate) fn commit_edit(
-        &mut self,
-        key: HashedKey<'_>,
-        heap_bytes: u64,
-        edit: Option<Arc<dyn Edit<V>>>,
-    ) {
-        let staged = match edit {
-            Some(edit) => self.partition.batch.as_ref().map(|it| it.stage(Payload::Edit(edit))),
-            None => self.reader().find(key).and_then(|entry| self.stage_copy(entry.value())),
-        };
-        let Some(entry) = self.find_mut(key) else { return };
-        let before = entry.weight();
-        entry.set_meta(Meta { heap_bytes, ..entry.meta() });
-        let after = entry.weight();
-        self.note_own(key, after);
-        self.partition.deferred.may_exceed_bounds |= after > before;
-        self.commit(
-            key,
-            KeyChange::Edited(staged),
-            Usage::entry(before),
-            Usage::entry(after),
-            None,
-        );
-    }
-
-    fn change_in_place<R>(
-        &mut self,
-        key: HashedKey<'_>,
-        change: impl FnOnce(&mut V) -> R,
-        edit: Option<Arc<dyn Edit<V>>>,
-    ) -> Result<Option<R>> {
-        let is_live = self.reader().touch(key).is_some();
-        let Some(entry) = self.find_mut(key).filter(|_| is_live) else { return Ok(None) };
-        let result = panic::catch_unwind(AssertUnwindSafe(|| change(&mut entry.value)));
-        let edit = edit.filter(|_| result.is_ok());
-        let reweighed = panic::catch_unwind(AssertUnwindSafe(|| self.reweigh(key, edit)));
-        if !matches!(reweighed, Ok(Ok(()))) {
-            self.remove(key);
-        }
-        let result = result.unwrap_or_else(|panic| panic::resume_unwind(panic));
-        reweighed.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| Some(result))
-    }
-
-    fn reweigh(&mut self, key: HashedKey<'_>, edit: Option<Arc<dyn Edit<V>>>) -> Result<()> {
-        let Some(entry) = self.reader().find(key) else { return Ok(()) };
-        let heap_bytes =
-            self.config().heap_bytes(key.bytes(), entry.value(), entry.meta(), entry.labels());
-        self.check_room([key], Usage::entry(Entry::<V>::weight_of(key.bytes(), heap_bytes)))?;
-        self.commit_edit(key, heap_bytes, edit);
-        Ok(())
-    }
-
     #[inline(always)]
     fn check_entry(&self, key: HashedKey<'_>, heap_bytes: u64) -> Result<()> {
         if key.bytes().len() > Entry::<V>::MAX_KEY_LEN {
@@ -303,13 +224,29 @@ impl<V> SlotWriter<'_, V> {
         self.store().budget.check_fits(Usage::entry(Entry::<V>::weight_of(key.bytes(), heap_bytes)))
     }
 
+    /// Readies a value for the journal and the log.
     #[inline(always)]
-    fn stage_copy(&self, value: &V) -> Option<Staged> {
-        self.partition.batch.as_ref().map(|batch| batch.stage_copy(value))
+    pub(super) fn stage(&self, key: HashedKey<'_>, value: &V) -> Result<Staged> {
+        match self.partition.batch.is_some() {
+            true => self.stage_in_batches(key.slot(), key.bytes().len(), value),
+            false => Ok(Staged::default()),
+        }
+    }
+
+    #[inline(never)]
+    fn stage_in_batches(&self, slot: Slot, key_len: usize, value: &V) -> Result<Staged> {
+        let log = self.partition.log().map(|log| log.stage_value(slot, key_len, value));
+        Ok(Staged { log: log.transpose()?, ..self.stage_copy(value) })
+    }
+
+    /// Readies a value for the journal alone.
+    #[inline(always)]
+    fn stage_copy(&self, value: &V) -> Staged {
+        Staged { journal: self.partition.journal().map(|it| it.stage_copy(value)), log: None }
     }
 
     #[inline]
-    fn note_own(&mut self, key: HashedKey<'_>, weight: u64) {
+    pub(super) fn note_own(&mut self, key: HashedKey<'_>, weight: u64) {
         let key = self.config().hasher.fingerprint(key.bytes());
         self.partition.deferred.own.push((key, weight));
     }
@@ -338,7 +275,7 @@ impl<V> SlotWriter<'_, V> {
         makes_room: bool,
     ) -> Result<(), V> {
         let after = prepared.usage::<V>(key);
-        let Prepared { meta, hotness, labels, copy, has_expired } = prepared;
+        let Prepared { meta, hotness, labels, staged, has_expired } = prepared;
         let makes_room = makes_room && !has_expired && self.partition.origin != Origin::Master;
         if makes_room && meta.heap_bytes > 0 && !self.make_room_to_grow(key, after) {
             return Err(value);
@@ -376,7 +313,7 @@ impl<V> SlotWriter<'_, V> {
             };
             self.partition.insert(key.hash(), Entry::new(key, value, meta, labels, marks));
         }
-        self.commit(key, KeyChange::Stored(copy), before, after, meta.expires_at());
+        self.commit(key, KeyChange::Stored(staged), before, after, meta.expires_at());
         if has_expired {
             self.purge(key);
         }

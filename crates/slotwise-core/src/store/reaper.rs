@@ -22,6 +22,7 @@ impl<V> Store<V> {
     /// Reclaims expired entries until it has looked at about this many. True if more are due.
     pub fn maintain_within(&self, entries: usize) -> bool {
         self.assert_not_reentered();
+        let _flush = self.config.put_off_flush();
         let (now, mut visited) = (self.config.reclaimable_by(self.config.now()), 0);
         while let Some(slot) = self.expiry.due(now).next().filter(|_| !self.is_follower()) {
             if visited >= entries {

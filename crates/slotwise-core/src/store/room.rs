@@ -50,6 +50,7 @@ impl<V> Store<V> {
 
     /// Evicts until the bounds hold.
     pub fn enforce_bounds(&self) {
+        let _flush = self.config.put_off_flush();
         let (mut deferred, mut can_evict) = (Deferred::new(), true);
         loop {
             let lock = self.bounds_lock.lock();

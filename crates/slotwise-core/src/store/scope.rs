@@ -101,6 +101,10 @@ impl<'a, V> WriteScope<'a, V> {
         result
     }
 
+    pub(super) fn skip_wait(&mut self) {
+        self.deferred.departures.skip_wait();
+    }
+
     #[inline(always)]
     fn must_make_room(&self) -> bool {
         self.deferred.may_exceed_bounds && self.store.budget.is_exceeded()

@@ -1,4 +1,4 @@
-//! What can be done with a slot under its exclusive lock. Storing values is in `put`.
+//! What can be done with a slot under its exclusive lock. Storing values is in `put` and `edit`.
 
 use std::{fmt, mem, sync::Arc};
 
@@ -90,10 +90,14 @@ impl<'a, V> SlotWriter<'a, V> {
             self.purge_if_expired(key);
         }
         let entry = self.partition.detach(key, Cause::Removed);
-        if entry.is_none() && self.partition.partition.is_ticketed() {
-            // Whatever made the caller remove this key also outdates a load of it.
-            let is_outdated = |purpose| matches!(purpose, Purpose::Load | Purpose::WatchRemoval);
-            self.store().tickets.void_key(key, is_outdated);
+        if entry.is_none() {
+            self.note_absence();
+            if self.partition.partition.is_ticketed() {
+                // Whatever made the caller remove this key also outdates a load of it.
+                let is_outdated =
+                    |purpose| matches!(purpose, Purpose::Load | Purpose::WatchRemoval);
+                self.store().tickets.void_key(key, is_outdated);
+            }
         }
         entry
     }
@@ -120,6 +124,7 @@ impl<'a, V> SlotWriter<'a, V> {
     /// Removes every key of a tag, voids their tickets, and returns how many had a live value.
     pub fn remove_tag(&mut self, tag: &HashedTag) -> usize {
         self.partition.void_tickets(&(self.slot..=self.slot), |key, _| tag.covers(key));
+        self.note_absence();
         let (hasher, now) = (&self.config().hasher, self.time_of_removal());
         let gone = self.partition.reshape(|it, _| it.extract(|it| tag.covers(it.key()), hasher));
         let live = gone.iter().filter(|entry| cause_at(entry, now) == Cause::Removed).count();
@@ -186,6 +191,13 @@ impl<'a, V> SlotWriter<'a, V> {
             && (self.partition.detach(key, Cause::Expired))
                 .map(|entry| self.partition.depart(key.bytes(), entry.value, Cause::Expired))
                 .is_some()
+    }
+
+    /// A removal that finds nothing still promises that its key is gone, so it waits for the log.
+    #[inline]
+    fn note_absence(&mut self) {
+        let slot = self.slot;
+        self.partition.log_mut().into_iter().for_each(|log| log.note_absence(slot));
     }
 
     /// The present, or any time if no entry here has a deadline.

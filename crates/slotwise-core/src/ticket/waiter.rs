@@ -22,6 +22,11 @@ pub struct Waiter {
 }
 
 impl Waiter {
+    /// Whether the load may be unable to end before the caller's own does.
+    pub fn is_passed_over(&self) -> bool {
+        self.flight.is_passed_over()
+    }
+
     /// Blocks until the load ends. `None` if it was abandoned or passed over.
     pub(crate) fn wait(&self) -> Option<Outcome> {
         let _waiting = self.flight.begin_waiting(Style::Blocking)?;

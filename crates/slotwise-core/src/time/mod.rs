@@ -116,6 +116,12 @@ impl Time {
 }
 
 impl Timestamp {
+    /// A time on the system's steady clock, at most a few milliseconds ago.
+    #[inline]
+    pub(crate) fn recently() -> Self {
+        SystemClock.coarse()
+    }
+
     /// Whether this time has come on the system's steady clock. It mostly reads the cheap one.
     #[inline]
     pub fn has_passed(self) -> bool {

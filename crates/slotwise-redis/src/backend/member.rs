@@ -12,6 +12,8 @@ pub trait Member {
     fn is_removed(&self) -> bool;
     fn topology(&self) -> Result<Topology>;
     fn node_timeout(&self) -> Duration;
+    /// Puts the cluster's writes and its layout on the disk.
+    fn sync(&self) -> Result<()>;
     /// Stands for every write that it has taken so far.
     fn last_write(&self) -> Write;
     /// How many replicas have acknowledged a write.
@@ -37,6 +39,10 @@ impl<V: Send + Sync + 'static> Member for Node<V> {
 
     fn node_timeout(&self) -> Duration {
         raw::node_timeout(self)
+    }
+
+    fn sync(&self) -> Result<()> {
+        raw::sync(self)
     }
 
     fn last_write(&self) -> Write {

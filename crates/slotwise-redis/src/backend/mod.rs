@@ -3,6 +3,7 @@
 //! The two choices are a [`SlotAccess`] and a [`ValueAccess`]. [`Backend`] hides both, and the type of the
 //! values with them, so the commands are compiled once.
 
+mod folder;
 mod member;
 mod servable;
 mod served;
@@ -11,6 +12,7 @@ mod values;
 
 use std::sync::Arc;
 
+pub use folder::Folder;
 pub use member::Member;
 pub use servable::{Parts, Servable};
 use served::Served;
@@ -59,6 +61,8 @@ pub trait Backend: Send + Sync {
 
     /// The same for giving it orders, unless it is only being shown.
     fn node(&self) -> Option<&Node<Value>>;
+
+    fn folder(&self) -> Option<&dyn Folder>;
 
     /// Whether it would serve these keys now.
     fn check(&self, access: &Access, writes: bool) -> Routed<()>;

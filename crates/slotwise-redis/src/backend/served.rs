@@ -8,7 +8,9 @@ use slotwise_core::raw::{Entry, SlotReader, SlotWriter, Target, ops};
 use slotwise_router::raw::Mode;
 use slotwise_router::{Life, Node};
 
-use super::{Access, Backend, Member, Redirect, Routed, SlotAccess, Usage, ValueAccess, Watch};
+use super::{
+    Access, Backend, Folder, Member, Redirect, Routed, SlotAccess, Usage, ValueAccess, Watch,
+};
 use crate::Value;
 use crate::db::{Reader, Result, Writer};
 
@@ -58,6 +60,11 @@ impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Backend for 
 
     fn node(&self) -> Option<&Node<Value>> {
         self.slots.node().and_then(L::operable)
+    }
+
+    fn folder(&self) -> Option<&dyn Folder> {
+        let config = &**self.slots.store().config();
+        config.has_folder().then_some(config)
     }
 
     fn check(&self, access: &Access, writes: bool) -> Routed<()> {

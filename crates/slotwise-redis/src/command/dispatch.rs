@@ -6,7 +6,7 @@ use slotwise_router::raw::Mode;
 use super::args::Args;
 use super::session::{Context, Flow};
 use super::table::{self, ASKING, Command, Flags, NO_AUTH, NO_MULTI, Run, WRITE};
-use super::{Refusal, Result, refusal, replication, topology, transaction};
+use super::{Refusal, Result, persistence, refusal, replication, topology, transaction};
 use crate::backend::{Access, Redirect};
 use crate::resp::Reply;
 
@@ -48,6 +48,8 @@ fn admit(cx: &Context, command: &'static Command, args: Args) -> Result<&'static
         Err(refusal!("Command not allowed inside a transaction"))
     } else if command.has(WRITE) && cx.host.read_only {
         Err(Refusal::READ_ONLY)
+    } else if command.has(WRITE) {
+        persistence::check_log(cx).map(|()| command)
     } else {
         Ok(command)
     }

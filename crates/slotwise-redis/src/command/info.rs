@@ -6,7 +6,7 @@ use super::args::{Args, Keyword};
 use super::replication::ReplicationStatus;
 use super::session::Context;
 use super::topology::address;
-use super::{Result, quote, refusal, scan};
+use super::{Result, persistence, quote, refusal, scan};
 use crate::resp::Reply;
 use crate::{glob, limits};
 
@@ -69,13 +69,9 @@ pub fn info(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
             .line("used_memory", usage.bytes.unwrap_or(resident))
             .line("used_memory_rss", resident);
     }
+    report.line("maxmemory", usage.max_bytes.unwrap_or(0)).section("Persistence");
+    folder(cx, &mut report);
     report
-        .line("maxmemory", usage.max_bytes.unwrap_or(0))
-        .section("Persistence")
-        .line("loading", 0)
-        .line("rdb_bgsave_in_progress", 0)
-        .line("aof_enabled", 0)
-        .line("aof_rewrite_in_progress", 0)
         .section("Stats")
         .line("total_connections_received", host.connections_received)
         .line("total_commands_processed", host.commands_processed)
@@ -91,6 +87,30 @@ pub fn info(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
     }
     out.text(&report.text);
     Ok(())
+}
+
+fn folder(cx: &Context, report: &mut Report) {
+    let status = report.showing.then(|| persistence::status(cx)).flatten();
+    let verdict = |failure: &Option<_>| if failure.is_some() { "err" } else { "ok" };
+    report
+        .line("loading", 0)
+        .line("rdb_bgsave_in_progress", 0)
+        .line("rdb_last_save_time", persistence::saved_at(cx))
+        .line("aof_enabled", u8::from(status.is_some()))
+        .line(
+            "aof_rewrite_in_progress",
+            u8::from(status.as_ref().is_some_and(|it| it.is_compacting)),
+        );
+    if let Some(status) = status {
+        report
+            .line("rdb_last_bgsave_status", verdict(&status.failure))
+            .line("rdb_last_load_keys_loaded", status.opened.loaded)
+            .line("rdb_last_load_keys_expired", status.opened.expired)
+            .line("aof_rewrites", status.compactions)
+            .line("aof_last_bgrewrite_status", verdict(&status.compaction_failure))
+            .line("aof_last_write_status", verdict(&status.failure))
+            .line("aof_current_size", status.bytes);
+    }
 }
 
 fn replication(cx: &Context, report: &mut Report) -> Result {
@@ -118,9 +138,9 @@ fn replication(cx: &Context, report: &mut Report) -> Result {
 
 /// The settings of Redis that have a true answer here.
 fn settings(cx: &Context) -> Vec<(&'static str, String)> {
-    let member = cx.host.backend.member();
+    let (member, folder) = (cx.host.backend.member(), persistence::status(cx));
     let mut settings = vec![
-        ("appendonly", "no".into()),
+        ("appendonly", if folder.is_some() { "yes" } else { "no" }.into()),
         ("bind", cx.host.address.ip().to_string()),
         ("cluster-databases", "1".into()),
         ("cluster-enabled", if member.is_some() { "yes" } else { "no" }.into()),
@@ -134,6 +154,8 @@ fn settings(cx: &Context) -> Vec<(&'static str, String)> {
     ];
     let node_timeout = member.map(|member| member.node_timeout().as_millis().to_string());
     settings.extend(node_timeout.map(|millis| ("cluster-node-timeout", millis)));
+    settings
+        .extend(folder.map(|it| ("appendfsync", persistence::fsync_name(it.durability).into())));
     settings
 }
 

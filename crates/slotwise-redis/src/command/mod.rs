@@ -16,6 +16,7 @@ mod keyspace;
 mod lcs;
 mod list;
 mod migrate;
+mod persistence;
 mod replication;
 mod sample;
 mod scan;

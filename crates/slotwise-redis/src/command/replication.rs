@@ -8,7 +8,7 @@ use super::args::{self, Args, Keyword};
 use super::cluster::{member, node};
 use super::session::{Context, Flow};
 use super::topology::address;
-use super::{Refusal, Result, refusal};
+use super::{Refusal, Result, persistence, refusal};
 use crate::resp::Reply;
 use crate::resp::number::parse_integer;
 
@@ -104,15 +104,20 @@ pub fn wait(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn shutdown(cx: &mut Context, args: Args, _: &mut Reply) -> Result {
+    let (mut saves, mut is_forced) = (cx.host.backend.folder().is_some(), false);
     for word in &args[1..] {
         match Keyword::new(word).as_str() {
-            "nosave" | "now" | "force" => {}
-            "save" => {
-                return Err(refusal!("this node has no file to save to: use SHUTDOWN NOSAVE"));
-            }
+            "now" => {}
+            "force" => is_forced = true,
+            "nosave" => saves = false,
+            "save" => saves = true,
             "abort" => return Err(refusal!("No shutdown in progress.")),
             _ => return Err(Refusal::SYNTAX),
         }
+    }
+    if saves {
+        node(cx)?;
+        persistence::sync(cx).or_else(|refusal| if is_forced { Ok(()) } else { Err(refusal) })?;
     }
     raw::kill(node(cx)?)?;
     cx.session.flow = Flow::Close;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use slotwise_router::{NodeId, raw::Write};
 
@@ -31,6 +31,8 @@ pub struct Host {
     pub read_only: bool,
     pub address: SocketAddr,
     pub started: Instant,
+    /// When a client last waited for the disk, or else when the node started.
+    pub saved_at: SystemTime,
     /// By id.
     pub clients: BTreeMap<usize, Client>,
     pub connections_received: usize,
@@ -89,6 +91,7 @@ impl Host {
             password: None,
             read_only: false,
             started: Instant::now(),
+            saved_at: SystemTime::now(),
             clients: BTreeMap::new(),
             connections_received: 0,
             commands_processed: 0,

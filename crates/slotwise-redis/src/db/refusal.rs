@@ -44,6 +44,9 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         match error.kind() {
             ErrorKind::TooLarge => Self(format!("OOM {error}").into()),
+            ErrorKind::Io => {
+                Self(format!("MISCONF Errors writing to the AOF file: {error}").into())
+            }
             ErrorKind::KeyExists => Self::BUSY_KEY,
             _ => refusal!("{error}"),
         }

@@ -118,6 +118,7 @@ impl<'a, 'b> Writer<'a, 'b> {
         // The store drops a value that has outgrown it. Refusing the command loses nothing.
         self.0.check_fits(Usage::entry(weight.unwrap_or(0) + bytes as u64))?;
         if weight.is_some() {
+            self.0.check_log_room(key.len() + bytes)?;
             self.0.edit(self.key(key), edit)?;
             return Ok(());
         }

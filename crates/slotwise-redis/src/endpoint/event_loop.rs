@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -109,14 +110,7 @@ impl EventLoop {
     /// Serves each due connection once, and returns whether one has more to do at once.
     fn round(&mut self, buffer: &mut [u8]) -> bool {
         let mut due = std::mem::take(&mut self.due);
-        for &id in &due {
-            let Some(connection) = self.connections.get_mut(&id) else { continue };
-            // An app's codec, weigher or listener that panics costs that client alone.
-            let serve = AssertUnwindSafe(|| connection.serve(&mut self.host, buffer));
-            if !matches!(panic::catch_unwind(serve), Ok(Ok(()))) {
-                self.close(id);
-            }
-        }
+        self.serve_with_one_flush(&due, buffer);
         let mut busy = false;
         self.host.blocked_clients = 0;
         due.retain(|&id| {
@@ -164,6 +158,28 @@ impl EventLoop {
         let refused = self.listener.accept().map(|(stream, _)| refuse(stream));
         self.spare_descriptor = Poll::new().ok();
         refused.is_ok()
+    }
+
+    /// If the disk fails under these clients' commands, the replies may be untrue, so they get none.
+    fn serve_with_one_flush(&mut self, due: &[usize], buffer: &mut [u8]) {
+        let backend = Arc::clone(&self.host.backend);
+        let Some(folder) = backend.folder() else { return self.serve_each(due, buffer) };
+        let was_sound = folder.check().is_ok();
+        folder.with_one_flush(&mut || self.serve_each(due, buffer));
+        if was_sound && folder.check().is_err() {
+            due.iter().for_each(|&id| self.close(id));
+        }
+    }
+
+    fn serve_each(&mut self, due: &[usize], buffer: &mut [u8]) {
+        for &id in due {
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            // An app's codec, weigher or listener that panics costs that client alone.
+            let serve = AssertUnwindSafe(|| connection.serve(&mut self.host, buffer));
+            if !matches!(panic::catch_unwind(serve), Ok(Ok(()))) {
+                self.close(id);
+            }
+        }
     }
 
     fn close(&mut self, id: usize) {

@@ -2,11 +2,14 @@
 
 use slotwise_core::{
     Codec, CodecId, Error, ErrorKind, Result,
-    raw::rdb::{Reader, write_length, write_string},
+    raw::{
+        Edit as _,
+        rdb::{Reader, write_length, write_string},
+    },
 };
 
 use super::{decode, types};
-use crate::Value;
+use crate::{Value, value::Edit};
 
 /// The codec for [`Value`]: each value is stored as its own Redis type, with no header.
 ///
@@ -31,6 +34,10 @@ impl Codec<Value> for Rdb {
 
     fn decode(&self, bytes: &[u8]) -> Result<Value> {
         Ok(bytes.into())
+    }
+
+    fn edit_reader(&self) -> Option<fn(&[u8], &mut Value) -> Result<()>> {
+        Some(|bytes, value| Edit::read_bytes(bytes).map(|edit| edit.apply(value)))
     }
 
     fn write_rdb(&self, value: &Value, out: &mut Vec<u8>) -> Result<()> {

@@ -4,7 +4,12 @@ use std::path::Path;
 
 use slotwise_core::{
     Error, LoadReport, Result, SnapshotOptions,
-    raw::{Keyspace, Target, node::put_in_free_room, payload, snapshot::Snapshot},
+    raw::{
+        Keyspace, Target,
+        node::put_in_free_room,
+        payload,
+        snapshot::{Input, Snapshot},
+    },
 };
 use slotwise_router::Client;
 
@@ -22,8 +27,6 @@ use crate::{Rdb, Value};
 /// The values of a snapshot with another codec become the strings that a real server would hold
 /// after restoring their payloads.
 ///
-/// Nothing may truncate or rewrite the file in place meanwhile, since it may be mapped into memory.
-///
 /// # Errors
 /// If the file is damaged, or has a key that cannot be held and is not to be skipped. Nothing has
 /// been added then.
@@ -33,13 +36,15 @@ pub fn load(
     skip: Skip,
 ) -> Result<(LoadReport, Skipped)> {
     let path = path.as_ref();
+    let flush = client.config().put_off_flush();
     let loaded = match OpenFile::open(path)? {
         OpenFile::Rdb(file) => load_rdb(client, &file, skip),
-        OpenFile::Snapshot(bytes) => {
-            load_snapshot(client, &bytes).map(|report| (report, Skipped::default()))
+        OpenFile::Snapshot(file) => {
+            load_snapshot(client, Input::File(&file)).map(|report| (report, Skipped::default()))
         }
     };
-    loaded.map_err(|error| {
+    drop(flush);
+    loaded.and_then(|loaded| client.config().check_log().map(|()| loaded)).map_err(|error| {
         Error::new(error.kind(), format!("cannot load {}: {error}", path.display()))
     })
 }
@@ -60,9 +65,9 @@ fn load_rdb(
     Ok((report, checking.skipped().clone()))
 }
 
-fn load_snapshot(client: &Client<Value, Rdb>, file: &[u8]) -> Result<LoadReport> {
+fn load_snapshot(client: &Client<Value, Rdb>, file: Input<'_>) -> Result<LoadReport> {
     if Snapshot::open(file)?.codec().is_none() {
-        return client.load_from(file, SnapshotOptions::new());
+        return client.load_input(file, SnapshotOptions::new());
     }
     // Every value of a codec with a header is a string, so none can fail after this check.
     let snapshot = Snapshot::verify(file)?;
@@ -70,12 +75,20 @@ fn load_snapshot(client: &Client<Value, Rdb>, file: &[u8]) -> Result<LoadReport>
     let (mut report, mut dump) = (LoadReport::default(), Vec::new());
     // Hottest first, in case there is no room for all.
     for hotness in (0..=3).rev() {
-        for entry in snapshot.entries().filter(|entry| entry.hotness == hotness) {
+        snapshot.visit_in_order(|_, entry| {
+            if entry.hotness != hotness {
+                return Ok(());
+            }
             dump.clear();
             entry.write_payload(&mut dump);
-            let value = payload::read(&Rdb, &dump)?;
-            add(client, entry.key, value, entry.times.expires_at(), &mut report)?;
-        }
+            add(
+                client,
+                entry.key,
+                payload::read(&Rdb, &dump)?,
+                entry.times.expires_at(),
+                &mut report,
+            )
+        })?;
     }
     Ok(report)
 }
@@ -95,12 +108,12 @@ fn add(
     }
     let count = client.write(Target::key(&key), |slot| {
         if slot.reader().peek(key).is_some() {
-            return &mut report.already_present;
+            return Ok(&mut report.already_present);
         }
         let mut value = Some(value);
-        put_in_free_room(slot, key, &mut value, deadline.into());
-        if value.is_none() { &mut report.loaded } else { &mut report.no_room }
-    })?;
+        put_in_free_room(slot, key, &mut value, deadline.into())
+            .map(|()| if value.is_none() { &mut report.loaded } else { &mut report.no_room })
+    })??;
     *count += 1;
     Ok(())
 }

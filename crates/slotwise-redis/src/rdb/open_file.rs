@@ -8,7 +8,7 @@ use std::{
 
 use slotwise_core::{
     Error, ErrorKind, Result,
-    raw::{MappedFile, snapshot::is_snapshot},
+    raw::snapshot::{InputFile, is_snapshot},
 };
 
 use super::{Reader, Skip};
@@ -18,8 +18,8 @@ use super::{Reader, Skip};
 pub enum OpenFile {
     /// Read through a small window.
     Rdb(RdbFile),
-    /// Mapped.
-    Snapshot(MappedFile),
+    /// Read a block at a time.
+    Snapshot(InputFile),
 }
 
 /// An RDB file that can be read more than once.
@@ -33,7 +33,7 @@ impl OpenFile {
         let file = super::reader::open_regular(path)?;
         (&file).take(8).read_to_end(&mut start)?;
         if is_snapshot(&start) {
-            MappedFile::open(path).map(Self::Snapshot)
+            InputFile::open(path).map(Self::Snapshot)
         } else if start.starts_with(b"REDIS") || start.starts_with(b"VALKEY") {
             Ok(Self::Rdb(RdbFile(file)))
         } else {

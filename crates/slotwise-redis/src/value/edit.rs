@@ -13,7 +13,7 @@ pub enum End {
     Right,
 }
 
-/// A change to part of a value, which replicas receive in place of the whole value.
+/// A change to part of a value, which replicas and the log receive in place of the whole value.
 ///
 /// The command has made every choice already, such as a random pick or a sum, so an edit gives the
 /// same result on every copy. It leaves a value of another type alone.
@@ -119,6 +119,10 @@ impl slotwise_core::raw::Edit<Value> for Edit {
             }
             _ => {}
         }
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        self.write_bytes(out);
     }
 
     fn heap_bytes(&self) -> usize {

@@ -1,6 +1,7 @@
 //! Redis's five value types.
 
 mod edit;
+mod edit_bytes;
 mod hash;
 mod list;
 mod members;

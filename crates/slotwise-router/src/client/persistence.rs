@@ -1,8 +1,8 @@
 use std::{io::Write, path::Path};
 
 use slotwise_core::{
-    Codec, Key, LoadReport, RestoreOptions, Result, SaveReport, SnapshotOptions,
-    raw::{self, ops},
+    Codec, FolderStatus, Key, LoadReport, RestoreOptions, Result, SaveReport, SnapshotOptions,
+    raw::{self, ops, snapshot::Input},
 };
 
 use super::{Client, Intent};
@@ -72,7 +72,25 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
 
     /// [`load_with`](Self::load_with) for a snapshot that is already in memory.
     pub fn load_from(&self, snapshot: &[u8], options: SnapshotOptions<'_>) -> Result<LoadReport> {
+        self.load_input(snapshot.into(), options)
+    }
+
+    /// [`load_from`](Self::load_from) for the other slotwise crates. It is not promised to apps.
+    #[doc(hidden)]
+    pub fn load_input(&self, input: Input<'_>, options: SnapshotOptions<'_>) -> Result<LoadReport> {
         self.maintain()?;
-        self.over_all_slots(|call| raw::load_snapshot(call, &*self.codec, snapshot, options))
+        self.over_all_slots(|call| raw::load_snapshot(call, &*self.codec, input, options))
+    }
+}
+
+impl<V: Send + Sync + 'static, C> Client<V, C> {
+    /// [`Cluster::sync`](crate::Cluster::sync): returns once every write so far is in the folder.
+    pub fn sync(&self) -> Result<()> {
+        self.cluster.sync()
+    }
+
+    /// [`Cluster::folder_status`](crate::Cluster::folder_status).
+    pub fn folder_status(&self) -> Option<FolderStatus> {
+        self.cluster.config.folder_status()
     }
 }

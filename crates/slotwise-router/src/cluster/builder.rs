@@ -23,9 +23,10 @@ const NODE_TIMEOUTS: std::ops::RangeInclusive<Duration> =
 
 /// Configures a [`Cluster`]. Every option may be left out. Those of a cache apply to each shard.
 pub struct ClusterBuilder<V, C = Bincode> {
-    options: Options<V>,
-    copier: Option<Copier<V>>,
+    pub(super) options: Options<V>,
+    pub(super) copier: Option<Copier<V>>,
     shape: Shape,
+    pub(super) servers: Vec<Arc<dyn Remote>>,
     codec: C,
 }
 
@@ -57,7 +58,7 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
 
     /// Gives each shard, now and later, this many replicas. The default is none.
     ///
-    /// Replicas live in this process, and **do not survive it**.
+    /// Replicas live in this process, and **do not survive it**. A [folder](Self::open) does.
     #[must_use]
     pub fn replicas(mut self, replicas: usize) -> Self
     where
@@ -144,19 +145,34 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
         self
     }
 
-    /// Serializes values with `codec`, in dumps and snapshots.
+    /// Serializes values with `codec`, in dumps, snapshots and a folder.
     #[must_use]
     pub fn codec<D>(self, codec: D) -> ClusterBuilder<V, D> {
-        ClusterBuilder { options: self.options, copier: self.copier, shape: self.shape, codec }
+        let Self { options, copier, shape, servers, .. } = self;
+        ClusterBuilder { options, copier, shape, servers, codec }
     }
 
     /// Builds the cluster. When it returns, all nodes agree and every slot is served.
     ///
     /// # Errors
     /// If there would be no shard or over 1024 nodes, or the node timeout is out of range.
-    pub fn build(mut self) -> Result<Cluster<V, C>> {
-        let Shape { shards, replicas, is_manual, .. } = self.shape;
-        let settings = self.shape.settings()?;
+    pub fn build(self) -> Result<Cluster<V, C>> {
+        if !self.servers.is_empty() {
+            return Err(invalid("`remote` is for `open`: call add_remote on the cluster instead"));
+        }
+        let shards = self.shape.shards;
+        let cluster = self.without_nodes()?;
+        cluster.add_first_shards(shards)?;
+        cluster.add_first_replicas()?;
+        cluster.finish_building().map(|()| cluster)
+    }
+
+    pub(super) fn first_shards(&self) -> usize {
+        self.shape.shards
+    }
+
+    pub(super) fn without_nodes(mut self) -> Result<Cluster<V, C>> {
+        let (is_manual, settings) = (self.shape.is_manual, self.shape.settings()?);
         if is_manual {
             self.options.clock.get_or_insert_with(|| Arc::new(ManualClock::new()));
         }
@@ -166,25 +182,6 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
         let handle = Handle::new(StoreConfig::new(self.options), settings, traffic, seed);
         if let Some(copier) = self.copier {
             handle.replication.copier.get_or_init(|| copier);
-        }
-
-        let mut control = handle.control();
-        for range in even_ranges(shards) {
-            let shard = control.add_shard()?;
-            control.assign(&SlotSet::range(range)?, shard)?;
-            control.deliver();
-        }
-        for shard in control.members.shards() {
-            for _ in 0..replicas {
-                control.add_replica(shard)?;
-                control.deliver();
-            }
-        }
-        control.settle();
-        control.members.events.clear();
-        drop(control);
-        if replicas > 0 {
-            handle.keep_time()?;
         }
         Ok(Cluster { handle, codec: Arc::new(self.codec) })
     }
@@ -210,6 +207,38 @@ impl<V: Send + Sync + 'static, C> ClusterBuilder<V, C> {
         let cluster = Self { shape, copier: None, ..self }.build()?;
         cluster.attach(SlotSet::all(), cluster.add_remote(options.connect()?)?)?;
         Ok(cluster.client())
+    }
+}
+
+impl<V: Send + Sync + 'static, C> Cluster<V, C> {
+    pub(super) fn add_first_shards(&self, shards: usize) -> Result<()> {
+        let mut control = self.handle.control();
+        for range in even_ranges(shards) {
+            let shard = control.add_shard()?;
+            control.assign(&SlotSet::range(range)?, shard)?;
+            control.deliver();
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_first_replicas(&self) -> Result<()> {
+        let mut control = self.handle.control();
+        for shard in control.members.shards() {
+            for _ in 0..self.handle.settings.replicas {
+                control.add_replica(shard)?;
+                control.deliver();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_building(&self) -> Result<()> {
+        let mut control = self.handle.control();
+        control.settle();
+        control.members.events.clear();
+        let has_replicas = control.members.list.len() > control.members.shards().len();
+        drop(control);
+        if has_replicas { self.handle.keep_time().map(drop) } else { Ok(()) }
     }
 }
 
@@ -258,7 +287,13 @@ impl<V> Default for ClusterBuilder<V> {
             sample_one_in: None,
             is_manual: false,
         };
-        Self { options: Options::default(), copier: None, shape, codec: Bincode::default() }
+        Self {
+            options: Options::default(),
+            copier: None,
+            shape,
+            servers: Vec::new(),
+            codec: Bincode::default(),
+        }
     }
 }
 

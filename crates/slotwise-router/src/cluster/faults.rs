@@ -13,12 +13,15 @@ const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// replication. Clients reach every running node, on either side of a partition.
 impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     /// Ends a node's process. Its data is gone, and its peers see their links break.
+    ///
+    /// With a folder, a master's data stays there until a replica replaces it.
     pub fn kill(&self, node: NodeId) -> Result<()> {
         self.handle.inject(|control| control.kill(node))
     }
 
     /// Starts a node again, after killing it if need be. It remembers the cluster but has no data,
-    /// so a master lets a replica that has some replace it.
+    /// so a master lets a replica that has some replace it. With a folder, a master that no replica
+    /// replaces has its data again.
     pub fn restart(&self, node: NodeId) -> Result<()> {
         self.handle.inject(|control| control.restart(node))
     }

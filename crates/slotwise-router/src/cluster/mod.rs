@@ -2,6 +2,7 @@
 
 mod builder;
 mod faults;
+mod folder;
 mod node;
 mod remotes;
 mod replicas;

@@ -33,6 +33,22 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
     where
         C: Codec<V>,
     {
+        self.add_remote_as(Arc::new(server), None)
+    }
+
+    /// The remote shards, in the order in which they were added.
+    pub fn remote_shards(&self) -> Vec<ShardId> {
+        self.handle.remotes.all().iter().map(|backend| backend.id).collect()
+    }
+
+    pub(super) fn add_remote_as(
+        &self,
+        server: Arc<dyn Remote>,
+        id: Option<ShardId>,
+    ) -> Result<ShardId>
+    where
+        C: Codec<V>,
+    {
         let (config, remotes) = (&self.handle.config, &self.handle.remotes);
         if config.options().stale_if_error.is_some() {
             let message =
@@ -43,7 +59,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
         if remotes.all().len() == MAX_REMOTES {
             return Err(refused(format!("a cluster has {MAX_REMOTES} remote shards at most")));
         }
-        let id = control.members.new_shard_id();
+        let id = id.unwrap_or_else(|| control.members.new_shard_id());
         remotes.add(id, server, config, Arc::clone(&self.codec));
         Ok(id)
     }
@@ -77,7 +93,7 @@ impl<V: Send + Sync + 'static, C> Cluster<V, C> {
                     return Err(refused(format!("slot {slot} holds keys here: {advice}")));
                 }
             }
-            control.ownership.assign_to_server(&mut control.members, &slots, &backend);
+            control.ownership.assign_to_server(&mut control.members, &slots, &backend)?;
             backend.forget_moves_of(&slots);
             control.settle();
             Ok(())

@@ -31,7 +31,7 @@ impl<V: Send + Sync + 'static> Handle<V> {
         let mut control = self.control();
         let result = call(&mut control);
         control.settle();
-        result
+        result.and_then(|result| control.save().map(|()| result))
     }
 
     /// Injects a fault, whose consequences then take their course.
@@ -39,6 +39,11 @@ impl<V: Send + Sync + 'static> Handle<V> {
         let result = fault(&mut self.keep_time()?.control());
         self.wake_driver();
         result
+    }
+
+    /// Puts every write so far, and the layout, on the disk.
+    pub fn sync(&self) -> Result<()> {
+        self.config.sync().and(self.control().save())
     }
 
     /// Readies the cluster for its first replica.
@@ -63,6 +68,10 @@ pub(crate) struct WeakHandle<V> {
 }
 
 impl<V> Handle<V> {
+    pub fn downgrade_shared(&self) -> Weak<Shared<V>> {
+        Arc::downgrade(&self.shared)
+    }
+
     pub fn downgrade(&self) -> WeakHandle<V> {
         WeakHandle { driver: Arc::downgrade(&self.driver), shared: Arc::downgrade(&self.shared) }
     }

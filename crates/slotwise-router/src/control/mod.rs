@@ -7,6 +7,7 @@ mod driver;
 mod handle;
 mod nodes;
 mod reentry;
+mod restore;
 mod shared;
 mod tick;
 mod timeout;
@@ -23,7 +24,7 @@ use crate::{
 };
 
 /// The locked control plane. Each part works on its own state and on the parts below it.
-pub(crate) struct Control<'a, V> {
+pub(crate) struct Control<'a, V: Send + Sync + 'static> {
     pub shared: &'a Shared<V>,
     timers: MutexGuard<'a, Timers>,
     pub ownership: Ownership<'a, V>,
@@ -47,7 +48,21 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         self.ownership.owner_of(&self.members, slot)
     }
 
+    /// Writes the folder's file of nodes, if that is out of date.
+    pub fn save(&mut self) -> Result<()> {
+        self.ownership.save(&mut self.members)
+    }
+
     pub fn flush(&mut self, master: NodeId) {
         self.replication.flush(&mut self.members, master);
+    }
+}
+
+/// After a failure the next step tries again, and an operator's call reports it.
+impl<V: Send + Sync + 'static> Drop for Control<'_, V> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            _ = self.save();
+        }
     }
 }

@@ -23,7 +23,12 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     }
 
     pub fn add_replica(&mut self, shard: ShardId) -> Result<NodeId> {
-        let (id, master) = (self.members.new_node_id()?, self.members.master_of(shard)?);
+        let id = self.members.new_node_id()?;
+        self.add_replica_as(id, shard)
+    }
+
+    pub(super) fn add_replica_as(&mut self, id: NodeId, shard: ShardId) -> Result<NodeId> {
+        let master = self.members.master_of(shard)?;
         self.add_node(id, shard, self.members.ask(master, Gossip::master_epoch), Some(master));
         self.join_shard(id, master);
         Ok(id)
@@ -104,7 +109,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         Ok(())
     }
 
-    fn add_node(
+    pub(super) fn add_node(
         &mut self,
         id: NodeId,
         shard: ShardId,
@@ -141,7 +146,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
     }
 
     fn remove_node(&mut self, node: NodeId) {
-        self.shut_down(node);
+        self.shut_down(node, false);
         self.members.node(node).view.lock().is_removed = true;
         self.members.list.retain(|member| member.id != node);
         for other in self.members.nodes() {
@@ -149,11 +154,12 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         }
         self.replication.rewire_feeds(&mut self.members);
     }
+
     pub fn kill(&mut self, node: NodeId) -> Result<()> {
         self.members.shard_of(node)?;
         if self.members.node(node).life() != Life::Killed {
             self.members.record(node, ClusterEventKind::Killed);
-            self.shut_down(node);
+            self.shut_down(node, self.members.node(node).store.is_logging());
             for peer in self.members.nodes().into_iter().filter(|&peer| peer != node) {
                 self.members.send(node, peer, Packet::Reset);
             }
@@ -169,11 +175,16 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         Ok(())
     }
 
-    /// Ends a node's process: its data, its log and its connections are gone.
-    fn shut_down(&mut self, node: NodeId) {
+    /// Ends a node's process: its data, its log and its connections are gone. The data stays, unserved,
+    /// if the folder has it: a compaction reads it from the node's store.
+    fn shut_down(&mut self, node: NodeId, keeps_data: bool) {
         self.members.set_life(node, Life::Killed);
         self.members.tell(node, |gossip, _| gossip.stop());
-        self.members.wipe(node);
+        if keeps_data {
+            self.members.end_history(node);
+        } else {
+            self.members.wipe(node);
+        }
         self.members.bus.disconnect(node);
         self.replication.reset_feeds(&mut self.members, node);
     }

@@ -99,7 +99,13 @@ impl<V: Send + Sync + 'static> Shared<V> {
         Control {
             shared: self,
             timers,
-            members: Members { table: &self.nodes, settings: &self.settings, roster, deferred },
+            members: Members {
+                config: &self.config,
+                table: &self.nodes,
+                settings: &self.settings,
+                roster,
+                deferred,
+            },
             replication: self.replication.lock(),
             ownership: Ownership { remotes: &self.remotes, drained: self.drained.lock() },
             _inside: inside,

@@ -1,12 +1,16 @@
 //! Which nodes there are, what each believes, and who is master.
 
 mod commands;
+mod logging;
 mod roster;
 
 use std::ops::{Deref, DerefMut};
 
 pub(crate) use roster::{Member, Packet, Roster};
-use slotwise_core::{Result, raw::sync::MutexGuard};
+use slotwise_core::{
+    Result,
+    raw::{StoreConfig, sync::MutexGuard},
+};
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::{
@@ -20,6 +24,7 @@ use crate::{
 /// The locked [`Roster`], with the nodes that it names. Like `redis-cli --cluster`, it reaches a
 /// node whatever the bus does.
 pub(crate) struct Members<'a, V> {
+    pub config: &'a StoreConfig<V>,
     pub table: &'a NodeTable<V>,
     pub settings: &'a Settings,
     pub roster: MutexGuard<'a, Roster>,
@@ -55,7 +60,15 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
     }
 
     fn follow_up(&mut self, node: NodeId, view: &mut View) {
+        self.settle_logging(node, view);
         self.node(node).apply_view(view, &mut self.roster.rng, &mut self.deferred);
+        for slot in std::mem::take(&mut view.dropped) {
+            view.gossip
+                .layout()
+                .owner(slot)
+                .into_iter()
+                .for_each(|to| self.rewrite_in_log(to, slot));
+        }
         for output in view.gossip.take_output() {
             match output {
                 Output::Send(to, message) => self.send(node, to, Packet::Gossip(message)),
@@ -144,7 +157,13 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
 
     /// Drops a node's data and its log.
     pub fn wipe(&mut self, node: NodeId) {
-        self.node(node).wipe(&mut self.roster.rng, &mut self.deferred);
+        self.node(node).wipe(&mut self.deferred);
+        self.end_history(node);
+    }
+
+    /// Drops a node's log, so that its replicas must copy it afresh.
+    pub fn end_history(&mut self, node: NodeId) {
+        self.node(node).end_history(&mut self.roster.rng, &mut self.deferred);
     }
 
     /// An epoch that no node has used or will use.

@@ -10,6 +10,7 @@ use crate::{
     errors::invalid,
     gossip::{Message, Millis},
     log::Position,
+    nodes_file::NodesFile,
 };
 
 /// How many events a cluster keeps until they are read.
@@ -39,10 +40,13 @@ pub(crate) struct Roster {
     pub now: Millis,
     /// Every node, in the order in which they were added.
     pub list: Vec<Member>,
-    next_shard: u32,
+    pub next_shard: u32,
     pub bus: Bus<Packet>,
     pub events: VecDeque<ClusterEvent>,
     pub rng: fastrand::Rng,
+    /// Whether the cluster has a folder and has been restored from it, and what was last written there.
+    pub is_saved: bool,
+    pub saved: Option<NodesFile>,
 }
 
 impl Roster {
@@ -55,6 +59,8 @@ impl Roster {
             bus: Bus::new(rng.u64(..)),
             events: VecDeque::new(),
             rng,
+            is_saved: false,
+            saved: None,
         }
     }
 

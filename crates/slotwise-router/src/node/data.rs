@@ -122,7 +122,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     }
 
     /// Returns once every write that was admitted before the status changed is done.
-    pub(super) fn wait_for_writers(&self, slots: &SlotSet) {
+    pub fn wait_for_writers(&self, slots: &SlotSet) {
         slots.iter().for_each(|slot| self.store.read_target(Target::partition(slot), |_| ()));
     }
 

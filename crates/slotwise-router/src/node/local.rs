@@ -74,6 +74,8 @@ pub(crate) struct View {
     pub is_removed: bool,
     /// A slot that is about to change owner and stay half moved, with its new mark.
     pub reversing: Option<(Slot, SlotMark)>,
+    /// Slots whose keys it has dropped, and the folder's log still has.
+    pub dropped: Vec<Slot>,
 }
 
 impl View {
@@ -86,6 +88,7 @@ impl View {
             used: SlotSet::default(),
             is_removed: false,
             reversing: None,
+            dropped: Vec::new(),
         }
     }
 
@@ -100,6 +103,11 @@ impl View {
 
     pub fn note_used(&mut self, slots: &SlotSet) {
         self.used = self.used.union(slots);
+    }
+
+    /// The slots whose keys its shard has some or all of, as gossip now says.
+    pub fn held(&self) -> SlotSet {
+        self.gossip.slots().union(&self.marks.keys().copied().collect())
     }
 
     /// The slots in which this node may be taking writes.
@@ -138,6 +146,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         *view = next;
         self.siblings.write().clear();
         self.store.stop_journal();
+        self.store.set_logging(false);
         self.store.set_bounds(|bounds| *bounds = self.store.config().options().bounds);
     }
 
@@ -236,7 +245,11 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         self.set_states(&lost, SlotState::FOREIGN);
         // As in Redis, a slot that is merely unassigned keeps its keys.
         let is_taken = |&slot: &Slot| view.gossip.layout().owner(slot).is_some();
-        self.discard(lost.iter().filter(is_taken), deferred);
+        let dropped = Vec::from_iter(self.occupied(lost.iter().filter(is_taken)));
+        self.discard(dropped.iter().copied(), deferred);
+        if self.store.is_logging() {
+            view.dropped = dropped;
+        }
     }
 
     pub fn set_mark(&self, view: &mut View, slot: Slot, mark: Option<SlotMark>) {
@@ -258,14 +271,18 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         }
     }
 
-    /// Drops all data and the log, on a node that takes no more writes.
-    pub fn wipe(&self, rng: &mut fastrand::Rng, deferred: &mut DeferredDrops) {
-        let used = self.view.lock().used.clone();
+    /// Voids the tickets and drops the log of a node that takes no more writes.
+    pub fn end_history(&self, rng: &mut fastrand::Rng, deferred: &mut DeferredDrops) {
         if self.is_master() {
-            self.void_tickets(&used);
+            self.void_tickets(&self.view.lock().used.clone());
         }
-        self.discard(used.iter(), deferred);
         deferred.add(self.log.restart(Position { history: rng.u64(1..), offset: 0 }, None));
+    }
+
+    /// Drops all the data of such a node.
+    pub fn wipe(&self, deferred: &mut DeferredDrops) {
+        let used = self.view.lock().used.clone();
+        self.discard(used.iter(), deferred);
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 mod commands;
 mod marks;
+mod saving;
 
 use std::{collections::BTreeSet, sync::atomic::Ordering::SeqCst};
 
@@ -69,13 +70,15 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
         members: &mut Members<'_, V>,
         slots: &SlotSet,
         backend: &RemoteBackend<V>,
-    ) {
+    ) -> Result<()> {
+        self.save_move(members, slots, backend.id)?;
         // A server takes no part in gossip, so every node is told, and before it serves.
         let epoch = members.fresh_epoch();
         for node in members.nodes() {
             members.tell(node, |gossip, now| gossip.assign(now, slots, backend.id, None, epoch));
         }
         backend.gain(slots);
+        Ok(())
     }
 
     /// Makes a shard the owner of slots that a server has.
@@ -87,7 +90,8 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
         to: ShardId,
         stopped: &Stopped<'_>,
     ) -> Result<()> {
-        members.master_of(to)?;
+        Self::save_keys(members, members.master_of(to)?, slots)?;
+        self.save_move(members, slots, to)?;
         self.remotes.generation.fetch_add(1, SeqCst);
         backend.lose(slots, stopped);
         self.assign(members, slots, to)

@@ -52,7 +52,7 @@ pub(crate) struct RemoteBackend<V> {
 impl<V: Send + Sync + 'static> RemoteBackend<V> {
     pub(super) fn new(
         id: ShardId,
-        (server, near): (impl Remote, Option<Arc<Near<V>>>),
+        (server, near): (Arc<dyn Remote>, Option<Arc<Near<V>>>),
         config: &Arc<StoreConfig<V>>,
         codec: Arc<impl Codec<V>>,
     ) -> Self {
@@ -61,7 +61,7 @@ impl<V: Send + Sync + 'static> RemoteBackend<V> {
             id,
             features: server.features(),
             executor: server.executor(),
-            server: Arc::new(server),
+            server,
             scratch: Scratch::new(config, codec),
             near,
             slots: Arc::default(),

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use slotwise_core::{ErrorKind, Result};
+use slotwise_core::{ErrorKind, Result, raw::Purpose};
 
 use super::{
     protocol::{Cancel, Change, Detail, Remote, Side, Stored, steady_millis},
@@ -19,6 +19,8 @@ use super::{
 
 /// So that it outlasts one renewal that fails.
 const RENEWALS: u32 = 3;
+/// How the text of a refresh's lease begins.
+const REFRESH: &str = "refresh:";
 
 /// Dropping it gives the lease up, in the background.
 pub(super) struct Lease {
@@ -41,10 +43,12 @@ impl Lease {
         server: &Arc<dyn Remote>,
         keys: &[Vec<u8>],
         time: Duration,
+        purpose: Purpose,
     ) -> Vec<Result<Option<Self>>> {
         let new = |key: &Vec<u8>| {
             let [a, b] = [(); 2].map(|()| RandomState::new().hash_one(key));
-            let token = format!("{a:016x}{b:016x}").into();
+            let mark = if purpose == Purpose::Refresh { REFRESH } else { "" };
+            let token = format!("{mark}{a:016x}{b:016x}").into();
             let claim = Claim { server: server.clone(), name: Side::Lease.of(key), token, time };
             Self { claim: Arc::new(claim), stop_renewing: None, may_be_held: true }
         };
@@ -64,6 +68,25 @@ impl Lease {
             }))
         };
         leases.into_iter().zip(outcomes).map(settle).collect()
+    }
+
+    /// Removes those of these leases that are for a refresh. Their values are gone, so they could not
+    /// land, and a loader must not wait for them.
+    pub async fn end_refreshes(server: &Arc<dyn Remote>, names: Vec<Vec<u8>>) {
+        if names.is_empty() {
+            return;
+        }
+        for (found, name) in server.read(&names, Detail::Value).await.into_iter().zip(names) {
+            let token = found.ok().and_then(|it| Some(text_of(&it.stored?)?.to_vec()));
+            if let Some(token) = token.filter(|token| token.starts_with(REFRESH.as_bytes())) {
+                let claim = Claim { server: server.clone(), name, token, time: Duration::ZERO };
+                let _the_next_look_tries_again = claim.release().await;
+            }
+        }
+    }
+
+    pub async fn is_held(&self) -> Result<bool> {
+        self.claim.is_held().await
     }
 
     pub fn name(&self) -> &[u8] {

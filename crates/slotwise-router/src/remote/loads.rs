@@ -15,8 +15,15 @@ use slotwise_core::{
 };
 
 use super::{
-    RemoteBackend, Remotes, drops::drop_later, landing::Landed, lease::Lease, lookup::Lookup,
-    near::Cloned, protocol::Answer, record::Record, visit::Visit,
+    RemoteBackend, Remotes,
+    drops::drop_later,
+    landing::Landed,
+    lease::Lease,
+    lookup::Lookup,
+    near::Cloned,
+    protocol::{Answer, Side},
+    record::Record,
+    visit::Visit,
 };
 
 /// How long a process waits before it looks again at another's load.
@@ -146,6 +153,13 @@ impl<V: Clone + Send + Sync + 'static> Visit<V> {
         self.look_first(select(&mut keys, |key| !key.has_read)).await?;
         self.look_again(select(&mut keys, wants_permit)).await?;
         for key in select(&mut keys, |key| key.is_unclaimed()) {
+            // A load that may be waiting for this one keeps its lease.
+            if matches!(&key.state, KeyState::Unclaimed(Some(waiter)) if waiter.is_passed_over()) {
+                let error = Error::new(ErrorKind::Conflict, "another load has the key's lease");
+                remote_of(key)
+                    .into_iter()
+                    .for_each(|it| it.permit = Permit::Unleased(error.clone()));
+            }
             let (store, hashed) = (&self.scratch.store, self.scratch.store.config().key(&key.key));
             key.state = match store
                 .read_target(Target::key(&hashed), |it| it.claim(hashed, Purpose::Load))
@@ -197,7 +211,11 @@ impl<V: Clone + Send + Sync + 'static> Visit<V> {
                 .for_each(|it| it.permit = Permit::Granted(None));
             return Ok(());
         };
-        let leases = Lease::acquire(&self.server, &names(keys), time).await;
+        let names = names(keys);
+        let leases = Lease::acquire(&self.server, &names, time, Purpose::Load).await;
+        let taken = names.iter().zip(&leases).filter(|(_, lease)| matches!(lease, Ok(None)));
+        Lease::end_refreshes(&self.server, taken.map(|(key, _)| Side::Lease.of(key)).collect())
+            .await;
         for (remote, lease) in keys.iter_mut().filter_map(|key| remote_of(key)).zip(leases) {
             remote.permit = match lease {
                 Ok(None) => Permit::Wanted,
@@ -231,12 +249,19 @@ async fn land<V: Clone + Send + Sync + 'static>(
     if key.has_labels() {
         return Err(backend.refuse_labels(Slot::of(&key.key)));
     }
-    let landed = match permit {
-        Permit::Granted(mut lease) => store(key, &backend, lease.as_mut(), max_wait).await,
-        Permit::Unleased(error) => Err(error),
-        Permit::Wanted => Ok(Landed::Refused),
+    let (landed, lease) = match permit {
+        Permit::Granted(lease) if !key.has_item() => (Ok(Landed::Refused), lease),
+        Permit::Granted(mut lease) => (store(key, &backend, lease.as_mut(), max_wait).await, lease),
+        Permit::Unleased(error) => (Err(error), None),
+        Permit::Wanted => (Ok(Landed::Refused), None),
     };
-    key.finish(None, !matches!(landed, Ok(Landed::LeaseVoid)));
+    // Some of the waiters may have come after another process changed the key.
+    let is_void = match (&landed, lease) {
+        (Ok(Landed::LeaseVoid), _) => true,
+        (Ok(Landed::Stored), _) | (_, None) => false,
+        (_, Some(lease)) => matches!(lease.is_held().await, Ok(false)),
+    };
+    key.finish(None, !is_void);
     Ok(landed.map(|landed| landed == Landed::Stored))
 }
 

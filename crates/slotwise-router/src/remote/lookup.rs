@@ -148,8 +148,10 @@ impl<V: Send + Sync + 'static> Visit<V> {
                 (Timestamp::MAX, Lifetime::Default),
             ),
             (Some(record), Some(value)) => {
-                let held =
-                    || F::keep(value, record.stored.payload.len().try_into().unwrap_or(u32::MAX));
+                // In an outage, a call that needs another form could not read the key again.
+                let at = self.features.serve_in_outage.map(|_| deadlines.refresh_at(key, record));
+                let bytes = record.stored.payload.len().try_into().unwrap_or(u32::MAX);
+                let held = || F::keep(value, bytes, at);
                 near.fill((key, ticket), (held, trust), self.end_of_copy(key, record));
             }
             // An old value is no absence to other calls.

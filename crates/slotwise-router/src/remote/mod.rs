@@ -151,7 +151,7 @@ impl<V: Send + Sync + 'static> Remotes<V> {
     pub fn add(
         &self,
         id: ShardId,
-        server: impl Remote,
+        server: Arc<dyn Remote>,
         config: &Arc<StoreConfig<V>>,
         codec: Arc<impl Codec<V>>,
     ) {

@@ -68,7 +68,8 @@ pub(crate) trait Form<V> {
 
     fn new(value: V, refresh_at: Timestamp) -> Self::Out;
 
-    fn keep(out: &Self::Out, bytes: u32) -> Held<V>;
+    /// With a time of refresh, the copy can give every form.
+    fn keep(out: &Self::Out, bytes: u32, refresh_at: Option<Timestamp>) -> Held<V>;
 
     /// `None` if the copy cannot give this form.
     fn take(held: &Held<V>) -> Option<Option<Self::Out>>;
@@ -84,8 +85,11 @@ impl<V: Clone + Send + Sync> Form<V> for Cloned {
         value
     }
 
-    fn keep(value: &V, bytes: u32) -> Held<V> {
-        Held::Owned(value.clone(), bytes)
+    fn keep(value: &V, bytes: u32, refresh_at: Option<Timestamp>) -> Held<V> {
+        match refresh_at {
+            None => Held::Owned(value.clone(), bytes),
+            Some(at) => Held::Shared(Shared::new(value.clone(), at), bytes),
+        }
     }
 
     #[inline(always)]
@@ -108,7 +112,7 @@ impl<V: Send + Sync> Form<V> for Shared {
         Arc::new(Aged { value, refresh_at: refresh_at.to_bits().into() })
     }
 
-    fn keep(aged: &Self::Out, bytes: u32) -> Held<V> {
+    fn keep(aged: &Self::Out, bytes: u32, _: Option<Timestamp>) -> Held<V> {
         Held::Shared(aged.clone(), bytes)
     }
 

@@ -66,7 +66,9 @@ impl<V: Send + Sync + 'static> Visit<V> {
     async fn duty(&self, key: Vec<u8>, ticket: Ticket) -> Option<Duty<V>> {
         let keys = slice::from_ref(&key);
         let lease = match self.features.lease_time {
-            Some(time) => Some(Lease::acquire(&self.server, keys, time).await.pop()?.ok()??),
+            Some(time) => Some(
+                Lease::acquire(&self.server, keys, time, Purpose::Refresh).await.pop()?.ok()??,
+            ),
             None => None,
         };
         // The last holder may have landed since the key was read.

@@ -15,7 +15,7 @@ use super::{
     race::{Race, conflict},
     record::Record,
     scratch::Fetched,
-    visit::{Visit, Writing},
+    visit::{Visit, Writing, half_written},
 };
 use crate::SlotSet;
 
@@ -175,7 +175,7 @@ impl<'a, V: Send + Sync + 'static> Stage<'a, V> {
         if let Change::Put(stored) = change
             && self.visit.write(vec![(key.clone(), Change::Add(stored.clone()))]).await? == [true]
         {
-            return self.visit.write(sides.into()).await.map(drop);
+            return self.visit.write(sides.into()).await.map(drop).map_err(half_written);
         }
         // What is in the way may have expired by our clock.
         let (found, watch) = self.visit.server.watch(slice::from_ref(key), false).await?;

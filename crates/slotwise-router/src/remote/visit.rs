@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use slotwise_core::{Result, Slot, raw::hash_tag};
+use slotwise_core::{Error, ErrorKind, Result, Slot, raw::hash_tag};
 
 use super::{
     RemoteBackend,
@@ -54,8 +54,15 @@ impl<V: Send + Sync + 'static> Visit<V> {
         let (_writing, mut all) = (self.writing(values(&changes)), self.lease_removals(&changes));
         let leases = all.len();
         all.extend(changes);
-        let effects: Vec<_> = self.server.write(all).await.into_iter().collect::<Result<_>>()?;
-        Ok(effects[leases..].into())
+        let is_value = Vec::from_iter(all.iter().map(|(name, _)| Side::split(name).is_none()));
+        let outcomes = self.server.write(all).await;
+        let of_values = || outcomes.iter().zip(&is_value).filter(|it| *it.1).map(|it| it.0);
+        of_values().try_for_each(|outcome| outcome.clone().map(drop))?;
+        let has_written = of_values().any(|outcome| matches!(outcome, Ok(true)));
+        match outcomes.into_iter().collect::<Result<Vec<_>>>() {
+            Ok(effects) => Ok(effects[leases..].into()),
+            Err(error) => Err(if has_written { half_written(error) } else { error }),
+        }
     }
 
     /// Voids the leases of the changes' keys, and then commits them. So a load either lands first and
@@ -137,6 +144,12 @@ impl<V: Send + Sync + 'static> Visit<V> {
     pub(super) fn writing(&self, keys: Vec<Vec<u8>>) -> Writing<'_, V> {
         Writing { backend: &self.backend, keys }
     }
+}
+
+/// The error for a value that was written, though one of its side keys was not.
+pub(super) fn half_written(error: Error) -> Error {
+    let message = format!("the value was written, but not its lease or its times: {error}");
+    Error::with_source(ErrorKind::OutcomeUnknown, message, error)
 }
 
 fn values(changes: &[KeyChange]) -> Vec<Vec<u8>> {

@@ -226,7 +226,7 @@ impl<'a, V: Send + Sync + 'static> SlotGroup<'a, V> {
             return Err(refused(format!("{} failed over or moved slots meanwhile", export.from)));
         }
         let keys = slots.iter().map(|slot| source.usage_of(slot).entries as usize).sum();
-        control.ownership.assign_to_server(&mut control.members, slots, export.backend);
+        control.ownership.assign_to_server(&mut control.members, slots, export.backend)?;
         self.sent.clear();
         Ok(keys)
     }

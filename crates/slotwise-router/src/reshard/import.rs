@@ -115,8 +115,8 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
             store.write_slot(hashed.slot(), |slot| {
                 slot.on_behalf_of(Origin::Transfer, |slot| {
                     put_in_free_room(slot, hashed, &mut value, lifetime)
-                });
-            });
+                })
+            })?;
             if let Some(value) = value {
                 drop_later(value);
                 return Err(self.no_room());

@@ -194,8 +194,13 @@ pub(crate) fn move_keys<V: Send + Sync + 'static>(
         let mut control = cluster.control();
         let (source, target) = check(&control).and_then(|()| ends(&control, from, to))?;
         if std::ptr::eq(target, reserved_on)
-            && let Some(moved) = transfer(source, target, slot, selection, on_conflict, &mut room)
+            && let Some((moved, had_twins)) =
+                transfer(source, target, slot, selection, on_conflict, &mut room)
         {
+            // The log has whichever of a key's two values was written last.
+            if had_twins {
+                control.members.rewrite_in_log(to, slot);
+            }
             // No fault can come between, so no promoted replica has a key twice or not at all.
             control.flush(target.id());
             control.flush(source.id());
@@ -205,6 +210,7 @@ pub(crate) fn move_keys<V: Send + Sync + 'static>(
 }
 
 /// Moves keys under both locks, so that a reader finds each on one side. `None` if out of room.
+/// Also tells whether both sides had one of the keys.
 fn transfer<V>(
     source: &LocalNode<V>,
     target: &LocalNode<V>,
@@ -212,21 +218,22 @@ fn transfer<V>(
     selection: Selection<'_>,
     on_conflict: OnConflict,
     room: &mut Reservation<V>,
-) -> Option<Result<usize>> {
+) -> Option<(Result<usize>, bool)> {
     write_both((&source.store, &target.store), slot, |ours, theirs| {
         ours.freeze_time();
         let (keys, need) = selection.keys(ours.reader());
         if !room.spend_part(theirs, need) {
             return None;
         }
-        let (mut moved, mut is_busy) = (0, false);
+        let (mut moved, mut is_busy, mut had_twins) = (0, false, false);
         for key in keys.iter().map(|key| source.store.config().key(key)) {
-            let is_kept = on_conflict != OnConflict::Replace && theirs.reader().peek(key).is_some();
+            let has_twin = theirs.reader().peek(key).is_some();
+            let is_kept = has_twin && on_conflict != OnConflict::Replace;
             if is_kept && on_conflict == OnConflict::Fail {
                 is_busy = true;
             } else if let Some(entry) = ours.on_behalf_of(Origin::Transfer, |ours| ours.unlink(key))
             {
-                moved += 1;
+                (moved, had_twins) = (moved + 1, had_twins || has_twin);
                 match is_kept {
                     true => ours.drop_later(entry.into_value()),
                     false => {
@@ -236,6 +243,6 @@ fn transfer<V>(
             }
         }
         let busy = || Error::new(ErrorKind::KeyExists, "BUSYKEY Target key name already exists.");
-        Some(if is_busy { Err(busy()) } else { Ok(moved) })
+        Some((if is_busy { Err(busy()) } else { Ok(moved) }, had_twins))
     })
 }

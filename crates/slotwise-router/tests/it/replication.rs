@@ -172,6 +172,8 @@ fn a_clone_for_a_replica_that_goes_unused_is_dropped_with_no_lock_held() {
 struct Increment;
 
 impl slotwise_core::raw::Edit<u64> for Increment {
+    fn write(&self, _: &mut Vec<u8>) {}
+
     fn apply(&self, value: &mut u64) {
         *value += 1;
     }

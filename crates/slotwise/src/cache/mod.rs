@@ -5,6 +5,7 @@ mod counter;
 mod dump;
 mod entries;
 mod expiry;
+mod folder;
 mod iter;
 mod load;
 #[cfg(any(feature = "metrics", feature = "metrics-0-24"))]

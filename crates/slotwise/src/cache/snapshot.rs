@@ -45,8 +45,8 @@ impl<V: Send + Sync, C: Codec<V>> Cache<V, C> {
     /// Entries keep their own deadlines, which have gone on running since the save. One that had
     /// none gets none, whatever this cache's [`time_to_live`](crate::CacheBuilder::time_to_live).
     ///
-    /// The file is mapped into memory, so nothing may truncate or rewrite it in place meanwhile.
-    /// Replacing it, as [`save`](Self::save) does, is safe.
+    /// If the file is cut or rewritten in place meanwhile, the call fails, perhaps with some entries
+    /// added. Replacing it, as [`save`](Self::save) does, has no effect on the call.
     ///
     /// # Errors
     /// [`Io`](crate::ErrorKind::Io) if the file cannot be read,

@@ -22,14 +22,7 @@ impl Block {
     #[inline]
     pub fn push<V>(&mut self, codec: &impl Codec<V>, head: EntryHead<'_>, value: &V) -> Result<()> {
         self.begin_entry(head);
-        rdb::write_string_with(&mut self.bytes, |out| {
-            if codec.id().version().is_some() {
-                return codec.encode(value, out);
-            }
-            codec.write_rdb(value, out)?;
-            out.extend_from_slice(&rdb::VERSION.to_le_bytes());
-            Ok(())
-        })
+        rdb::write_string_with(&mut self.bytes, |out| write_value(codec, value, out))
     }
 
     #[inline]
@@ -55,7 +48,21 @@ impl Block {
     }
 }
 
-/// One key of a snapshot, borrowed from the file.
+/// Appends a value, for a file that was begun with this codec's id.
+#[inline]
+pub(crate) fn write_value<V, C>(codec: &C, value: &V, out: &mut Vec<u8>) -> Result<()>
+where
+    C: Codec<V> + ?Sized,
+{
+    if codec.id().version().is_some() {
+        return codec.encode(value, out);
+    }
+    codec.write_rdb(value, out)?;
+    out.extend_from_slice(&rdb::VERSION.to_le_bytes());
+    Ok(())
+}
+
+/// One key of a snapshot or a log, borrowed from the file.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
     /// The key.
@@ -74,13 +81,18 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     #[inline]
+    pub(crate) fn new(head: EntryHead<'a>, codec_header: &'a [u8], value: &'a [u8]) -> Self {
+        let EntryHead { key, times, hotness, labels } = head;
+        Self { key, times, hotness, labels, codec_header, value }
+    }
+
+    #[inline]
     pub(super) fn read(reader: &mut Reader<'a>, codec_header: &'a [u8]) -> Result<Self> {
-        let EntryHead { key, times, hotness, labels } = EntryHead::read(reader)?;
-        let value = reader.plain_string()?;
+        let (head, value) = (EntryHead::read(reader)?, reader.plain_string()?);
         if codec_header.is_empty() {
             payload::split_version(value)?;
         }
-        Ok(Self { key, times, hotness, labels, codec_header, value })
+        Ok(Self::new(head, codec_header, value))
     }
 
     /// All of it but the value.

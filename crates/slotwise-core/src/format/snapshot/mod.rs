@@ -5,6 +5,7 @@
 //! with its entries in any order, and any slot can be read alone.
 
 mod entry;
+mod input;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -12,11 +13,13 @@ mod writer;
 
 pub use self::{
     entry::{Block, Entry},
+    input::{Input, InputFile, ReadBuffer},
     reader::Snapshot,
     writer::{PayloadWriter, Writer},
 };
 pub use super::entry_head::{EntryHead, Times};
 use crate::Slot;
+pub(crate) use entry::write_value;
 
 const MAGIC: &[u8; 8] = b"SLOTWISE";
 const END: &[u8; 8] = b"SLOT-END";

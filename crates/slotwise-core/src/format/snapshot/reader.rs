@@ -1,8 +1,8 @@
-//! Checking and reading a snapshot in place.
+//! Checking and reading a snapshot, a block at a time.
 
-use std::iter;
+use std::ops::Range;
 
-use super::{END, Entry, Index, MAGIC};
+use super::{END, Entry, Index, Input, MAGIC, ReadBuffer};
 use crate::{
     CodecId, Error, ErrorKind, Result, Slot,
     format::{NEWEST_VERSION, crc64::crc64},
@@ -12,58 +12,57 @@ use crate::{
 /// A snapshot whose checksum, blocks and index are sound. Its memory does not grow with the file.
 #[derive(Debug)]
 pub struct Snapshot<'a> {
-    /// The file up to its index.
-    body: &'a [u8],
-    first_block: usize,
-    codec_header: &'a [u8],
+    input: Input<'a>,
+    /// Where the blocks are.
+    body: Range<usize>,
+    codec_header: Vec<u8>,
     index: Index,
 }
 
 impl<'a> Snapshot<'a> {
-    /// Checks everything about `file` that can be checked without a codec.
-    pub fn verify(file: &'a [u8]) -> Result<Self> {
-        let snapshot = Self::open(file)?;
-        for block in snapshot.blocks() {
-            let block = block?;
-            let slot = block.slot;
-            snapshot.visit_block(block, &mut |entry| check_slot(slot, entry.key))?;
-        }
+    /// Checks everything about a file that can be checked without a codec.
+    pub fn verify(input: impl Into<Input<'a>>) -> Result<Self> {
+        let snapshot = Self::open(input)?;
+        snapshot.visit_in_order(|slot, entry| check_slot(slot, entry.key))?;
         Ok(snapshot)
     }
 
     /// Checks all but the entries, which is left to [`check_entries`](Self::check_entries).
-    pub fn open(file: &'a [u8]) -> Result<Self> {
-        let (body, stored_index) = open_envelope(file)?;
-        let mut header = Reader::new(body);
+    pub fn open(input: impl Into<Input<'a>>) -> Result<Self> {
+        let (input, buffer) = (input.into(), &mut ReadBuffer::default());
+        let stored_index = open_envelope(input, buffer)?;
+        let mut header =
+            Reader::new(input.get(0, stored_index.start.min(LONGEST_HEADER), buffer)?);
         header.bytes(PREAMBLE as u64)?;
-        let codec_header = header.plain_string()?;
-        if !codec_header.is_empty() && !matches!(CodecId::split_header(codec_header), Some((_, [])))
+        let codec_header = header.plain_string()?.to_vec();
+        if !codec_header.is_empty()
+            && !matches!(CodecId::split_header(&codec_header), Some((_, [])))
         {
             return Err(header.corrupt("the codec's name and version are malformed"));
         }
-        let mut snapshot =
-            Self { body, first_block: header.offset(), codec_header, index: Index::new() };
-        for block in snapshot.blocks() {
-            let block = block?;
-            let previous = snapshot.index.add_block(block.slot, block.offset, block.entries);
-            if previous != block.previous {
-                return Err(block
-                    .bytes
-                    .corrupt("a block does not lead to its slot's previous one"));
+        let body = header.offset()..stored_index.start;
+        let mut snapshot = Self { input, body, codec_header, index: Index::new() };
+        let mut offset = snapshot.body.start;
+        while offset < snapshot.body.end {
+            let block = snapshot.block_at(offset, buffer)?;
+            if snapshot.index.add_block(block.slot, offset as u64, block.entries) != block.previous
+            {
+                let at_block = Reader::at(block.bytes.start, &[]);
+                return Err(at_block.corrupt("a block does not lead to its slot's previous one"));
             }
+            offset = block.bytes.end;
         }
         let mut index = Vec::new();
         snapshot.index.write(&mut index);
-        if index != stored_index {
-            let at_index = Reader::at(body.len(), stored_index);
-            return Err(at_index.corrupt("the index does not match the blocks"));
+        if index.len() != stored_index.len() || index != input.get(offset, index.len(), buffer)? {
+            return Err(Reader::at(offset, &[]).corrupt("the index does not match the blocks"));
         }
         Ok(snapshot)
     }
 
     /// The codec of all the values, if the file names one.
-    pub fn codec(&self) -> Option<CodecId<'a>> {
-        CodecId::split_header(self.codec_header).map(|(id, _)| id)
+    pub fn codec(&self) -> Option<CodecId<'_>> {
+        CodecId::split_header(&self.codec_header).map(|(id, _)| id)
     }
 
     /// Refuses a file that names a codec or app version other than `reader`.
@@ -89,13 +88,18 @@ impl<'a> Snapshot<'a> {
         Slot::all().map(|slot| self.count_in(slot)).sum()
     }
 
-    /// Every entry, in the order of the file.
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        // After `verify`, the only error left is the end of a block.
-        let codec_header = self.codec_header;
-        self.blocks().map_while(Result::ok).flat_map(move |mut block| {
-            (0..block.entries).map_while(move |_| Entry::read(&mut block.bytes, codec_header).ok())
-        })
+    /// Calls `visit` with every entry and its slot, in the order of the file.
+    pub fn visit_in_order(
+        &self,
+        mut visit: impl FnMut(Slot, Entry<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut offset, buffer) = (self.body.start, &mut ReadBuffer::default());
+        while offset < self.body.end {
+            let block = self.block_at(offset, buffer)?;
+            offset = block.bytes.end;
+            self.entries_of(&block, buffer)?.try_for_each(|entry| visit(block.slot, entry?))?;
+        }
+        Ok(())
     }
 
     /// Checks the entries of one slot, and has `check` look at each too.
@@ -103,75 +107,110 @@ impl<'a> Snapshot<'a> {
     pub fn check_entries(
         &self,
         slot: Slot,
-        mut check: impl FnMut(Entry<'a>) -> Result<()>,
+        buffer: &mut ReadBuffer,
+        mut check: impl FnMut(Entry<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.visit(slot, |entry| check_slot(slot, entry.key).and_then(|()| check(entry)))
+        self.visit_blocks(slot, buffer, |mut entries| {
+            entries.try_for_each(|entry| {
+                entry.and_then(|entry| check_slot(slot, entry.key).and_then(|()| check(entry)))
+            })
+        })
     }
 
-    /// Calls `visit` with each entry of one slot, from its last block to its first.
+    /// Calls `visit` with the entries of each block of one slot, from its last block to its first.
     #[inline]
-    pub fn visit(&self, slot: Slot, mut visit: impl FnMut(Entry<'a>) -> Result<()>) -> Result<()> {
+    pub fn visit_blocks(
+        &self,
+        slot: Slot,
+        buffer: &mut ReadBuffer,
+        mut visit: impl FnMut(Entries<'_>) -> Result<()>,
+    ) -> Result<()> {
         let mut offset = self.index.row(slot).last_block as usize;
         while offset != 0 {
-            let block = StoredBlock::read(&mut Reader::at(offset, &self.body[offset..]))?;
+            let block = self.block_at(offset, buffer)?;
             offset = block.previous as usize;
-            self.visit_block(block, &mut visit)?;
+            visit(self.entries_of(&block, buffer)?)?;
         }
         Ok(())
     }
 
-    #[inline]
-    fn visit_block(
-        &self,
-        mut block: StoredBlock<'a>,
-        visit: &mut impl FnMut(Entry<'a>) -> Result<()>,
-    ) -> Result<()> {
-        for _ in 0..block.entries {
-            visit(Entry::read(&mut block.bytes, self.codec_header)?)?;
-        }
-        match block.bytes.rest() {
-            [] => Ok(()),
-            _ => Err(block.bytes.corrupt("a block is longer than its entries")),
-        }
+    fn entries_of<'b>(
+        &'b self,
+        block: &StoredBlock,
+        buffer: &'b mut ReadBuffer,
+    ) -> Result<Entries<'b>> {
+        let bytes = self.input.get(block.bytes.start, block.bytes.len(), buffer)?;
+        let reader = Reader::at(block.bytes.start, bytes);
+        Ok(Entries { reader, left: block.entries, codec_header: &self.codec_header })
     }
 
-    /// The blocks in the order of the file. Stop at the first error.
-    fn blocks(&self) -> impl Iterator<Item = Result<StoredBlock<'a>>> + use<'a> {
-        let mut reader = Reader::at(self.first_block, &self.body[self.first_block..]);
-        iter::from_fn(move || (!reader.rest().is_empty()).then(|| StoredBlock::read(&mut reader)))
-    }
-}
+    fn block_at(&self, offset: usize, buffer: &mut ReadBuffer) -> Result<StoredBlock> {
+        /// A slot and three lengths.
+        const LONGEST_HEAD: usize = 2 + 3 * 9;
+        /// Flags, and the lengths of an empty key and an empty value.
+        const SMALLEST_ENTRY: u64 = 3;
 
-struct StoredBlock<'a> {
-    offset: u64,
-    slot: Slot,
-    previous: u64,
-    entries: u64,
-    bytes: Reader<'a>,
-}
-
-impl<'a> StoredBlock<'a> {
-    /// Flags, and the lengths of an empty key and an empty value.
-    const SMALLEST_ENTRY: u64 = 3;
-
-    fn read(reader: &mut Reader<'a>) -> Result<Self> {
-        let offset = reader.offset() as u64;
+        let head = self.input.get(offset, LONGEST_HEAD.min(self.body.end - offset), buffer)?;
+        let mut reader = Reader::at(offset, head);
         let slot = Slot::new(u16::from_le_bytes(reader.array()?));
         let slot = slot.map_err(|cause| reader.corrupt(cause))?;
         let (previous, entries, len) = (reader.length()?, reader.length()?, reader.length()?);
-        let bytes = Reader::at(reader.offset(), reader.bytes(len)?);
-        if !(1..=len / Self::SMALLEST_ENTRY).contains(&entries) {
-            return Err(bytes.corrupt(format_args!("{len} bytes cannot be {entries} entries")));
+        let (start, left) = (reader.offset(), self.body.end - reader.offset());
+        if len > left as u64 {
+            return Err(reader.corrupt(format_args!("{len} bytes should follow, but {left} do")));
         }
-        Ok(Self { offset, slot, previous, entries, bytes })
+        if !(1..=len / SMALLEST_ENTRY).contains(&entries) {
+            return Err(reader.corrupt(format_args!("{len} bytes cannot be {entries} entries")));
+        }
+        if previous >= offset as u64 {
+            return Err(reader.corrupt("a block does not lead to its slot's previous one"));
+        }
+        Ok(StoredBlock { slot, previous, entries, bytes: start..start + len as usize })
     }
 }
+
+struct StoredBlock {
+    slot: Slot,
+    previous: u64,
+    entries: u64,
+    bytes: Range<usize>,
+}
+
+/// The entries of one block. Stop at the first error.
+#[derive(Debug)]
+pub struct Entries<'a> {
+    reader: Reader<'a>,
+    left: u64,
+    codec_header: &'a [u8],
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Result<Entry<'a>>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let Some(left) = self.left.checked_sub(1) else {
+            let too_long = || Err(self.reader.corrupt("a block is longer than its entries"));
+            return (!self.reader.rest().is_empty()).then(too_long);
+        };
+        self.left = left;
+        Some(Entry::read(&mut self.reader, self.codec_header))
+    }
+}
+
+/// It has room for any name that a codec would have.
+const LONGEST_HEADER: usize = 64 << 10;
 
 /// The length of the magic and the version.
 const PREAMBLE: usize = MAGIC.len() + size_of_val(&NEWEST_VERSION);
 
-/// Checks the magic, version and checksum. Returns the file up to its index, and the index.
-fn open_envelope(file: &[u8]) -> Result<(&[u8], &[u8])> {
+/// Checks the magic, version and checksum. Returns where the index is.
+fn open_envelope(input: Input<'_>, buffer: &mut ReadBuffer) -> Result<Range<usize>> {
+    /// The index's offset, the end marker and the checksum.
+    const FOOTER: usize = 8 + END.len() + 8;
+    const BYTES_AT_ONCE: usize = 256 << 10;
+
+    let file = input.get(0, PREAMBLE, buffer)?;
     let corrupt = |message| Error::new(ErrorKind::Corrupt, message);
     let cut_short = || corrupt("the snapshot has no end marker: it is cut short or damaged");
     let Some(after_magic) = file.strip_prefix(MAGIC) else {
@@ -192,15 +231,22 @@ fn open_envelope(file: &[u8]) -> Result<(&[u8], &[u8])> {
         );
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    let (checked, checksum) = file.split_last_chunk().ok_or_else(cut_short)?;
-    let (content, index_offset) =
-        checked.strip_suffix(END).and_then(<[u8]>::split_last_chunk).ok_or_else(cut_short)?;
-    if crc64(0, checked) != u64::from_le_bytes(*checksum) {
+    let index_end = input.size().checked_sub(FOOTER).ok_or_else(cut_short)?;
+    let mut footer = Reader::new(input.get(index_end, FOOTER, buffer)?);
+    let (index_start, end, stored) = (footer.array()?, footer.array()?, footer.array()?);
+    if end != *END {
+        return Err(cut_short());
+    }
+    let (checked, mut checksum) = (input.size() - 8, 0);
+    for offset in (0..checked).step_by(BYTES_AT_ONCE) {
+        checksum = crc64(checksum, input.get(offset, BYTES_AT_ONCE.min(checked - offset), buffer)?);
+    }
+    if checksum != u64::from_le_bytes(stored) {
         return Err(corrupt("the snapshot's checksum is wrong: the file is damaged"));
     }
-    let index_offset = usize::try_from(u64::from_le_bytes(*index_offset));
-    let parts = index_offset.ok().and_then(|offset| content.split_at_checked(offset));
-    parts.ok_or_else(|| corrupt("the snapshot is damaged: its index lies past its end"))
+    let start = usize::try_from(u64::from_le_bytes(index_start)).ok().filter(|&it| it <= index_end);
+    Ok(start.ok_or_else(|| corrupt("the snapshot is damaged: its index lies past its end"))?
+        ..index_end)
 }
 
 #[inline]

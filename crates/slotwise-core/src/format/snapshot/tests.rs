@@ -34,15 +34,17 @@ fn entries_come_back_with_their_deadlines_and_as_payloads() {
     let (file, codec) = (small_file(), Bincode::with_version(3));
     let snapshot = Snapshot::verify(&file).unwrap();
     let mut found = Vec::new();
-    for entry in snapshot.entries() {
+    let keep = |_, entry: Entry<'_>| {
         let mut dumped = Vec::new();
         entry.write_payload(&mut dumped);
-        let value: u64 = entry.decode(&codec).unwrap();
-        assert_eq!(payload::read::<u64>(&codec, &dumped).unwrap(), value);
-        found.push((entry.key, value, entry.times, entry.hotness));
-    }
-    let foo = &b"foo"[..];
-    assert_eq!(found, [(foo, 1, NONE, 3), (b"{foo}2", 300, ALL, 0), (b"bar", 2, NONE, 1)]);
+        let value: u64 = entry.decode(&codec)?;
+        assert_eq!(payload::read::<u64>(&codec, &dumped)?, value);
+        found.push((entry.key.to_vec(), value, entry.times, entry.hotness));
+        Ok(())
+    };
+    snapshot.visit_in_order(keep).unwrap();
+    let entries = [("foo", 1, NONE, 3), ("{foo}2", 300, ALL, 0), ("bar", 2, NONE, 1)];
+    assert_eq!(found, entries.map(|it| (it.0.into(), it.1, it.2, it.3)));
     assert_eq!((snapshot.count(), snapshot.count_in(Slot::of("foo"))), (3, 2));
 }
 
@@ -70,7 +72,7 @@ fn payloads_in_any_order_can_be_read_by_slot() {
             found.insert(entry.key.to_vec(), entry.decode::<Vec<u8>>(&RawBytes)?);
             Ok(())
         };
-        snapshot.check_entries(slot, keep).unwrap();
+        snapshot.check_entries(slot, &mut ReadBuffer::default(), keep).unwrap();
     }
     assert!(found == expected);
 }

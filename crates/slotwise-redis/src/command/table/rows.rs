@@ -12,7 +12,7 @@ use crate::command::sorted_set::range::{self, By};
 use crate::command::sorted_set::{self as zset, add::zadd, combine};
 use crate::command::{
     cluster, connection, describe, expiry, hash, info, keys, keyspace, lcs, list, migrate,
-    replication, set, string, topology, transaction,
+    persistence, replication, set, string, topology, transaction,
 };
 use crate::value::End::{Left, Right};
 
@@ -263,6 +263,10 @@ const SERVER: &[Command] = &[
     ]),
     plain("info",     -1, SLOW, Node(info::info)),
     plain("role",      1, FAST, Node(replication::role)),
+    plain("bgrewriteaof", 1, ADMIN, Node(persistence::bgrewriteaof)),
+    plain("bgsave",  -1, ADMIN, Node(persistence::bgsave)),
+    plain("lastsave", 1, FAST, Node(persistence::lastsave)),
+    plain("save",     1, ADMIN | NO_MULTI, Node(persistence::save)),
     plain("shutdown", -1, ADMIN | NO_MULTI, Node(replication::shutdown)),
     plain("wait",      3, SLOW, Node(replication::wait)),
 ];
@@ -286,6 +290,7 @@ const CLUSTER: &[Command] = &[
         plain("cluster|nodes",           2, SLOW, Node(topology::nodes)),
         plain("cluster|replicas",        3, ADMIN, Node(topology::replicas)),
         plain("cluster|replicate",       3, ADMIN, Node(cluster::replicate)),
+        plain("cluster|saveconfig",      2, ADMIN, Node(persistence::save)),
         plain("cluster|setslot",        -4, ADMIN, Node(cluster::setslot)),
         plain("cluster|shards",          2, SLOW, Node(topology::shards)),
         plain("cluster|slots",           2, SLOW, Node(topology::slots)),

@@ -132,6 +132,11 @@ impl Connection {
         Ok(())
     }
 
+    /// Makes the node open another connection for its next call.
+    pub fn retire(&self) {
+        self.end.get_or_init(|| End::Closed);
+    }
+
     pub fn is_open(&self) -> bool {
         self.end.get().is_none()
     }

@@ -123,7 +123,8 @@ impl Tracker {
             connection: connection.clone(),
             current: current.clone(),
             max_staleness,
-            role: is_cluster.then(String::new),
+            is_cluster,
+            role: None,
         };
         heart.beat().await?;
         let _heartbeat = runtime::spawn(async move {
@@ -146,7 +147,8 @@ struct Heart {
     connection: Arc<Connection>,
     current: Arc<Current>,
     max_staleness: Duration,
-    /// In a cluster, what the node was at the last beat.
+    is_cluster: bool,
+    /// What the node was at the last beat.
     role: Option<String>,
 }
 
@@ -164,9 +166,9 @@ impl Heart {
 
     /// A node tells nobody when it loses a slot or its place as master, so it is asked.
     async fn ask(&mut self) -> Result<bool> {
-        let Some(known) = &mut self.role else {
-            return Ok(!matches!(self.connection.ask_one("PING").await?, Value::ServerError(_)));
-        };
+        if !self.is_cluster {
+            return self.ask_standalone().await;
+        }
         let mut questions = redis::pipe();
         questions.cmd("CLUSTER").arg("NODES").cmd("CLUSTER").arg("INFO");
         let mut replies = self.connection.ask(&questions).await?.into_iter();
@@ -174,11 +176,25 @@ impl Heart {
             understand(failure::accepted(&self.address, replies.next().unwrap_or_default())?)
         };
         let role = View::new(&text()?).role();
-        if role != *known {
+        if self.role.replace(role.clone()) != Some(role) {
             self.current.replace();
-            *known = role;
         }
         // Cut off from the majority, it may have been replaced.
         Ok(text()?.contains("cluster_state:ok"))
+    }
+
+    /// After a failover the server's name may lead elsewhere, so the next read connects again.
+    async fn ask_standalone(&mut self) -> Result<bool> {
+        let mut questions = redis::pipe();
+        questions.cmd("HELLO").cmd("PING");
+        let replies = self.connection.ask(&questions).await?;
+        let mut fields = replies.iter().filter_map(Value::as_map_iter).flatten();
+        let role = fields.find(|(name, _)| **name == Value::BulkString("role".into()));
+        let role = role.and_then(|(_, role)| understand::<String>(role.clone()).ok());
+        if role.is_some_and(|role| self.role.replace(role.clone()).is_some_and(|old| old != role)) {
+            self.connection.retire();
+            return Ok(false);
+        }
+        Ok(!matches!(replies.last(), Some(Value::ServerError(_))))
     }
 }

@@ -13,7 +13,7 @@ mod tag_index;
 mod transaction;
 mod watch;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use slotwise_core::{Error, ErrorKind, Result};
 pub use survey::Unlisted;
@@ -25,6 +25,9 @@ use super::{
     failure::{self, Patience, Reason},
     net::{Common, runtime},
 };
+
+/// The node that is asked for the slot map may be one that has stalled.
+const WAIT_FOR_MAP: Duration = Duration::from_millis(200);
 
 /// A real cluster, or a standalone server as a cluster of one.
 pub struct Servers {
@@ -101,8 +104,8 @@ impl Servers {
     async fn prepare_retry(&self, patience: &mut Patience, is_map_stale: bool) {
         Box::pin(async {
             runtime::sleep(patience.next_pause()).await;
-            if is_map_stale {
-                self.map.refresh().await;
+            if is_map_stale && runtime::within(WAIT_FOR_MAP, self.map.refresh()).await.is_none() {
+                self.map.refresh_soon();
             }
         })
         .await;

@@ -116,7 +116,12 @@ impl Servers {
         keys.sort_unstable();
         keys.dedup();
         let node = self.map.owner(Slot::of(""));
-        let stats = || async { Info::ask(&mut Link::shared(&node, false).await?, "stats").await };
-        Ok((self.persist(stats).await?.get("evicted_keys") == Some("0")).then_some(keys))
+        let memory =
+            || async { Info::ask(&mut Link::shared(&node, false).await?, "default").await };
+        let info = self.persist(memory).await?;
+        // A restart resets the count of evictions, so the settings must rule them out too.
+        let keeps_all = info.get("maxmemory") == Some("0")
+            || info.get("maxmemory_policy") == Some("noeviction");
+        Ok((keeps_all && info.get("evicted_keys") == Some("0")).then_some(keys))
     }
 }

@@ -208,8 +208,12 @@ impl Remote for RemoteShard {
             (self.names.clone(), self.servers.map.common.listeners.write());
         listeners.retain(|is_in_use| is_in_use(None));
         listeners.push(Box::new(move |name| {
-            let key =
-                name.and_then(|name| names.inner(name)).filter(|it| Side::split(it).is_none());
+            // A copy that was read before its key had an idle marker would never be touched.
+            let key = name.and_then(|name| names.inner(name));
+            let key = key.as_deref().and_then(|name| match Side::split(name) {
+                None => Some(name),
+                Some((side, key)) => (side == Side::Idle).then_some(key),
+            });
             listener.upgrade().inspect(|it| key.iter().for_each(|key| it.invalidate(key))).is_some()
         }));
     }

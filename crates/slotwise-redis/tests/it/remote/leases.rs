@@ -191,3 +191,35 @@ fn a_lease_is_in_no_listing() -> Result<()> {
     assert_eq!(service(confined).get_or_insert_with("k", || 1)?, 1);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_absence_is_not_shared_once_another_process_has_changed_the_key() -> Result<()> {
+    let server = Server::start();
+    let (client, other) = (service(server.url()), service(server.url()));
+    thread::scope(|scope| {
+        let mut late = None;
+        let early = client.optionally_get_or_insert_with("row", || {
+            other.remove("row").unwrap();
+            late = Some(scope.spawn(|| client.optionally_get_or_insert_with("row", || Some(7))));
+            wait_until("the second caller has missed", || client.stats().unwrap().misses == 2);
+            None
+        })?;
+        assert_eq!((early, late.unwrap().join().unwrap()?), (None, Some(7)));
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_loader_does_not_wait_for_a_refresh_whose_value_is_gone() -> Result<()> {
+    let server = Server::start();
+    let builder = slotwise_router::Cluster::<u64>::builder().refresh_after(Duration::ZERO);
+    let client = builder.connect(Options::new(server.url()).near_cache(0))?;
+    client.insert("k", 1)?;
+    let (_, refresh) = client.get_or_refresh("k")?.unwrap();
+    server.run(("DEL", "k"));
+    assert!(refresh.is_some());
+    assert_eq!(client.get_or_insert_with("k", || 2)?, 2);
+    Ok(())
+}

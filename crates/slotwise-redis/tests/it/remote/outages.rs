@@ -115,3 +115,32 @@ fn a_dead_master_fails_only_its_own_slots_until_its_replica_takes_over() -> Resu
     assert_eq!((client.get("hello")?, client.remote_stats().open_breakers), (Some(4), 0));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn every_kind_of_read_gets_the_near_copy_in_an_outage() -> Result<()> {
+    let mut server = Server::start();
+    let client = service(Options::new(server.url()).serve_in_outage(Duration::from_secs(3600)));
+    attached(server.url()).insert("k", 1)?;
+    assert_eq!(client.get("k")?, Some(1));
+    server.kill();
+    wait_until("the loss is noticed", || client.ttl("k").is_err());
+    assert_eq!((client.contains_key("k")?, client.read("k", |it| *it)?), (true, Some(1)));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_standalone_server_that_becomes_a_replica_loses_its_near_copies() -> Result<()> {
+    let (server, mut successor) = (Server::start(), Server::start());
+    let client = service(server.url());
+    attached(server.url()).insert("k", 1)?;
+    client.get("k")?;
+    // With its master gone it keeps its keys, so no invalidation comes.
+    successor.kill();
+    server.run(("REPLICAOF", "127.0.0.1", successor.port()));
+    wait_until("the key is read again", || {
+        client.get("k").is_ok() && client.remote_stats().server_hits > 1
+    });
+    Ok(())
+}

@@ -1,5 +1,7 @@
 //! `slotwise serve`: a whole Redis Cluster in one process.
 
+mod folder;
+
 use std::{
     io::{self, Write},
     net::{IpAddr, Ipv4Addr, SocketAddr},
@@ -25,12 +27,12 @@ pub struct Args {
     /// The first node's port. The others follow it; 0 takes free ports
     #[arg(long, default_value_t = 7000)]
     port: u16,
-    /// How many masters share the slots
-    #[arg(long, default_value_t = 3, value_name = "N")]
-    shards: usize,
-    /// How many replicas each master has
-    #[arg(long, default_value_t = 0, value_name = "N")]
-    replicas: usize,
+    /// How many masters share the slots [default: 3]
+    #[arg(long, value_name = "N")]
+    shards: Option<usize>,
+    /// How many replicas each master has [default: 0]
+    #[arg(long, value_name = "N")]
+    replicas: Option<usize>,
     /// How long a node may be silent before it counts as failed: 10 ms to an hour
     #[arg(long, default_value_t = 1000, value_name = "MS", value_parser = value_parser!(u64).range(1..))]
     node_timeout: u64,
@@ -48,12 +50,14 @@ pub struct Args {
     load: Option<PathBuf>,
     #[command(flatten)]
     skip: SkipArgs,
+    #[command(flatten)]
+    folder: folder::Args,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let mut cluster = Cluster::<Value>::builder()
-        .shards(args.shards)
-        .replicas(args.replicas)
+        .shards(args.shards.unwrap_or(3))
+        .replicas(args.replicas.unwrap_or(0))
         .node_timeout(Duration::from_millis(args.node_timeout))
         .codec(Rdb);
     cluster = match args.max_memory {
@@ -63,7 +67,7 @@ pub fn run(args: &Args) -> Result<()> {
         // The replication backlog needs the weights even so.
         None => cluster.max_bytes(usize::MAX, |_, value| value.weight()),
     };
-    let cluster = cluster.build()?;
+    let cluster = folder::open(cluster, args)?;
     if let Some(path) = &args.load {
         address::expect_file(path)?;
         let (report, skipped) = rdb::load(&cluster.client(), path, args.skip.into())?;
@@ -91,7 +95,8 @@ pub fn run(args: &Args) -> Result<()> {
     // Clients are served even if nobody reads our output.
     _ = io::stdout().write_all(greeting(args, &cluster, &endpoint).as_bytes());
     _ = stopped.recv();
-    Ok(())
+    drop(endpoint);
+    cluster.folder_status().map_or(Ok(()), |_| cluster.sync())
 }
 
 fn greeting(args: &Args, cluster: &Cluster<Value, Rdb>, endpoint: &Endpoint) -> String {
