@@ -59,6 +59,9 @@ enum Measure {
     Features,
     /// Saving, loading and moving a million entries and ten million, beside inserting them.
     Snapshot,
+    /// A cache with a folder beside one without, fjall and redb.
+    #[cfg(feature = "folder")]
+    Folder,
     /// The endpoint beside the redis-server on PATH, under redis-benchmark.
     Resp,
     /// Writes to a cluster with one replica a shard, against one with none.
@@ -126,6 +129,8 @@ impl Measure {
             Self::Latency => measure::latency::run(options),
             Self::Features => measure::features::run(options),
             Self::Snapshot => measure::snapshot::run(options),
+            #[cfg(feature = "folder")]
+            Self::Folder => measure::folder::run(options),
             Self::Resp => measure::resp::run(options),
             Self::Replication => measure::replicas::run_writes(options),
             Self::Failover => measure::replicas::run_failover(),

@@ -1,6 +1,6 @@
 //! The service itself. Its code is the same with and without a server.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use axum::{
     Router,
@@ -26,29 +26,44 @@ pub struct App {
     prices: AsyncClient<u64>,
 }
 
-fn cache<V: Send + Sync + 'static, C: Codec<V>>(
-    builder: ClusterBuilder<V, C>,
-    server: Option<Options>,
-) -> slotwise::Result<AsyncClient<V, C>> {
-    let client = match server {
-        Some(options) => builder.connect(options)?,
-        None => builder.shards(1).max_entries(100_000).build()?.client(),
-    };
-    Ok(client.into_async())
+/// Where the caches live.
+pub enum Home {
+    /// In this process, which logs them in a folder and so survives `kill -9`.
+    Folder(PathBuf),
+    /// On a server that several instances share.
+    Server(String),
+}
+
+impl Home {
+    fn cache<V: Clone + Send + Sync + 'static, C: Codec<V>>(
+        &self,
+        name: &str,
+        builder: ClusterBuilder<V, C>,
+        configure: impl FnOnce(Options) -> Options,
+    ) -> slotwise::Result<AsyncClient<V, C>> {
+        let client = match self {
+            Self::Folder(path) => {
+                builder.shards(1).max_entries(100_000).open(path.join(name))?.client()
+            }
+            Self::Server(url) => {
+                builder.connect(configure(Options::new(url).namespace(format!("{name}:"))))?
+            }
+        };
+        Ok(client.into_async())
+    }
 }
 
 impl App {
-    pub fn new(url: Option<&str>) -> slotwise::Result<Self> {
-        let server = |namespace| url.map(|url| Options::new(url).namespace(namespace));
-        let sessions = server("sessions:").map(|it| it.near_cache(100_000).index_tags(true));
-        let prices = server("prices:").map(|it| it.near_cache(100_000).serve_in_outage(MINUTE));
+    pub fn new(home: &Home) -> slotwise::Result<Self> {
+        let sessions = Cluster::builder().time_to_idle(30 * MINUTE);
+        let requests = Cluster::builder().codec(Text).time_to_live(MINUTE);
+        let prices = Cluster::builder().time_to_live(5 * MINUTE);
         Ok(Self {
-            sessions: cache(Cluster::builder().time_to_idle(30 * MINUTE), sessions)?,
-            requests: cache(
-                Cluster::builder().codec(Text).time_to_live(MINUTE),
-                server("requests:"),
-            )?,
-            prices: cache(Cluster::builder().time_to_live(5 * MINUTE), prices)?,
+            sessions: home
+                .cache("sessions", sessions, |it| it.near_cache(100_000).index_tags(true))?,
+            requests: home.cache("requests", requests, |it| it)?,
+            prices: home
+                .cache("prices", prices, |it| it.near_cache(100_000).serve_in_outage(MINUTE))?,
         })
     }
 
@@ -154,16 +169,36 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn one_instance_needs_no_server() {
-        let app = App::new(None).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let app = App::new(&Home::Folder(folder.path().into())).unwrap();
         a_user_logs_in_is_limited_and_logs_out_everywhere(&app, &app).await;
         assert_eq!(app.prices.stats().unwrap().loads, 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn logins_and_logouts_outlive_a_process_that_never_closes_its_folder() {
+        let [folder, copy] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let app = App::new(&Home::Folder(folder.path().into())).unwrap();
+        let kept = send(&app, "POST", "/users/7/sessions", "").await.1;
+        let revoked = send(&app, "POST", "/users/8/sessions", "").await.1;
+        send(&app, "DELETE", "/users/8/sessions", &revoked).await;
+
+        // The files are as `kill -9` would leave them.
+        std::fs::create_dir(copy.path().join("sessions")).unwrap();
+        for file in folder.path().join("sessions").read_dir().unwrap().map(Result::unwrap) {
+            std::fs::copy(file.path(), copy.path().join("sessions").join(file.file_name()))
+                .unwrap();
+        }
+        let next = App::new(&Home::Folder(copy.path().into())).unwrap();
+        assert_eq!(send(&next, "GET", "/users/7/prices/tea", &kept).await.0, 200);
+        assert_eq!(send(&next, "GET", "/users/8/prices/tea", &revoked).await.0, 401);
     }
 
     #[tokio::test]
     #[ignore = "needs redis-server"]
     async fn two_instances_act_as_one() {
         let server = test_servers::Server::start();
-        let apps = [(); 2].map(|()| App::new(Some(&server.url())).unwrap());
+        let apps = [(); 2].map(|()| App::new(&Home::Server(server.url())).unwrap());
         a_user_logs_in_is_limited_and_logs_out_everywhere(&apps[0], &apps[1]).await;
         assert_eq!(apps.iter().map(|app| app.prices.stats().unwrap().loads).sum::<u64>(), 1);
     }

@@ -1,7 +1,7 @@
 //! An axum service with sessions and a rate limiter in front of a slow source.
 //!
 //! ```text
-//! cargo run --example service                    # one instance, with its caches in the process
+//! cargo run --example service                    # one instance, which keeps ./service-data
 //! cargo run --example service -- ADDRESS URL     # one of several, which share a server
 //! cargo run --example service -- two             # the redis-server on PATH, and two instances
 //!
@@ -14,7 +14,7 @@ mod app;
 
 use std::{env, error::Error, process::Command};
 
-use app::App;
+use app::{App, Home};
 
 /// Ctrl-C stops all three processes.
 fn run_two() -> Result<(), Box<dyn Error>> {
@@ -34,8 +34,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     if address == "two" {
         return run_two();
     }
-    let (app, listener) =
-        (App::new(url.as_deref())?, tokio::net::TcpListener::bind(address).await?);
+    let app = App::new(&url.map_or(Home::Folder("service-data".into()), Home::Server))?;
+    let listener = tokio::net::TcpListener::bind(address).await?;
     println!("listening on http://{}", listener.local_addr()?);
     Ok(axum::serve(listener, app.router()).await?)
 }

@@ -2,6 +2,8 @@
 
 pub mod churn;
 pub mod features;
+#[cfg(feature = "folder")]
+pub mod folder;
 pub mod get_many;
 pub mod growth;
 pub mod hit_ratio;

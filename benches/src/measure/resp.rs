@@ -4,7 +4,7 @@ use std::{process::Command, time::Instant};
 
 use slotwise::{
     Cluster,
-    redis::{Endpoint, Value},
+    redis::{Endpoint, Rdb, Value},
 };
 use test_servers::redis;
 
@@ -35,12 +35,31 @@ pub fn run(options: &Options) -> Result {
                 let rates = interleave(&ports, options, |&port| {
                     requests_a_second(port, command, pipeline, requests).unwrap_or(f64::NAN)
                 });
-                let ratio = format!("{:.2}x", rates[0] / rates[1]);
-                table.row(&label, rates.iter().map(|rate| three_digits(rate / 1e3)).chain([ratio]));
+                table.row(&label, cells(&rates));
             }
         }
     }
+    let label = "SET pipeline 16 logged";
+    if options.wants(label) {
+        table.row(label, logged_writes(options)?);
+    }
     Ok(())
+}
+
+/// A folder beside `appendonly yes`, with a million keys of 100 bytes. Both flush every second.
+fn logged_writes(options: &Options) -> Result<Vec<String>> {
+    let folder = tempfile::tempdir()?;
+    let cluster = Cluster::<Value>::builder().shards(1).codec(Rdb).open(&folder)?;
+    let endpoint = Endpoint::start(&cluster)?;
+    let real = test_servers::Setup::new().set("appendonly", "yes").cluster(1, 0);
+    let ports = [endpoint.addresses()[0].port(), real.nodes[0].port()];
+    let set = |&port: &u16| benchmark(port, "-P 16 -n 1000000 -r 1000000 -d 100 -t SET");
+    Ok(cells(&interleave(&ports, options, |port| set(port).unwrap_or(f64::NAN))))
+}
+
+fn cells(rates: &[f64]) -> Vec<String> {
+    let ratio = format!("{:.2}x", rates[0] / rates[1]);
+    rates.iter().map(|rate| three_digits(rate / 1e3)).chain([ratio]).collect()
 }
 
 /// From nothing to the reply to a first write.
@@ -61,9 +80,11 @@ fn start_up(options: &Options) -> Result {
 }
 
 fn requests_a_second(port: u16, command: &str, pipeline: usize, requests: usize) -> Result<f64> {
-    let arguments = format!(
-        "-h 127.0.0.1 -p {port} -t {command} -P {pipeline} -n {requests} -c 50 -r 100000 --csv"
-    );
+    benchmark(port, &format!("-P {pipeline} -n {requests} -r 100000 -t {command}"))
+}
+
+fn benchmark(port: u16, arguments: &str) -> Result<f64> {
+    let arguments = format!("-h 127.0.0.1 -p {port} -c 50 --csv {arguments}");
     let output = Command::new("redis-benchmark").args(arguments.split(' ')).output();
     let output = output.map_err(|error| format!("cannot run redis-benchmark: {error}"))?;
     let csv = String::from_utf8(output.stdout)?;

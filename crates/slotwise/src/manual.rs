@@ -3,6 +3,9 @@
 #[doc = include_str!("../../../docs/cluster.md")]
 mod cluster {}
 
+#[doc = include_str!("../../../docs/folder.md")]
+mod folder {}
+
 #[doc = include_str!("../../../docs/formats.md")]
 mod formats {}
 

@@ -6,7 +6,7 @@ use std::{
 
 use test_servers::redis::{self, Commands, Connection};
 
-use crate::program::{command, fixture, run};
+use crate::program::{command, fixture, run, text};
 
 /// `slotwise serve`, once it is ready. It is killed on drop.
 struct Serving {
@@ -135,4 +135,36 @@ fn a_client_for_whom_there_is_no_descriptor_is_told_so() {
         Vec::from_iter((0..40).map(|_| TcpStream::connect(serving.addresses()[0]).unwrap()));
     let refusal = std::io::read_to_string(clients.pop().unwrap()).unwrap();
     assert_eq!(refusal, "-ERR max number of clients reached\r\n");
+}
+
+#[test]
+fn with_a_folder_it_restarts_as_itself_after_a_kill() {
+    let parent = tempfile::tempdir().unwrap();
+    let [folder, copy] = ["data", "copy.rdb"].map(|name| text(parent.path().join(name)));
+    let id = |it: &mut Connection| redis::cmd("CLUSTER").arg("MYID").query::<String>(it).unwrap();
+    let serving = Serving::start(&["--port", "0", "--shards", "1", "--dir", &folder]).unwrap();
+    let mut first = serving.connect(0, "");
+    assert_eq!((first.rpush("list", &[1, 2, 3]), first.set("revoked", 1)), (Ok(3), Ok(())));
+    redis::cmd("BGREWRITEAOF").exec(&mut first).unwrap();
+    assert_eq!((first.lpop("list", None), first.del("revoked")), (Ok(1), Ok(1)));
+    let first_id = id(&mut first);
+    run(["inspect", &folder]).ends(2, "in use");
+    drop(serving);
+
+    run(["serve", "--port", "0", "--shards", "2", "--dir", &folder]).ends(2, "leave --shards out");
+    run(["inspect", &folder]).ends(0, "list");
+    run(["copy", &folder, &copy]).ends(0, "1 copied");
+    for source in [&["--dir", &folder][..], &["--shards", "1", "--load", &copy]] {
+        let mut serving = Serving::start(&[&["--port", "0"], source].concat()).unwrap();
+        let mut next = serving.connect(0, "");
+        assert_eq!(
+            (next.lrange("list", 0, -1), next.exists("revoked")),
+            (Ok(vec![2, 3]), Ok(false))
+        );
+        if source[0] == "--dir" {
+            assert_eq!(id(&mut next), first_id);
+            assert!(redis::cmd("SHUTDOWN").arg("SAVE").exec(&mut next).is_err());
+            assert_eq!(serving.process.wait().unwrap().code(), Some(0));
+        }
+    }
 }

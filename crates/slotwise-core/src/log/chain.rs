@@ -75,9 +75,7 @@ impl Chain {
             return Err(Reader::at(last.end, &[]).corrupt(problem).within(last.name));
         }
         for file in &self.files[index..] {
-            let rest = &file.bytes[file.end..];
-            self.torn_bytes +=
-                rest.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1) as u64;
+            self.torn_bytes += len_before_zeros(&file.bytes[file.end..]) as u64;
         }
         self.files.truncate(index + 1);
         Ok(())
@@ -115,6 +113,13 @@ impl ChainFile {
         }
         Ok(false)
     }
+}
+
+fn len_before_zeros(mut bytes: &[u8]) -> usize {
+    while let Some(shorter) = bytes.strip_suffix(&[0; 1024]) {
+        bytes = shorter;
+    }
+    bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)
 }
 
 fn lacks_earlier(name: FileName) -> Error {

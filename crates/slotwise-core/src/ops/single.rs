@@ -304,7 +304,9 @@ impl<F> Insert<'_, F> {
                 }
                 (Ok(Some(needs_space)), _) => needs_space,
                 (outcome, _) => {
-                    return Ok(outcome.and(space.config().check_log()).map(|()| unstored.is_none()));
+                    return Ok(outcome
+                        .and(space.config().check_log())
+                        .map(|()| unstored.is_none()));
                 }
             };
         }

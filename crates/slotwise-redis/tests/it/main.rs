@@ -4,6 +4,7 @@ mod cluster;
 mod commands;
 mod differential;
 mod endpoint;
+mod folder;
 mod rdb_files;
 mod rdb_payloads;
 #[cfg(feature = "remote")]

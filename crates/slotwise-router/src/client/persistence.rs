@@ -53,8 +53,6 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Client<V, C> {
 
     /// Verifies the whole snapshot at `path`, and then adds its entries. Live keys win, and each
     /// shard takes the hottest entries that it has room for.
-    ///
-    /// The file is mapped into memory, so nothing may truncate or rewrite it in place meanwhile.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<LoadReport> {
         self.load_with(path, SnapshotOptions::new())
     }

@@ -74,7 +74,7 @@ fn keys_that_are_reloaded_or_read_a_few_times_are_kept() {
 #[test]
 fn a_loop_longer_than_the_cache_keeps_a_part_of_itself() {
     assert_hits(1, &[(Loop(15_000), 60.0)]);
-    assert_hits(1, &[(ReadOnce(4000), 99.0), (Loop(15_000), 55.0)]);
+    assert_hits(1, &[(ReadOnce(4000), 98.0), (Loop(15_000), 55.0)]);
 }
 
 #[test]

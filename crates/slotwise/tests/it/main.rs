@@ -8,6 +8,7 @@ mod events;
 mod eviction_patterns;
 mod expiry;
 mod fixtures;
+mod folder;
 mod front_door;
 #[cfg(shuttle)]
 mod interleavings;

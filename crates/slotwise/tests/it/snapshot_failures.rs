@@ -176,3 +176,26 @@ fn another_codec_or_app_version_is_refused_with_both_named() {
         assert!(outcome.unwrap_err().to_string().contains(&both));
     }
 }
+
+#[test]
+fn a_file_that_is_cut_while_it_loads_is_an_error() {
+    /// Cuts the file when it decodes its first value.
+    struct Cutting(std::path::PathBuf);
+    impl slotwise::Codec<Vec<u8>> for Cutting {
+        fn id(&self) -> slotwise::CodecId<'static> {
+            slotwise::Codec::<Vec<u8>>::id(&slotwise::RawBytes)
+        }
+        fn encode(&self, value: &Vec<u8>, out: &mut Vec<u8>) -> slotwise::Result<()> {
+            slotwise::RawBytes.encode(value, out)
+        }
+        fn decode(&self, bytes: &[u8]) -> slotwise::Result<Vec<u8>> {
+            Ok(std::fs::write(&self.0, "").map(|()| bytes.into())?)
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("snapshot");
+    let [saved, loaded] = [(); 2].map(|()| Cache::builder().codec(Cutting(path.clone())).build());
+    saved.insert_many((0..2000).map(|key| (key, vec![1; 1000]))).unwrap();
+    saved.save(&path).unwrap();
+    assert!(loaded.load(&path).is_err() && loaded.is_empty());
+}

@@ -51,6 +51,8 @@ macro_rules! local_tests {
         test!($case, cache, Cache);
         test!($case, client, Client);
         test!($case, resharded_client, ReshardedClient);
+        test!($case, logged_cache, LoggedCache);
+        test!($case, logged_client, LoggedClient);
     };
 }
 

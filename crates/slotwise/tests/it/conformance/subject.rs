@@ -1,12 +1,14 @@
 //! The cache or client that a case runs on.
 
 use std::{
+    collections::BTreeSet,
     sync::mpsc::Sender,
     thread,
     time::{Duration, SystemTime},
 };
 
 use slotwise::{Cache, Cause, Client, Clock, Cluster, Cursor, ManualClock, Result, Ttl};
+use test_disk::TestDisk;
 use test_servers::Server;
 
 use super::{resharder::Resharder, sorted};
@@ -17,6 +19,9 @@ pub enum Kind {
     Client,
     /// A client whose slots move before each call.
     ReshardedClient,
+    /// The first and the last of these with a folder, which must end up with what they hold.
+    LoggedCache,
+    LoggedClient,
     /// A client whose slots are all on a real server.
     #[cfg(feature = "remote")]
     RemoteClient,
@@ -86,19 +91,32 @@ impl Setup {
         // In the year 2200, so that a server's own clock expires nothing first.
         let clock =
             ManualClock::starting_at(SystemTime::UNIX_EPOCH + Duration::from_secs(7_260_000_000));
-        if self.kind == Kind::Cache {
-            let cache = configure!(Cache::<u64>::builder(), self, clock).build();
-            return Subject { front: Front::Cache(cache), resharder: None, clock, _server: None };
+        let disk =
+            matches!(self.kind, Kind::LoggedCache | Kind::LoggedClient).then(TestDisk::default);
+        // Reads are not logged, so keys with an idle time may be gone sooner after a restart.
+        let compared = disk.clone().filter(|_| self.time_to_idle.is_none());
+        if matches!(self.kind, Kind::Cache | Kind::LoggedCache) {
+            let builder = configure!(Cache::<u64>::builder(), self, clock);
+            let front = Front::Cache(match disk {
+                Some(disk) => builder.open_with("folder", disk.options()).unwrap(),
+                None => builder.build(),
+            });
+            return Subject { front, resharder: None, clock, disk: compared, _server: None };
         }
-        let cluster = configure!(Cluster::<u64>::builder().shards(3), self, clock).build().unwrap();
+        let builder = configure!(Cluster::<u64>::builder().shards(3), self, clock);
+        let cluster = match disk {
+            Some(disk) => builder.open_with("folder", disk.options()).unwrap(),
+            None => builder.build().unwrap(),
+        };
         let front = Front::Client(cluster.client());
         let _server = match self.kind {
             #[cfg(feature = "remote")]
             Kind::RemoteClient | Kind::Service => send_away(&cluster, self.url, self.kind),
             _ => None,
         };
-        let resharder = (self.kind == Kind::ReshardedClient).then(|| Resharder::new(cluster));
-        Subject { front, resharder, clock, _server }
+        let moves = matches!(self.kind, Kind::ReshardedClient | Kind::LoggedClient);
+        let resharder = moves.then(|| Resharder::new(cluster));
+        Subject { front, resharder, clock, disk: compared, _server }
     }
 }
 
@@ -125,7 +143,21 @@ pub struct Subject {
     pub front: Front,
     pub resharder: Option<Resharder>,
     clock: ManualClock,
+    disk: Option<TestDisk>,
     _server: Option<Server>,
+}
+
+impl Drop for Subject {
+    fn drop(&mut self) {
+        let Some(disk) = self.disk.take().filter(|_| !thread::panicking()) else { return };
+        let builder = Cluster::<u64>::builder().manual().clock(self.clock.clone());
+        let next = builder.open_with("folder", disk.after_kill().options()).unwrap().client();
+        let found = BTreeSet::from_iter(next.iter().map(Result::unwrap));
+        assert_eq!(found, BTreeSet::from_iter(self.entries().unwrap()));
+        for (key, _) in found {
+            assert_eq!(next.ttl(&key).unwrap(), self.ttl(&key).unwrap());
+        }
+    }
 }
 
 impl Subject {
