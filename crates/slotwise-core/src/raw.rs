@@ -49,5 +49,5 @@ pub mod ops {
 pub mod folder {
     pub use crate::log::disk::{Disk, DiskFile, Window};
     pub use crate::log::{LockedFolder, Replayed, is_folder};
-    pub use crate::persist::{LoggedStores, open_folder, rewrite_slot};
+    pub use crate::persist::{LoggedStores, open_folder, rewrite_slot, try_rewrite_slot};
 }

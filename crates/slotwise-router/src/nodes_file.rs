@@ -30,6 +30,8 @@ pub(crate) struct Shard {
     pub id: ShardId,
     /// `None` for a server.
     pub master: Option<MasterEpoch>,
+    /// A server's fingerprint.
+    pub server: u64,
     pub slots: SlotSet,
 }
 
@@ -51,12 +53,12 @@ impl NodesFile {
         for (node, shard) in &self.nodes {
             _ = writeln!(text, "node {node} {}", shard.0);
         }
-        for Shard { id: ShardId(id), master, slots } in &self.shards {
+        for Shard { id: ShardId(id), master, server, slots } in &self.shards {
             let line = match master {
                 Some(MasterEpoch { master, epoch }) => {
                     format!("shard {id} {master} {epoch} {slots}")
                 }
-                None => format!("remote {id} {slots}"),
+                None => format!("remote {id} {server} {slots}"),
             };
             _ = writeln!(text, "{}", line.trim_end());
         }
@@ -110,6 +112,7 @@ impl NodesFile {
                     Some(MasterEpoch { master, epoch })
                 };
                 let master = if kind == "shard" { Some(master()?) } else { None };
+                let server = if kind == "shard" { 0 } else { words.next()?.parse().ok()? };
                 let slots = words.try_fold(SlotSet::default(), |slots, word| {
                     let (first, last) = word.split_once('-').unwrap_or((word, word));
                     Some(
@@ -117,7 +120,7 @@ impl NodesFile {
                             .union(&SlotSet::range(first.parse().ok()?..=last.parse().ok()?).ok()?),
                     )
                 })?;
-                self.shards.push(Shard { id: ShardId(first.parse().ok()?), master, slots });
+                self.shards.push(Shard { id: ShardId(first.parse().ok()?), master, server, slots });
             }
             "drained" => _ = self.drained.insert(ShardId(first.parse().ok()?)),
             "checksum" => *checksum = Some(first),
@@ -140,5 +143,8 @@ impl NodesFile {
 }
 
 fn damaged(problem: &str) -> Error {
-    Error::new(ErrorKind::Corrupt, format!("the file nodes is damaged: {problem}"))
+    Error::new(
+        ErrorKind::Corrupt,
+        format!("the file nodes is damaged: {problem}. Restore it, or delete the folder"),
+    )
 }

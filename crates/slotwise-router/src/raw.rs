@@ -9,6 +9,7 @@ use slotwise_core::{
 
 use crate::{
     Cluster, Failover, Node, NodeId, OpenSlot, Request, ShardId, SlotSet,
+    node::SlotState,
     nodes_file::NodesFile,
     reshard::{self, OnConflict, Selection},
 };
@@ -49,6 +50,11 @@ pub fn config_epoch<V: Send + Sync + 'static>(node: &Node<V>, shard: ShardId) ->
 /// Whether a node is a master that is up and not handing over.
 pub fn is_serving<V: Send + Sync + 'static>(node: &Node<V>) -> bool {
     node.local().is_serving()
+}
+
+/// Whether a slot is migrating from a node, or being imported by it. It takes no lock.
+pub fn is_open<V: Send + Sync + 'static>(node: &Node<V>, slot: Slot) -> bool {
+    matches!(node.local().last_state_of(slot), SlotState::MIGRATING | SlotState::IMPORTING)
 }
 
 /// Whether a node has left its cluster for good.

@@ -56,8 +56,8 @@ fn check_flags(dir: &Path, args: &super::Args) -> Result<()> {
     let folder = LockedFolder::lock(dir, FolderOptions::new())?;
     let refuse =
         |message: String| Err(folder.explain(Error::new(ErrorKind::InvalidArgument, message)));
-    if args.load.is_some() {
-        return refuse("--load would bring back keys that were removed since: leave it out".into());
+    if args.load.is_some() && !folder.is_unused().map_err(|error| folder.explain(error))? {
+        return refuse("--load would bring back keys that were removed since: leave it out, or choose a new folder".into());
     }
     let Some(shape) = saved_shape(&folder)? else { return Ok(()) };
     if let Some(shards) = args.shards.filter(|&shards| shards != shape.replicas.len()) {

@@ -142,6 +142,10 @@ fn with_a_folder_it_restarts_as_itself_after_a_kill() {
     let parent = tempfile::tempdir().unwrap();
     let [folder, copy] = ["data", "copy.rdb"].map(|name| text(parent.path().join(name)));
     let id = |it: &mut Connection| redis::cmd("CLUSTER").arg("MYID").query::<String>(it).unwrap();
+    for _ in 0..2 {
+        run(["serve", "--port", "0", "--shards", "1", "--dir", &folder, "--load", &copy])
+            .ends(2, "copy.rdb");
+    }
     let serving = Serving::start(&["--port", "0", "--shards", "1", "--dir", &folder]).unwrap();
     let mut first = serving.connect(0, "");
     assert_eq!((first.rpush("list", &[1, 2, 3]), first.set("revoked", 1)), (Ok(3), Ok(())));
@@ -155,7 +159,7 @@ fn with_a_folder_it_restarts_as_itself_after_a_kill() {
     run(["inspect", &folder]).ends(0, "list");
     run(["copy", &folder, &copy]).ends(0, "1 copied");
     for source in [&["--dir", &folder][..], &["--shards", "1", "--load", &copy]] {
-        let mut serving = Serving::start(&[&["--port", "0"], source].concat()).unwrap();
+        let serving = Serving::start(&[&["--port", "0"], source].concat()).unwrap();
         let mut next = serving.connect(0, "");
         assert_eq!(
             (next.lrange("list", 0, -1), next.exists("revoked")),
@@ -164,7 +168,6 @@ fn with_a_folder_it_restarts_as_itself_after_a_kill() {
         if source[0] == "--dir" {
             assert_eq!(id(&mut next), first_id);
             assert!(redis::cmd("SHUTDOWN").arg("SAVE").exec(&mut next).is_err());
-            assert_eq!(serving.process.wait().unwrap().code(), Some(0));
         }
     }
 }

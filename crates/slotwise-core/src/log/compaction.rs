@@ -4,6 +4,7 @@
 //! ordinary record. Once those are on the disk the file is whole, and the earlier ones are deleted.
 
 use std::{
+    io::ErrorKind::{QuotaExceeded, StorageFull},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
@@ -16,7 +17,8 @@ use parking_lot::Mutex;
 
 use super::{
     FolderStatus, Log,
-    file::LogFile,
+    disk::SPARE,
+    file::{HEADROOM, LogFile, write_spare},
     range::{Limits, cannot_write},
 };
 use crate::{
@@ -146,11 +148,14 @@ impl Compactor {
         state: &mut CompactorState,
         is_wanted: impl Fn(bool) -> bool,
     ) -> Result<()> {
-        let mut result = Ok(());
+        let (mut result, count) = (Ok(()), self.outcome.lock().count);
+        let is_short_of_room =
+            self.log.ranges.iter().any(|range| range.summary().refusal.is_some());
         for range in 0..RANGES {
             let Some((entries, _)) = self.source.counts() else { break };
             let (progress, summary) = (&mut state.ranges[range], self.log.ranges[range].summary());
-            let is_due = summary.bytes > progress.limits(entries).due
+            let slack_given_up = if is_short_of_room { SLACK - HEADROOM } else { 0 };
+            let is_due = summary.bytes > progress.limits(entries).due - slack_given_up
                 || summary.has_earlier
                 || summary.failure.is_some()
                 || !progress.obsolete.is_empty();
@@ -167,6 +172,9 @@ impl Compactor {
             }
             self.log.ranges[range].set_limits(limits);
         }
+        if result.is_ok() && self.outcome.lock().count > count {
+            _ = write_spare(&*self.log.disk);
+        }
         let mut outcome = self.outcome.lock();
         (outcome.is_running, outcome.failure) = (false, result.clone().err());
         result
@@ -177,7 +185,11 @@ impl Compactor {
         let (summary, start) = (range.summary(), Position::new(*slots_of(index).start(), 0));
         if summary.is_broken || !summary.has_earlier && summary.failure.is_none() {
             let name = summary.name.next();
-            let created = LogFile::create(&*log.disk, name, State::Continues, log.codec);
+            let create = || LogFile::create(&*log.disk, name, State::Continues, log.codec);
+            let created = create().or_else(|cause| match cause.kind() {
+                StorageFull | QuotaExceeded if log.disk.remove(SPARE).is_ok() => create(),
+                _ => Err(cause),
+            });
             let created = created.and_then(|file| log.disk.flush().map(|()| file));
             range.begin_generation(created.map_err(|cause| cannot_write(name, cause))?)?;
             progress.copying = None;

@@ -5,7 +5,7 @@
 
 use std::{io, sync::Arc};
 
-use super::disk::{self, Disk, DiskFile, Window};
+use super::disk::{self, Disk, DiskFile, SPARE, Window};
 use crate::{
     CodecId,
     format::log::{FLUSHED_AT, FileName, Header, MUTABLE_LEN, STATE_AT, State, flushed_word},
@@ -84,7 +84,9 @@ impl LogFile {
     #[cold]
     fn grow(&mut self, bytes: u64) -> io::Result<()> {
         let reserved = self.end + bytes + (self.end / 4).clamp(SMALLEST_STEP, LARGEST_STEP);
-        write_zeros(&*self.file, self.reserved, reserved)?;
+        // On a full disk, half a step would only take the room that a compaction needs.
+        let give_back = |_: &_| _ = self.file.truncate(self.reserved);
+        write_zeros(&*self.file, self.reserved, reserved).inspect_err(give_back)?;
         self.window.submit()?;
         self.window = map(&*self.file, self.end, reserved)?;
         (self.window_start, self.reserved) = (self.end, reserved);
@@ -116,6 +118,11 @@ impl LogFile {
     pub fn submit(&self) -> io::Result<()> {
         self.header.submit().and_then(|()| self.window.submit())
     }
+}
+
+/// Sets aside the room in which a compaction can start when the disk is full.
+pub(super) fn write_spare(disk: &dyn Disk) -> io::Result<()> {
+    write_zeros(&*disk.open(SPARE)?, 0, 4 * (HEADROOM + SMALLEST_STEP))
 }
 
 fn map(file: &dyn DiskFile, start: u64, end: u64) -> io::Result<Box<dyn Window>> {

@@ -10,8 +10,8 @@ use crossbeam_utils::CachePadded;
 
 use super::{
     Chain, FolderOptions, Log, OpenReport, Replayed,
-    disk::{Disk, LOCK, SystemDisk, TEMPORARY},
-    file::LogFile,
+    disk::{Disk, LOCK, SPARE, SystemDisk, TEMPORARY},
+    file::{LogFile, write_spare},
     range::Range,
 };
 use crate::{
@@ -107,6 +107,15 @@ impl LockedFolder {
         }
     }
 
+    /// Whether no change has ever been logged here.
+    pub fn is_unused(&self) -> Result<bool> {
+        let is_unused = |range| {
+            let is_first = self.names(range).iter().all(|name| name.generation == 1);
+            self.read_range(range).map(|chain| is_first && !chain.has_records())
+        };
+        (0..RANGES).map(is_unused).find(|it| !matches!(it, Ok(true))).unwrap_or(Ok(true))
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         self.files.iter().map(|(_, len)| len).sum()
     }
@@ -159,6 +168,8 @@ impl LockedFolder {
             }
         }
         self.disk.flush()?;
+        // The disk may be full already.
+        _ = write_spare(&*self.disk);
 
         let (failures, mut chains) = (Arc::default(), chains.into_iter());
         let range = |_| {
@@ -232,7 +243,7 @@ fn refuse_strangers(files: &[(String, u64)]) -> Result<()> {
             name == "lost+found" || name.starts_with('.') && !name.ends_with(TEMPORARY);
         FileName::parse(stem).is_some()
             || stem == LockedFolder::NODES
-            || name == LOCK
+            || [LOCK, SPARE].contains(&name)
             || is_the_systems
     };
     files.iter().find(|(name, _)| !is_known(name)).map_or(Ok(()), |(name, _)| {

@@ -243,6 +243,7 @@ impl Range {
         let mut tail = self.tail.lock();
         tail.check()?;
         tail.file.set_state(State::Whole);
+        tail.file.note_flushed();
         tail.version += 1;
         drop(tail);
         self.flush();

@@ -37,10 +37,9 @@ impl Replayed<'_> {
         Ok(value)
     }
 
-    /// About the length of the entry in a compacted log.
+    /// About the length of the entry in a compacted log. Edits may cancel out, so they do not count.
     pub(crate) fn len(&self) -> usize {
-        let edits: usize = self.edits.iter().map(|edit| edit.len()).sum();
-        self.entry.key.len() + self.entry.value_len() + edits
+        self.entry.key.len() + self.entry.value_len()
     }
 }
 

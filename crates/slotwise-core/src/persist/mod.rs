@@ -9,7 +9,7 @@ mod workers;
 use std::fmt;
 
 pub use atomic_file::AtomicFile;
-pub use folder::{LoggedStores, open_folder, rewrite_slot};
+pub use folder::{LoggedStores, open_folder, rewrite_slot, try_rewrite_slot};
 pub use load::{LoadReport, load_file, load_snapshot};
 pub use save::{SaveReport, save_file, save_snapshot};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use slotwise_core::Slot;
 use slotwise_core::raw::{Entry, SlotReader, SlotWriter, Target, ops};
-use slotwise_router::raw::Mode;
+use slotwise_router::raw::{self, Mode};
 use slotwise_router::{Life, Node};
 
 use super::{
@@ -145,7 +145,15 @@ impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Backend for 
 
     fn clear(&self) -> Routed<()> {
         Slot::all().try_for_each(|slot| {
-            match self.slots.write(Target::slot(slot), Mode::LOCAL, |slot| slot.clear()) {
+            let clear = |locked: &mut SlotWriter<V>| {
+                if !self.slots.node().is_some_and(|node| raw::is_open(node, slot)) {
+                    return locked.clear();
+                }
+                // A folder's log would take the whole slot for empty, with the other node's half.
+                let keys = Vec::from_iter(locked.reader().entries().map(|it| it.key().to_vec()));
+                keys.iter().for_each(|key| _ = locked.remove(locked.config().key(key)));
+            };
+            match self.slots.write(Target::slot(slot), Mode::LOCAL, clear) {
                 Err(
                     Redirect::Moved { .. } | Redirect::Elsewhere { .. } | Redirect::SlotNotServed,
                 ) => Ok(()),

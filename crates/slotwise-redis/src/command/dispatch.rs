@@ -48,7 +48,9 @@ fn admit(cx: &Context, command: &'static Command, args: Args) -> Result<&'static
         Err(refusal!("Command not allowed inside a transaction"))
     } else if command.has(WRITE) && cx.host.read_only {
         Err(Refusal::READ_ONLY)
-    } else if command.has(WRITE) {
+    } else if command.has(WRITE)
+        && !matches!(command.name, "del" | "unlink" | "flushall" | "flushdb")
+    {
         persistence::check_log(cx).map(|()| command)
     } else {
         Ok(command)

@@ -62,3 +62,38 @@ fn save_waits_for_the_disk_and_a_failing_disk_refuses_writes() {
     assert_eq!(wire.query("GET k").text(), "w");
     assert!(wire.run("INFO persistence").contains("aof_last_write_status:err"));
 }
+
+#[test]
+fn a_move_by_hand_leaves_the_folder_with_what_is_served() {
+    let disk = TestDisk::default();
+    let cluster =
+        Cluster::builder().shards(2).codec(Rdb).open_with("folder", disk.options()).unwrap();
+    let endpoint = Endpoint::start(&cluster).unwrap();
+    let [mut target, mut source] = [0, 1].map(|at| Wire::to(endpoint.addresses()[at]));
+    let [to, from] = [&mut target, &mut source].map(|it| it.query("CLUSTER MYID").text());
+    let migrate =
+        |rest: &str| format!("MIGRATE 127.0.0.1 {} {rest}", endpoint.addresses()[0].port());
+    let stored = || Vec::from_iter(contents(&open(&disk.after_kill())).into_keys());
+    let begin = |source: &mut Wire, target: &mut Wire| {
+        assert_eq!(target.run(&format!("CLUSTER SETSLOT 12182 IMPORTING {from}")), "+OK");
+        assert_eq!(source.run(&format!("CLUSTER SETSLOT 12182 MIGRATING {to}")), "+OK");
+    };
+    source.run("MSET foo 1 {foo}flushed 1 {foo}stray 1");
+    begin(&mut source, &mut target);
+    source.run(&migrate("{foo}flushed 0 0"));
+    target.run("FLUSHALL");
+    assert_eq!(stored(), [&b"foo"[..], b"{foo}stray"]);
+
+    source.run(&migrate("{foo}stray 0 0"));
+    _ = [&mut source, &mut target].map(|it| it.run("CLUSTER SETSLOT 12182 STABLE"));
+    assert_eq!(source.run("DEL {foo}stray"), ":0");
+    assert_eq!(stored(), [b"foo"]);
+    cluster.compact().unwrap();
+    assert_eq!(stored(), [b"foo"]);
+
+    begin(&mut source, &mut target);
+    target.run("FLUSHALL");
+    assert_eq!([source.run(&migrate("foo 0 0 COPY")), source.run("DEL foo")], ["+OK", ":1"]);
+    _ = [&mut target, &mut source].map(|it| it.run(&format!("CLUSTER SETSLOT 12182 NODE {to}")));
+    assert_eq!(stored(), [b"foo"]);
+}

@@ -1,15 +1,22 @@
 //! A cluster that keeps its keys and its layout in a folder.
 
-use std::{mem, path::Path, sync::Arc};
+use std::{
+    mem,
+    path::Path,
+    sync::{Arc, Weak},
+};
 
 use slotwise_core::{
     Codec, FolderOptions, FolderStatus, Result, Slot,
-    raw::folder::{LockedFolder, open_folder},
+    raw::{
+        Store,
+        folder::{LockedFolder, LoggedStores, open_folder},
+    },
 };
 
 use crate::{
-    Cluster, ClusterBuilder, SlotSet, errors::invalid, log::Copier, nodes_file::NodesFile,
-    remote::protocol::Remote,
+    Cluster, ClusterBuilder, SlotSet, control::Shared, errors::invalid, log::Copier,
+    node::SlotState, nodes_file::NodesFile, remote::protocol::Remote,
 };
 
 impl<V: Clone + Send + Sync + 'static, C: Codec<V>> ClusterBuilder<V, C> {
@@ -59,7 +66,7 @@ impl<V: Clone + Send + Sync + 'static, C: Codec<V>> ClusterBuilder<V, C> {
     /// Gives [`open`](Self::open) a server, as [`Cluster::add_remote`] would afterwards.
     ///
     /// A folder keeps a remote shard's id and slots, but not its address or password. So give the same
-    /// servers, in the same order, each time. [`Cluster::remote_shards`] has their ids.
+    /// servers each time. One of them may have a new address. [`Cluster::remote_shards`] has their ids.
     #[must_use]
     pub fn remote(mut self, server: impl Remote) -> Self {
         self.servers.push(Arc::new(server));
@@ -73,16 +80,24 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Cluster<V, C> {
         file: Option<&NodesFile>,
         servers: Vec<Arc<dyn Remote>>,
     ) -> Result<()> {
-        let mut known = file.iter().flat_map(|file| &file.shards).filter(|it| it.master.is_none());
-        for server in servers {
-            let shard = known.next();
+        let known = file.iter().flat_map(|file| &file.shards).filter(|it| it.master.is_none());
+        let mut known = Vec::from_iter(known);
+        let mut claim = |server: &Arc<dyn Remote>| {
+            known.iter().position(|it| it.server == server.fingerprint()).map(|at| known.remove(at))
+        };
+        let shards = Vec::from_iter(servers.iter().map(&mut claim));
+        // One server may have a new address. With more, nobody can tell which is which.
+        known.retain(|shard| !shard.slots.is_empty());
+        let has_moved = known.len() == 1 && shards.iter().filter(|it| it.is_none()).count() == 1;
+        for (server, shard) in servers.into_iter().zip(shards) {
+            let shard = shard.or_else(|| has_moved.then(|| known.remove(0)));
             let id = self.add_remote_as(server, shard.map(|shard| shard.id))?;
             if let (Some(shard), Some(backend)) = (shard, self.handle.remotes.get(id)) {
                 let _moving = self.handle.remotes.begin_moving(&shard.slots)?;
                 backend.gain(&shard.slots);
             }
         }
-        known.find(|shard| !shard.slots.is_empty()).map_or(Ok(()), |shard| {
+        known.first().map_or(Ok(()), |shard| {
             let advice = "give that server to the builder's `remote`";
             Err(invalid(format!(
                 "its slots {} are on a server, as {}: {advice}",
@@ -104,16 +119,33 @@ impl<V: Send + Sync + 'static, C: Codec<V>> Cluster<V, C> {
             slots.iter().for_each(|slot| homes[usize::from(slot.index())] = store);
             unowned = unowned.difference(slots);
         }
-        let shared = self.handle.downgrade_shared();
-        let stores = Box::new(move || {
-            let shared = shared.upgrade()?;
-            let logging = shared.nodes.iter().filter(|node| node.store.is_logging());
-            Some(logging.map(|node| Arc::clone(&node.store)).collect())
-        });
+        let stores = Box::new(LoggingNodes(self.handle.downgrade_shared()));
         let home = |slot: Slot| homes[usize::from(slot.index())];
         open_folder(folder, (&self.handle.config, &self.codec), home, (stores, true))?;
         let found: SlotSet = first.occupied(unowned.iter()).collect();
         if found.is_empty() { Ok(()) } else { control.assign(&found, first_shard) }
+    }
+}
+
+struct LoggingNodes<V>(Weak<Shared<V>>);
+
+impl<V: Send + Sync + 'static> LoggedStores<V> for LoggingNodes<V> {
+    fn stores(&self) -> Option<Vec<Arc<Store<V>>>> {
+        let shared = self.0.upgrade()?;
+        let logging = shared.nodes.iter().filter(|node| node.store.is_logging());
+        Some(logging.map(|node| Arc::clone(&node.store)).collect())
+    }
+
+    fn strays(&self, store: &Store<V>, slots: &[Slot]) -> Vec<Slot> {
+        let Some(shared) = self.0.upgrade() else { return Vec::new() };
+        let logging = shared.nodes.iter().filter(|node| node.store.is_logging());
+        let (ours, others): (Vec<_>, _) =
+            logging.partition(|node| std::ptr::eq(&*node.store, store));
+        let is_stray = |&slot: &Slot| {
+            ours.iter().any(|node| node.last_state_of(slot) == SlotState::FOREIGN)
+                && others.iter().any(|node| node.last_state_of(slot) == SlotState::OWNED)
+        };
+        slots.iter().copied().filter(is_stray).collect()
     }
 }
 

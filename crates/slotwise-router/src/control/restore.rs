@@ -35,7 +35,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         for node in self.members.nodes() {
             self.members.tell(node, |gossip, now| {
                 gossip.raise_epoch(now_epoch);
-                for Shard { id, master, slots } in &file.shards {
+                for Shard { id, master, slots, .. } in &file.shards {
                     let epoch = master.map_or(now_epoch, |master| master.epoch);
                     gossip.assign(now, slots, *id, master.map(|it| it.master), epoch);
                 }

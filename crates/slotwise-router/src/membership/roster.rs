@@ -1,8 +1,11 @@
 //! The state of membership: the list of nodes, the bus between them, and the cluster's time.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
 
-use slotwise_core::Result;
+use slotwise_core::{Result, Slot};
 
 use crate::{
     ClusterEvent, ClusterEventKind, NodeId, ShardId,
@@ -47,6 +50,8 @@ pub(crate) struct Roster {
     /// Whether the cluster has a folder and has been restored from it, and what was last written there.
     pub is_saved: bool,
     pub saved: Option<NodesFile>,
+    /// The slots that were half moved then.
+    pub open_slots: BTreeSet<Slot>,
 }
 
 impl Roster {
@@ -61,6 +66,7 @@ impl Roster {
             rng,
             is_saved: false,
             saved: None,
+            open_slots: BTreeSet::new(),
         }
     }
 

@@ -61,6 +61,11 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         self.store.read_target(Target::partition(slot), |slot| self.states.get(slot))
     }
 
+    /// The same for one who may not wait for the slot's lock.
+    pub fn last_state_of(&self, slot: Slot) -> SlotState {
+        self.states.last(slot)
+    }
+
     pub fn has_handed_over(&self, slot: Slot) -> bool {
         self.state_of(slot) == SlotState::HANDED_OVER
     }

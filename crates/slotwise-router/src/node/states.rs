@@ -19,7 +19,13 @@ impl SlotStates {
 
     #[inline(always)]
     pub fn get<V>(&self, locked: SlotReader<'_, V>) -> SlotState {
-        SlotState(self.of(locked.slot()).load(Relaxed))
+        self.last(locked.slot())
+    }
+
+    /// Without the slot's lock, so it may be about to change.
+    #[inline(always)]
+    pub fn last(&self, slot: Slot) -> SlotState {
+        SlotState(self.of(slot).load(Relaxed))
     }
 
     /// A change voids the slot's tickets, since their keys may be written on another node next.

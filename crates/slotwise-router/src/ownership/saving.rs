@@ -3,7 +3,9 @@
 //! The log knows slots, not shards, so a crash may leave either side of a local move as the owner.
 //! A move to or from a server decides where keys are looked for, and is saved before it takes effect.
 
-use slotwise_core::{Result, raw::folder::rewrite_slot};
+use std::collections::BTreeSet;
+
+use slotwise_core::{Result, raw::folder::try_rewrite_slot};
 
 use super::Ownership;
 use crate::{
@@ -16,7 +18,24 @@ use crate::{
 impl<V: Send + Sync + 'static> Ownership<'_, V> {
     /// Writes the file, if the cluster has a folder and has changed.
     pub fn save(&self, members: &mut Members<'_, V>) -> Result<()> {
+        if members.is_saved {
+            self.rewrite_closed_slots(members);
+        }
         self.save_as(members, |_| ())
+    }
+
+    /// While a slot is open, two nodes may hold one key, and the log cannot tell their changes apart.
+    fn rewrite_closed_slots(&self, members: &mut Members<'_, V>) {
+        let mut open = BTreeSet::new();
+        for (_, master) in members.masters() {
+            open.extend(members.node(master).view.lock().marks.keys());
+        }
+        for &slot in members.open_slots.difference(&open) {
+            self.owner_of(members, slot)
+                .into_iter()
+                .for_each(|it| members.rewrite_in_log(it, slot));
+        }
+        members.open_slots = open;
     }
 
     /// Writes the file as it will be once a shard has these slots.
@@ -39,7 +58,7 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
         if !store.config().has_folder() {
             return Ok(());
         }
-        slots.iter().for_each(|slot| rewrite_slot(store, None, slot));
+        slots.iter().try_for_each(|slot| try_rewrite_slot(store, slot))?;
         store.config().sync()
     }
 
@@ -66,13 +85,15 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
             members.ask(master, |it| Shard {
                 id,
                 master: Some(it.master_epoch()),
+                server: 0,
                 slots: it.slots().clone(),
             })
         });
-        let remote = self.remotes.holdings().into_iter().map(|(id, slots)| Shard {
-            id,
+        let remote = self.remotes.all().into_iter().map(|backend| Shard {
+            id: backend.id,
             master: None,
-            slots,
+            server: backend.server.fingerprint(),
+            slots: backend.slots(),
         });
         let epochs = members.list.iter().map(|it| members.ask(it.id, Gossip::current_epoch));
         NodesFile {

@@ -82,8 +82,7 @@ impl<V: Send + Sync + 'static, C: Codec<V>> CacheBuilder<V, C> {
         }
         self.options.has_folder = true;
         let cache = self.build();
-        let (store, weak) = (&*cache.store, Arc::downgrade(&cache.store));
-        let stores = Box::new(move || Some(vec![weak.upgrade()?]));
+        let (store, stores) = (&*cache.store, Box::new(Arc::downgrade(&cache.store)));
         store.set_logging(true);
         open_folder(&folder, (store.config(), &cache.codec), |_| Some(store), (stores, false))?;
         Ok(cache)

@@ -56,10 +56,15 @@ impl Header {
         if reader.bytes(MAGIC.len() as u64).ok() != Some(MAGIC) {
             return Err(Reader::new(file).corrupt("it does not start with SLOT-LOG"));
         }
-        match u16::from_le_bytes(reader.array()?) {
-            VERSION => {}
-            version => return Err(unknown_version(version)),
+        let version = u16::from_le_bytes(reader.array()?);
+        match Self::read_version_1(name, file, reader) {
+            header if version == VERSION => header,
+            Ok(_) => Err(Reader::at(MAGIC.len(), file).corrupt("the format version is wrong")),
+            Err(_) => Err(unknown_version(version)),
         }
+    }
+
+    fn read_version_1(name: FileName, file: &[u8], mut reader: Reader<'_>) -> Result<Self> {
         let state = reader.clone().byte()?;
         let known = [State::Whole, State::Continues, State::Incomplete];
         let state = known.into_iter().find(|&known| known as u8 == state);
@@ -92,7 +97,7 @@ pub(crate) fn flushed_word(len: u64) -> [u8; 8] {
 }
 
 fn checksum(header: &[u8]) -> u64 {
-    crc64(crc64(0, &header[..STATE_AT]), &header[MUTABLE_LEN..])
+    crc64(crc64(crc64(0, MAGIC), &VERSION.to_le_bytes()), &header[MUTABLE_LEN..])
 }
 
 fn unknown_version(version: u16) -> Error {

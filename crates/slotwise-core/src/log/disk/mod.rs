@@ -74,3 +74,5 @@ pub(crate) fn replace(
 pub(crate) const TEMPORARY: &str = ".tmp";
 /// The file whose lock stands for the folder's.
 pub(crate) const LOCK: &str = "lock";
+/// A file of zeros, which is deleted when its room is needed.
+pub(crate) const SPARE: &str = "spare";

@@ -3,5 +3,5 @@
 mod copy;
 mod open;
 
-pub use copy::rewrite_slot;
-pub use open::{LoggedStores, open_folder};
+pub use copy::{LoggedStores, rewrite_slot, try_rewrite_slot};
+pub use open::open_folder;

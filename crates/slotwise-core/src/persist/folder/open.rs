@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::copy::Stores;
+use super::copy::{LoggedStores, Stores};
 use crate::{
     Codec, Error, ErrorKind, OpenReport, Result, Slot,
     config::{Encoder, Folder, StoreConfig},
@@ -17,9 +17,6 @@ use crate::{
     store::{Store, Target},
 };
 
-/// The stores that write to a log just now. `None` once they are gone for good.
-pub type LoggedStores<V> = Box<dyn Fn() -> Option<Vec<Arc<Store<V>>>> + Send + Sync>;
-
 /// Fills the stores of `config` from a folder, and gives it that folder's log. No store is in use
 /// yet, and those that will [log](Store::set_logging) have been told so.
 ///
@@ -29,12 +26,12 @@ pub fn open_folder<'a, V: Send + Sync + 'static, C: Codec<V>>(
     folder: &LockedFolder,
     (config, codec): (&StoreConfig<V>, &Arc<C>),
     home: impl Fn(Slot) -> Option<&'a Store<V>> + Sync,
-    (stores, is_shared): (LoggedStores<V>, bool),
+    (stores, is_shared): (Box<dyn LoggedStores<V>>, bool),
 ) -> Result<()> {
     let now = config.wall_offset().unix_millis(config.now());
     let open = || {
         let ranges = Opening { folder, codec: &**codec, home, now }.read_ranges()?;
-        let live_bytes = Vec::from_iter(ranges.iter().map(|range| range.live_bytes));
+        let live_bytes = Vec::from_iter(ranges.iter().map(ReadRange::stored_bytes));
         let (mut report, mut starts) = (OpenReport::default(), Vec::new());
         ranges.into_iter().for_each(|range| starts.push(range.add_to(&mut report)));
         crate::trace::folder_opened(config, &report);
@@ -90,6 +87,10 @@ impl ReadRange {
             torn_bytes,
             live_bytes,
         }
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.live_bytes / (self.stored.loaded + self.stored.no_room).max(1) * self.stored.loaded
     }
 
     fn add_to(self, report: &mut OpenReport) -> RangeStart {

@@ -42,6 +42,7 @@ pub struct RemoteShard {
     servers: Arc<Servers>,
     names: Names,
     features: Features,
+    fingerprint: u64,
     turns: Arc<Turns>,
 }
 
@@ -62,7 +63,17 @@ impl RemoteShard {
     fn new(options: Options) -> Result<Self> {
         let (names, features) = (options.names()?, options.features()?);
         let turns = Arc::new(Turns::new(options.timeout.saturating_add(options.retry_for)));
-        Ok(Self { servers: Arc::new(Servers::new(options, true)?), names, features, turns })
+        let seed = options.seeds()?.swap_remove(0);
+        let address = format!("{}:{}/{}/", seed.host, seed.port, seed.database);
+        let fingerprint =
+            slotwise_core::raw::crc64(0, &[address.as_bytes(), names.namespace()].concat());
+        Ok(Self {
+            servers: Arc::new(Servers::new(options, true)?),
+            names,
+            features,
+            fingerprint,
+            turns,
+        })
     }
 
     /// Finds out now what the first call would: whether the servers can do what is asked of them.
@@ -144,6 +155,10 @@ impl RemoteShard {
 impl Remote for RemoteShard {
     fn features(&self) -> Features {
         self.features
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 
     fn executor(&self) -> &'static dyn Executor {

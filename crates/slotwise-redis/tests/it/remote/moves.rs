@@ -86,6 +86,10 @@ macro_rules! passed_on {
 }
 
 impl Remote for Interrupted {
+    fn fingerprint(&self) -> u64 {
+        0
+    }
+
     fn read<'a>(&'a self, keys: &'a [Vec<u8>], detail: Detail) -> Answer<'a, Vec<Result<Found>>> {
         self.then(self.0.read(keys, detail))
     }

@@ -163,6 +163,9 @@ pub trait Remote: fmt::Debug + Send + Sync + 'static {
     /// What the app has asked of it.
     fn features(&self) -> Features;
 
+    /// A hash of its address and namespace, by which a folder knows it again.
+    fn fingerprint(&self) -> u64;
+
     /// What drives its futures.
     fn executor(&self) -> &'static dyn Executor;
 

@@ -74,12 +74,13 @@ fn a_torn_tail_is_dropped_and_reported_once() {
 
 #[test]
 fn damage_is_refused_with_its_place_and_salvaged_on_request() {
-    let damages: [(fn(&TempDir), &str); 4] = [
+    let damages: [(fn(&TempDir), &str); 5] = [
         (|it| change(it, |file| file[75] ^= 1), "11-1.log: damaged data at byte "),
         (
             |it| change(it, |file| file.truncate(end_of_records(file) - 1)),
             "11-1.log: damaged data at byte ",
         ),
+        (|it| change(it, |file| file[8] ^= 2), "the format version is wrong"),
         (|it| change(it, |file| file[25] ^= 1), "11-1.log"),
         (|it| fs::remove_file(it.path().join(FILE)).unwrap(), "11-*.log"),
     ];
@@ -113,7 +114,7 @@ fn a_folder_that_is_not_this_caches_to_open_is_left_alone() {
     assert_refused(&folder, open, ErrorKind::InvalidArgument, "Cluster::builder()");
     fs::remove_file(folder.path().join("nodes")).unwrap();
 
-    change(&folder, |file| file[8] = 2);
+    change(&folder, |file| (file[8], file[50]) = (2, 2));
     assert_refused(&folder, open, ErrorKind::Unsupported, "format version 2");
 }
 
@@ -148,7 +149,7 @@ fn only_the_owner_can_read_the_files() {
     let folder = parent.path().join("new/cache");
     Cluster::<u64>::builder().open(&folder).unwrap().compact().unwrap();
     let paths = Vec::from_iter(folder.read_dir().unwrap().map(|it| it.unwrap().path()));
-    assert_eq!(paths.len(), 18);
+    assert_eq!(paths.len(), 19);
     for path in paths.into_iter().chain([folder]) {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
     }

@@ -107,6 +107,12 @@ fn fill_the_disk(disk: &Path) -> Result<(), Error> {
     fs::remove_file(ballast)?;
     cache.insert(stored, "x".repeat(100_000))?;
     cache.compact()?;
+
+    // Now it fills the disk by itself, and only a compaction can make room.
+    assert!((0_u64..).any(|key| cache.insert(("more", key), "x".repeat(1000)).is_err()));
+    cache.clear();
+    assert!((0..3).any(|_| cache.compact().is_ok()));
+    cache.insert(0, "x".repeat(1 << 20))?;
     assert!(cache.folder_status().unwrap().failure.is_none());
     Ok(())
 }
