@@ -4,6 +4,7 @@ pub use crate::capacity::Usage;
 pub use crate::change::{Edit, Effect, Effects, Journal, Origin};
 pub use crate::config::{Options, StoreConfig};
 pub use crate::error::quoted;
+pub use crate::events::{Observed, Observer};
 pub use crate::format::{crc64::crc64, payload, snapshot};
 pub use crate::key::{HashedKey, HashedTag, ShortKey, bytes_of};
 pub use crate::label::Labels;

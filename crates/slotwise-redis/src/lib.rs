@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "server")]
+mod acl;
+#[cfg(feature = "server")]
 mod backend;
 #[cfg(feature = "server")]
 mod command;
@@ -12,7 +14,13 @@ mod db;
 mod endpoint;
 mod glob;
 #[cfg(feature = "server")]
+mod host;
+#[cfg(feature = "server")]
 mod limits;
+#[cfg(feature = "lua")]
+mod lua;
+#[cfg(feature = "server")]
+mod mailbox;
 pub mod rdb;
 #[cfg(feature = "remote")]
 pub mod remote;
@@ -22,7 +30,7 @@ mod resp;
 mod value;
 
 pub use rdb::codec::Rdb;
-pub use value::{Hash, List, Score, Set, SortedSet, Value};
+pub use value::{Hash, List, Score, Set, SortedSet, Stream, StreamId, Value};
 #[cfg(feature = "server")]
 pub use {
     backend::Servable,

@@ -5,7 +5,7 @@ const MIB: usize = 1 << 20;
 const GIB: usize = if cfg!(test) { 8 * MIB } else { 1024 * MIB };
 
 /// Bytes in one argument, and in a string that `APPEND` or `SETRANGE` grows.
-pub const STRING_BYTES: usize = 512 * MIB;
+pub const STRING_BYTES: usize = crate::value::STRING_BYTES;
 
 /// Bytes in one request, in the commands queued by one `MULTI`, and in the keys being watched.
 pub const REQUEST_BYTES: usize = GIB;
@@ -50,6 +50,16 @@ pub const PATTERN_BYTES: usize = 4 << 10;
 
 /// The product of the lengths of the two strings of `LCS`.
 pub const LCS_CELLS: usize = 128 * MIB;
+
+/// Bytes of unread messages at which a subscriber, a monitor or a tracking client is cut off.
+pub const SUBSCRIBER_BYTES: usize = 32 * MIB;
+
+/// Bytes of changes and messages that other threads may leave for a node.
+pub const MAILBOX_BYTES: usize = 64 * MIB;
+
+/// How long a client has to finish its handshake and log in.
+pub const LOGIN_TIME: std::time::Duration =
+    std::time::Duration::from_millis(if cfg!(test) { 200 } else { 10_000 });
 
 #[cfg(test)]
 mod tests {
@@ -97,6 +107,16 @@ mod tests {
         assert_ne!(ask(&mut connect(&endpoint), &["MSET", "k", &half, "k", &half]), "+OK");
         assert_eq!(ask(&mut connect(&endpoint), &["MGET", "k", "k"]), "");
         assert_eq!(ask(&mut bystander, &["MGET", "k"]), "*1");
+    }
+
+    #[test]
+    fn a_client_that_never_logs_in_is_dropped() {
+        let cluster = Cluster::<Value>::builder().shards(1).build().unwrap();
+        let endpoint = Endpoint::builder().password("pw").start(&cluster).unwrap();
+        let mut known = connect(&endpoint);
+        assert_eq!(ask(&mut known, &["AUTH", "pw"]), "+OK");
+        assert_eq!(std::io::read_to_string(connect(&endpoint)).unwrap(), "");
+        assert_eq!(ask(&mut known, &["PING"]), "+PONG");
     }
 
     #[test]

@@ -68,7 +68,8 @@ impl NodesFile {
 
     /// The folder's file, if it has one.
     pub fn read(folder: &LockedFolder) -> Result<Option<Self>> {
-        let file = folder.read_nodes()?.map(|bytes| Self::parse(&bytes)).transpose();
+        let file =
+            folder.read_file(LockedFolder::NODES)?.map(|bytes| Self::parse(&bytes)).transpose();
         file.map_err(|error| folder.explain(error))
     }
 

@@ -31,6 +31,11 @@ pub fn store<V: Send + Sync + 'static>(node: &Node<V>) -> &Arc<Store<V>> {
     &node.local().store
 }
 
+/// The number of a shard.
+pub fn shard_number(shard: ShardId) -> u64 {
+    shard.0.into()
+}
+
 /// A cluster's codec.
 pub fn codec<V, C>(cluster: &Cluster<V, C>) -> &Arc<C> {
     &cluster.codec
@@ -78,6 +83,31 @@ pub fn replicas_with<V: Send + Sync + 'static>(node: &Node<V>, write: Write) -> 
     let mut control = node.cluster.control();
     control.settle();
     control.replication.status_of(&control.members, write).replicas().unwrap_or(0)
+}
+
+/// Has the next acknowledgement that a node gets from a replica wake `waker`, which must not block.
+pub fn wake_on_ack<V: Send + Sync + 'static>(node: &Node<V>, waker: &std::task::Waker) {
+    let mut wakers = node.local().ack_wakers.lock();
+    wakers.retain(|other| !other.will_wake(waker));
+    wakers.push(waker.clone());
+}
+
+/// A number that changes whenever a node may have stopped serving a slot. It takes no lock.
+pub fn serving_version<V: Send + Sync + 'static>(node: &Node<V>) -> u64 {
+    node.local().serving_version()
+}
+
+/// Whether a node's shard owns a slot. It takes no lock.
+pub fn has_slot<V: Send + Sync + 'static>(node: &Node<V>, slot: Slot) -> bool {
+    matches!(
+        node.local().last_state_of(slot),
+        SlotState::OWNED | SlotState::MIGRATING | SlotState::LEAVING
+    )
+}
+
+/// Whether the bus carries messages between two nodes.
+pub fn reaches<V: Send + Sync + 'static>(node: &Node<V>, other: NodeId) -> bool {
+    node.cluster.control().members.bus.connects(node.id(), other)
 }
 
 /// Redis's SHUTDOWN: [`Cluster::kill`], for one who holds only the node.

@@ -1,4 +1,4 @@
-//! Redis's five value types, and an [`Endpoint`] that serves a cache or a cluster to Redis clients.
+//! Redis's value types, and an [`Endpoint`] that serves a cache or a cluster to Redis clients.
 //! It needs the feature `redis`.
 //!
 //! ```
@@ -11,5 +11,6 @@
 //! ```
 
 pub use slotwise_redis::{
-    Endpoint, EndpointBuilder, Hash, List, Rdb, Score, Servable, Set, SortedSet, Value, rdb,
+    Endpoint, EndpointBuilder, Hash, List, Rdb, Score, Servable, Set, SortedSet, Stream, StreamId,
+    Value, rdb,
 };

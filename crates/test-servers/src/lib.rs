@@ -25,9 +25,13 @@ pub use redis;
 pub use relay::Relay;
 pub use server::Server;
 
+/// The names under which `.ci/run` installs Valkey 9.1 and Redis 8.8.
+pub const NEWEST: [&str; 2] = ["valkey-server", "redis8-server"];
+
 /// How to start a [`Server`], or every node of a [`Cluster`].
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
+    program: Option<&'static str>,
     password: Option<String>,
     certificates: Option<Certificates>,
     rdb: Option<PathBuf>,
@@ -38,6 +42,12 @@ impl Setup {
     /// No password, no TLS, no data and no saving.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Runs this program of `PATH`, such as one of [`NEWEST`].
+    pub fn program(mut self, name: &'static str) -> Self {
+        self.program = Some(name);
+        self
     }
 
     /// Requires this password. It goes into URLs as it is.

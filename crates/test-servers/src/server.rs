@@ -52,7 +52,8 @@ impl Server {
             if let Some(file) = &setup.rdb {
                 fs::write(dir.path().join("dump.rdb"), fs::read(file).unwrap()).unwrap();
             }
-            let mut server = Self { process: spawn(dir.path()), dir, setup: setup.clone(), ports };
+            let mut server =
+                Self { process: spawn(&setup, dir.path()), dir, setup: setup.clone(), ports };
             if server.comes_up() {
                 return server;
             }
@@ -132,6 +133,11 @@ impl Server {
         self.dir.path().join("dump.rdb")
     }
 
+    /// The folder of its files.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
     /// Kills the process, as a crash would.
     pub fn kill(&mut self) {
         // Both fail only if the process has gone already.
@@ -142,7 +148,7 @@ impl Server {
     /// Kills the process if it runs, and starts it again on the same ports and files.
     pub fn restart(&mut self) {
         self.kill();
-        self.process = spawn(self.dir.path());
+        self.process = spawn(&self.setup, self.dir.path());
         assert!(self.comes_up(), "the server exited:\n{}", self.log());
     }
 }
@@ -153,16 +159,17 @@ impl Drop for Server {
     }
 }
 
-fn spawn(dir: &Path) -> Child {
+fn spawn(setup: &Setup, dir: &Path) -> Child {
+    let program = setup.program.unwrap_or("redis-server");
     let log = fs::File::create(dir.join("log")).unwrap();
-    Command::new("redis-server")
+    Command::new(program)
         .arg("redis.conf")
         .current_dir(dir)
         .stdin(Stdio::null())
         .stdout(log.try_clone().unwrap())
         .stderr(log)
         .spawn()
-        .expect("redis-server should be on PATH")
+        .unwrap_or_else(|_| panic!("{program} should be on PATH"))
 }
 
 fn configuration(setup: &Setup, Ports { plain, tls, bus }: Ports) -> String {

@@ -144,6 +144,16 @@ impl<V> StoreConfig<V> {
         self.expect_folder()?.log.replace_file(LockedFolder::NODES, bytes)
     }
 
+    /// Replaces the file in which the endpoint keeps its function libraries.
+    pub fn write_functions(&self, bytes: &[u8]) -> Result<()> {
+        self.expect_folder()?.log.replace_file(LockedFolder::FUNCTIONS, bytes)
+    }
+
+    /// That file, if there is one.
+    pub fn read_functions(&self) -> Result<Option<Vec<u8>>> {
+        self.folder().map_or(Ok(None), |folder| folder.log.read_file(LockedFolder::FUNCTIONS))
+    }
+
     fn expect_folder(&self) -> Result<&Folder<V>> {
         self.as_if_locked(|| ());
         let message = "there is no folder: use the builder's `open` in place of `build`";

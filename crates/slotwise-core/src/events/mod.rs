@@ -1,9 +1,11 @@
 //! What listeners and subscribers are told.
 
 mod channel;
+mod observer;
 mod removals;
 mod subscription;
 
+pub use observer::{Observed, Observer};
 pub use removals::{Removal, Removals};
 pub(crate) use subscription::Subscribers;
 pub use subscription::{EventStream, Subscription};

@@ -3,7 +3,10 @@
 use std::{
     fmt,
     future::poll_fn,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -11,7 +14,7 @@ use std::{
 use parking_lot::RwLock;
 
 use super::{
-    Event, Filter,
+    Event, Filter, Observer,
     channel::{Received, Receiver, Sender, channel},
 };
 
@@ -22,6 +25,8 @@ const MAX_CAPACITY: usize = 1 << 20;
 pub(crate) struct Subscribers {
     are_any: AtomicBool,
     list: RwLock<Vec<(Filter, Sender<Event>)>>,
+    /// Each with the address of its store.
+    observers: RwLock<Vec<(usize, Arc<dyn Observer>)>>,
 }
 
 impl Subscribers {
@@ -55,6 +60,18 @@ impl Subscribers {
         }
     }
 
+    pub(crate) fn set_observing(&self, store: usize, observer: Arc<dyn Observer>, is_on: bool) {
+        self.change(|_| {
+            let mut observers = self.observers.write();
+            observers.retain(|(_, other)| !Arc::ptr_eq(other, &observer));
+            observers.extend(is_on.then_some((store, observer)));
+        });
+    }
+
+    pub(crate) fn tell_observers(&self, store: usize, tell: impl Fn(&dyn Observer)) {
+        self.observers.read().iter().filter(|it| it.0 == store).for_each(|it| tell(&*it.1));
+    }
+
     /// Tells every subscriber that it may have missed an event. No lock may be held.
     pub(crate) fn announce_gap(&self) {
         let wakers = Vec::from_iter(self.list.read().iter().filter_map(|(_, it)| it.miss()));
@@ -66,7 +83,7 @@ impl Subscribers {
         let mut list = self.list.write();
         list.retain(|(_, sender)| !sender.is_closed());
         change(&mut list);
-        self.are_any.store(!list.is_empty(), SeqCst);
+        self.are_any.store(!list.is_empty() || !self.observers.read().is_empty(), SeqCst);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
 pub fn write<V>(codec: &impl Codec<V>, value: &V, out: &mut Vec<u8>) -> Result<()> {
     let start = out.len();
     codec.write_rdb(value, out).inspect_err(|_| out.truncate(start))?;
-    seal(out, start, rdb::VERSION);
+    seal(out, start, out.get(start).map_or(rdb::VERSION, |&it| rdb::version_of(it)));
     Ok(())
 }
 

@@ -64,6 +64,9 @@ impl LockedFolder {
     /// The file in which a cluster keeps its layout.
     pub const NODES: &str = "nodes";
 
+    /// The file in which the endpoint keeps its function libraries.
+    pub const FUNCTIONS: &str = "functions";
+
     /// Locks the folder at `path`, which is created if there is none.
     pub fn lock(path: &Path, options: FolderOptions) -> Result<Self> {
         let lock = || {
@@ -80,11 +83,11 @@ impl LockedFolder {
         cannot_open(&self.path, error)
     }
 
-    /// A cluster's layout, if the folder has one.
-    pub fn read_nodes(&self) -> Result<Option<Vec<u8>>> {
-        let is_there = self.files.iter().any(|(name, _)| name == Self::NODES);
-        let nodes = is_there.then(|| self.disk.read(Self::NODES)).transpose();
-        nodes.map_err(|cause| self.explain(Error::from(cause).within(Self::NODES)))
+    /// A small file such as [`NODES`](Self::NODES), if the folder has it.
+    pub fn read_file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let is_there = self.files.iter().any(|file| file.0 == name);
+        let bytes = is_there.then(|| self.disk.read(name)).transpose();
+        bytes.map_err(|cause| self.explain(Error::from(cause).within(name)))
     }
 
     /// Calls `visit` with every entry, and changes nothing. Returns the codec's name and version,
@@ -242,7 +245,7 @@ fn refuse_strangers(files: &[(String, u64)]) -> Result<()> {
         let is_the_systems =
             name == "lost+found" || name.starts_with('.') && !name.ends_with(TEMPORARY);
         FileName::parse(stem).is_some()
-            || stem == LockedFolder::NODES
+            || [LockedFolder::NODES, LockedFolder::FUNCTIONS].contains(&stem)
             || [LOCK, SPARE].contains(&name)
             || is_the_systems
     };

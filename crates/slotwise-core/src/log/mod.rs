@@ -196,6 +196,13 @@ impl Log {
         })
     }
 
+    pub fn read_file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        match self.disk.read(name) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(|cause| Error::from(cause).within(name)),
+        }
+    }
+
     fn address(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }

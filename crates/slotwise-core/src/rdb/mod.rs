@@ -6,8 +6,19 @@ mod lzf;
 
 use crate::{Error, ErrorKind, Result};
 
-/// The RDB version that slotwise writes, which every current Redis and Valkey accepts.
+/// The RDB version that slotwise writes if it can, which every current Redis and Valkey accepts.
 pub const VERSION: u16 = 9;
+
+/// The oldest RDB version that has this type, among those that slotwise writes.
+pub fn version_of(rdb_type: u8) -> u16 {
+    match rdb_type {
+        19 => 10,
+        21 => 11,
+        22 => 80,
+        24 => 12,
+        _ => VERSION,
+    }
+}
 
 /// The type byte of a string.
 pub const STRING: u8 = 0;

@@ -7,6 +7,7 @@ use crate::{
     Cause, Event, Slot,
     capacity::Usage,
     change::{Change, Effect, KeyChange, Origin, Payload, cause_at},
+    events::Observed,
     format::log::Operation,
     key::HashedKey,
     slot::Slots,
@@ -118,6 +119,9 @@ impl<V> PartitionWriter<'_, V> {
         self.void_tickets(slots, |key, purpose| {
             is_leaving || purpose == Purpose::Load || table.get(config.key(key)).is_some()
         });
+        if is_leaving && table.len() > 0 && config.subscribers.are_any() {
+            config.subscribers.tell_observers(self.store.address(), |it| it.slot_left());
+        }
         for entry in table.iter().take_while(|_| !is_leaving && config.subscribers.are_any()) {
             self.tell_subscribers(entry.key(), KeyChange::Removed(cause_at(entry, now)));
         }
@@ -147,7 +151,18 @@ impl<V> PartitionWriter<'_, V> {
 
     fn tell_subscribers(&mut self, key: &[u8], kind: KeyChange) {
         let subscribers = &self.store.config.subscribers;
-        if self.origin == Origin::App && subscribers.are_any() {
+        if !subscribers.are_any() {
+            return;
+        }
+        subscribers.tell_observers(self.store.address(), |observer| {
+            let change = match kind {
+                KeyChange::Stored(_) | KeyChange::Edited(_) => Observed::Written,
+                KeyChange::Deadline => Observed::Deadline,
+                KeyChange::Removed(cause) => Observed::Removed(cause),
+            };
+            observer.key_changed(key, Slot::of_bytes(key), change, self.origin);
+        });
+        if self.origin == Origin::App {
             let event = |key| match kind {
                 KeyChange::Stored(_) | KeyChange::Edited(_) => Event::Written(key),
                 KeyChange::Deadline => Event::DeadlineChanged(key),

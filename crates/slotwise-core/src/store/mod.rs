@@ -155,6 +155,15 @@ impl<V> Store<V> {
         self.set_role(JOURNALS, true);
     }
 
+    /// Starts or stops telling `observer` of changes. Every write is slower meanwhile.
+    pub fn set_observing(&self, observer: Arc<dyn crate::events::Observer>, is_on: bool) {
+        self.config.subscribers.set_observing(self.address(), observer, is_on);
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
     /// Stops feeding the journal.
     pub fn stop_journal(&self) {
         self.set_role(JOURNALS, false);

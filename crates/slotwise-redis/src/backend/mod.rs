@@ -17,7 +17,7 @@ pub use member::Member;
 pub use servable::{Parts, Servable};
 use served::Served;
 use slots::SlotAccess;
-use slotwise_core::raw::{Ticket, Timestamp};
+use slotwise_core::raw::{Observer, Ticket, Timestamp};
 use slotwise_core::{Codec, Slot, Stats};
 pub use slotwise_router::Refusal as Redirect;
 use slotwise_router::raw::Mode;
@@ -46,7 +46,7 @@ pub struct Watch {
 /// How full and how busy a node is.
 pub struct Usage {
     pub keys: usize,
-    /// Counted only under a bound.
+    /// Counted only if values are weighed.
     pub bytes: Option<usize>,
     pub max_bytes: Option<usize>,
     pub stats: Stats,
@@ -95,8 +95,22 @@ pub trait Backend: Send + Sync {
     /// Looks at about this many entries for expired ones. True if more are due.
     fn reclaim_expired(&self, entries: usize) -> bool;
 
-    /// Removes the keys of every slot that it serves.
-    fn clear(&self) -> Routed<()>;
+    /// Removes the keys of a slot, if it serves that.
+    fn clear(&self, slot: Slot) -> Routed<()>;
+
+    /// Removes keys whatever the type of their values, and returns how many there were.
+    fn remove(&self, access: &Access) -> Routed<usize>;
+
+    /// Looks at about `count` keys, and gives the next cursor and the hashes with expired fields.
+    fn find_expired_fields(&self, cursor: u64, count: usize) -> (u64, Vec<Vec<u8>>);
+
+    /// How many keys have a deadline. It looks at all of them.
+    fn count_deadlines(&self) -> usize;
+
+    fn set_observing(&self, observer: Arc<dyn Observer>, is_on: bool);
+
+    /// False if its values are not weighed.
+    fn set_max_bytes(&self, bytes: Option<usize>) -> bool;
 }
 
 pub type Routed<T> = std::result::Result<T, Redirect>;

@@ -1,10 +1,11 @@
 //! The one implementation of [`Backend`].
 
+use std::iter;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use slotwise_core::Slot;
-use slotwise_core::raw::{Entry, SlotReader, SlotWriter, Target, ops};
+use slotwise_core::raw::{Entry, Observer, SlotReader, SlotWriter, Target, ops};
 use slotwise_router::raw::{self, Mode};
 use slotwise_router::{Life, Node};
 
@@ -23,6 +24,12 @@ pub struct Served<V, A, L> {
 impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Served<V, A, L> {
     pub fn boxed(slots: A, values: L) -> Arc<dyn Backend> {
         Arc::new(Self { slots, values, value_type: PhantomData })
+    }
+
+    fn page(&self, cursor: u64, count: usize, fits: impl Fn(&V) -> bool) -> (u64, Vec<Vec<u8>>) {
+        let key = |entry: &Entry<V>| fits(entry.value()).then(|| entry.key().to_vec());
+        let Ok(page) = ops::scan(self.slots.store(), cursor.into(), count, key);
+        (page.next.map_or(0, u64::from), page.keys.into_iter().flatten().collect())
     }
 
     // What has no keys runs on any node in any state, and so is never redirected.
@@ -105,16 +112,11 @@ impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Backend for 
         type_name: Option<&str>,
         wanted: &dyn Fn(&[u8]) -> bool,
     ) -> (u64, Vec<Vec<u8>>) {
-        let page = ops::scan(self.slots.store(), cursor.into(), count, |entry| {
-            let fits = type_name.is_none() || type_name == self.values.type_name(entry.value());
-            fits.then(|| entry.key().to_vec())
-        });
+        let fits = |value: &V| type_name.is_none() || type_name == self.values.type_name(value);
+        let (next, mut keys) = self.page(cursor, count, fits);
         // Patterns are matched with no lock held.
-        let Ok(page) = page;
-        (
-            page.next.map_or(0, u64::from),
-            page.keys.into_iter().flatten().filter(|key| wanted(key)).collect(),
-        )
+        keys.retain(|key| wanted(key));
+        (next, keys)
     }
 
     fn keys_in(&self, slot: Slot, limit: usize) -> Vec<Vec<u8>> {
@@ -130,10 +132,10 @@ impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Backend for 
 
     fn usage(&self) -> Usage {
         let store = self.slots.store();
-        let max_bytes = store.bounds().bytes;
+        let max_bytes = store.bounds().bytes.filter(|&bytes| bytes != usize::MAX);
         Usage {
             keys: store.len(),
-            bytes: max_bytes.map(|_| store.bytes()),
+            bytes: store.config().options().weigher.is_some().then(|| store.bytes()),
             max_bytes,
             stats: store.stats(),
         }
@@ -143,22 +145,57 @@ impl<V: Send + Sync + 'static, A: SlotAccess<V>, L: ValueAccess<V>> Backend for 
         self.slots.store().maintain_within(entries)
     }
 
-    fn clear(&self) -> Routed<()> {
-        Slot::all().try_for_each(|slot| {
-            let clear = |locked: &mut SlotWriter<V>| {
-                if !self.slots.node().is_some_and(|node| raw::is_open(node, slot)) {
-                    return locked.clear();
-                }
-                // A folder's log would take the whole slot for empty, with the other node's half.
-                let keys = Vec::from_iter(locked.reader().entries().map(|it| it.key().to_vec()));
-                keys.iter().for_each(|key| _ = locked.remove(locked.config().key(key)));
-            };
-            match self.slots.write(Target::slot(slot), Mode::LOCAL, clear) {
-                Err(
-                    Redirect::Moved { .. } | Redirect::Elsewhere { .. } | Redirect::SlotNotServed,
-                ) => Ok(()),
-                outcome => outcome,
+    fn clear(&self, slot: Slot) -> Routed<()> {
+        let clear = |locked: &mut SlotWriter<V>| {
+            if !self.slots.node().is_some_and(|node| raw::is_open(node, slot)) {
+                return locked.clear();
             }
+            // A folder's log would take the whole slot for empty, with the other node's half.
+            let keys = Vec::from_iter(locked.reader().entries().map(|it| it.key().to_vec()));
+            keys.iter().for_each(|key| _ = locked.remove(locked.config().key(key)));
+        };
+        match self.slots.write(Target::slot(slot), Mode::LOCAL, clear) {
+            Err(Redirect::Moved { .. } | Redirect::Elsewhere { .. } | Redirect::SlotNotServed) => {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn remove(&self, access: &Access) -> Routed<usize> {
+        let mut removed = 0;
+        self.writing(access, |slot| {
+            removed = access.keys.iter().filter(|key| slot.remove(slot.config().key(key))).count();
+        })?;
+        Ok(removed)
+    }
+
+    fn find_expired_fields(&self, cursor: u64, count: usize) -> (u64, Vec<Vec<u8>>) {
+        let config = self.slots.store().config();
+        let now = config.wall_offset().unix_millis(config.now());
+        self.page(cursor, count, |value| {
+            L::earliest_field_deadline(value).is_some_and(|at| at <= now)
         })
+    }
+
+    fn count_deadlines(&self) -> usize {
+        let count = |cursor| {
+            let Ok(page) =
+                ops::scan(self.slots.store(), cursor, 4096, |it| it.meta().deadline.is_some());
+            (page.next, page.keys.into_iter().filter(|&has_one| has_one).count())
+        };
+        iter::successors(Some(count(0.into())), |page| page.0.map(count)).map(|page| page.1).sum()
+    }
+
+    fn set_observing(&self, observer: Arc<dyn Observer>, is_on: bool) {
+        self.slots.store().set_observing(observer, is_on);
+    }
+
+    fn set_max_bytes(&self, bytes: Option<usize>) -> bool {
+        let is_weighed = self.usage().bytes.is_some();
+        if is_weighed {
+            self.slots.store().set_bounds(|bounds| bounds.bytes = bytes.or(Some(usize::MAX)));
+        }
+        is_weighed
     }
 }

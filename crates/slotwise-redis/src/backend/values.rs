@@ -14,6 +14,7 @@ pub trait ValueAccess<V>: Clone + Send + Sync + 'static {
     fn read(&self, slot: SlotReader<V>, keys: &[&[u8]], run: &mut dyn FnMut(Result<&dyn Reader>));
     fn write(&self, slot: &mut SlotWriter<V>, run: &mut dyn FnMut(&mut Writer));
     fn type_name(&self, value: &V) -> Option<&'static str>;
+    fn earliest_field_deadline(value: &V) -> Option<u64>;
     /// The node, if clients may give it orders.
     fn operable(node: &Node<V>) -> Option<&Node<Value>>;
 }
@@ -33,6 +34,10 @@ impl ValueAccess<Value> for Direct {
 
     fn type_name(&self, value: &Value) -> Option<&'static str> {
         Some(value.type_name())
+    }
+
+    fn earliest_field_deadline(value: &Value) -> Option<u64> {
+        if let Value::Hash(hash) = value { hash.earliest_deadline() } else { None }
     }
 
     fn operable(node: &Node<Value>) -> Option<&Node<Value>> {
@@ -82,6 +87,10 @@ impl<V, C: Codec<V>> ValueAccess<V> for Encoded<C> {
 
     fn type_name(&self, value: &V) -> Option<&'static str> {
         self.show(value).ok().map(|value| value.type_name())
+    }
+
+    fn earliest_field_deadline(_: &V) -> Option<u64> {
+        None
     }
 
     fn operable(_: &Node<V>) -> Option<&Node<Value>> {

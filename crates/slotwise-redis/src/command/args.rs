@@ -1,8 +1,10 @@
 //! Reads the arguments of commands.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{Refusal, Result, quote, refusal};
+use crate::host::unix_time;
 use crate::resp::number::{parse_float, parse_integer};
 use crate::value::Bytes;
 
@@ -70,6 +72,39 @@ pub fn span(first: i64, last: i64, len: usize) -> Range<usize> {
 /// A copy of arguments, for an edit or a queued command.
 pub fn owned(words: &[impl AsRef<[u8]>]) -> Box<[Bytes]> {
     words.iter().map(|word| word.as_ref().into()).collect()
+}
+
+pub fn borrowed(words: &[Bytes]) -> Vec<&[u8]> {
+    words.iter().map(|word| &**word).collect()
+}
+
+/// An integer in this range.
+pub fn within(word: &[u8], least: i64, most: i64) -> Result<i64> {
+    Some(integer(word)?)
+        .filter(|it| (least..=most).contains(it))
+        .ok_or_else(|| out_of_range(least, most))
+}
+
+/// Milliseconds to wait, where 0 is for ever.
+pub fn timeout_millis(word: &[u8]) -> Result<Option<Duration>> {
+    match parse_integer(word)
+        .ok_or_else(|| refusal!("timeout is not an integer or out of range"))?
+    {
+        ..0 => Err(refusal!("timeout is negative")),
+        millis if millis.checked_add(unix_time().as_millis() as i64).is_none() => {
+            Err(refusal!("timeout is out of range"))
+        }
+        millis => Ok((millis > 0).then(|| Duration::from_millis(millis.unsigned_abs()))),
+    }
+}
+
+/// The error for a subcommand with words that it does not know.
+pub fn bad_subcommand(args: Args) -> Refusal {
+    refusal!(
+        "unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
+        quote(args[1]),
+        name(args).to_uppercase()
+    )
 }
 
 /// A copy of the `wanted` arguments, each once.

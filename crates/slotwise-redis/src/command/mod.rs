@@ -1,34 +1,21 @@
 //! Redis's commands. Each is a function of its arguments and of a locked slot or a connection.
 //!
 //! A write decides and replies from the current value, and then applies an edit that gives the same
-//! result on every replica.
+//! result on every replica. `run` takes a request to its command, and `table` lists them all.
 
 mod args;
 mod cluster;
-mod connection;
-mod describe;
-mod dispatch;
-mod expiry;
-mod hash;
-mod info;
-mod keys;
-mod keyspace;
-mod lcs;
-mod list;
-mod migrate;
-mod persistence;
-mod replication;
-mod sample;
-mod scan;
-mod session;
-mod set;
-mod sorted_set;
-mod string;
+mod data;
+mod run;
+#[cfg(feature = "lua")]
+mod scripting;
+mod server;
 mod table;
-mod topology;
-mod transaction;
 
-pub use dispatch::dispatch;
-pub use session::{Context, Flow, Host, PortMap, Session};
+use run::Context;
+pub use run::{Node, Sockets, Upkeep, dispatch};
+#[cfg(feature = "lua")]
+pub use scripting::open_libraries;
+pub use table::is_command;
 
-use crate::db::{Collection, Reader, Refusal, Result, Writer, quote, refusal};
+use crate::db::{Reader, Refusal, Result, Writer, quote, refusal};

@@ -21,6 +21,7 @@ pub(crate) use refusal;
 impl Refusal {
     pub const SYNTAX: Self = Self::new("ERR syntax error");
     pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
+    pub const NO_SUCH_DATABASE: Self = Self::new("ERR DB index is out of range");
     pub const NOT_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
     pub const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");
     pub const OVERFLOW: Self = Self::new("ERR increment or decrement would overflow");

@@ -1,49 +1,47 @@
 //! One client's socket: bytes in, commands run, bytes out.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 
 use mio::event::Event;
-use mio::net::TcpStream;
 
-use crate::command::{self, Context, Flow, Host, Session};
+use super::socket::Socket;
+use crate::command::{self, Node};
+use crate::host::{Client, Flow};
 use crate::limits;
-use crate::resp::{Parser, Reply};
+use crate::resp::Parser;
 
 pub struct Connection {
-    pub stream: TcpStream,
-    pub session: Session,
+    pub socket: Socket,
     input: Vec<u8>,
     /// How much of `input` has been run.
     done: usize,
     parser: Parser,
-    reply: Reply,
     /// The socket reports only changes, so this remembers that it may hold more.
     readable: bool,
     /// The client has finished writing, so only an empty read shows that all has been read.
     hung_up: bool,
     /// All that the client will ever send has been read.
     exhausted: bool,
-    /// Its requests wait until it has read more of its replies.
+    /// Its requests wait: until it has read more of its replies, or behind one that is blocked.
     held: bool,
 }
 
 /// When a connection needs to be served again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Next {
-    /// When its socket has news.
+    /// When its socket or its node has news.
     Event,
     /// As soon as the others have been served.
     Round,
-    /// In a moment: it waits for the cluster.
+    /// In a moment: it waits for a pause to end.
     Tick,
     Never,
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream, session: Session) -> Self {
+    pub fn new(socket: Socket) -> Self {
         let (input, done, parser, [readable, hung_up, exhausted, held]) = Default::default();
-        let reply = Reply::new(limits::BACKLOG_BYTES);
-        Self { stream, session, input, done, parser, reply, readable, hung_up, exhausted, held }
+        Self { socket, input, done, parser, readable, hung_up, exhausted, held }
     }
 
     pub fn notice(&mut self, event: &Event) {
@@ -51,56 +49,84 @@ impl Connection {
         self.readable |= event.is_readable() || self.hung_up;
     }
 
+    pub fn assume_news(&mut self) {
+        (self.readable, self.hung_up) = (true, true);
+    }
+
     /// Reads one buffer at most, so that no client keeps the others waiting, and runs what is whole.
-    pub fn serve(&mut self, host: &mut Host, buffer: &mut [u8]) -> io::Result<()> {
-        self.exhausted |= self.readable && self.read(buffer)? == Some(0);
-        if self.session.flow != Flow::Close {
-            self.run(host);
+    pub fn serve(
+        &mut self,
+        node: &mut Node,
+        slot: &mut Option<Box<Client>>,
+        buffer: &mut [u8],
+    ) -> io::Result<()> {
+        let is_open =
+            slot.as_ref().is_some_and(|it| !matches!(it.session.flow, Flow::Close | Flow::Drop));
+        self.exhausted |= self.readable && self.read(buffer, is_open)? == Some(0);
+        if is_open {
+            self.run(node, slot);
         }
-        if self.exhausted && !self.held {
-            self.session.flow = Flow::Close;
+        let Client { session, reply, .. } = slot.as_deref_mut().ok_or(ErrorKind::NotConnected)?;
+        if self.exhausted && (!self.held || session.flow == Flow::Blocked) {
+            // One who has left must not take an element.
+            node.host.waiting.remove(session);
+            session.flow = Flow::Close;
         }
-        let unread = self.input.len() - self.done > limits::REQUEST_BYTES + buffer.len();
-        if self.reply.overflowed() || unread {
-            Err(ErrorKind::QuotaExceeded.into())
+        let limit = if session.authenticated {
+            limits::REQUEST_BYTES
         } else {
-            Ok(())
+            limits::UNAUTHENTICATED_BYTES
+        };
+        match reply.overflowed() || self.input.len() - self.done > limit + buffer.len() {
+            true => Err(ErrorKind::QuotaExceeded.into()),
+            false => Ok(()),
         }
     }
 
     /// Sends what the socket takes without waiting.
-    pub fn flush(&mut self) -> Next {
-        while !self.reply.unsent().is_empty() {
-            match self.stream.write(self.reply.unsent()) {
-                Ok(len) => self.reply.advance(len),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(_) => return Next::Never,
-            }
-        }
-        match self.session.flow {
-            _ if !self.session.authenticated
-                && self.reply.unsent().len() > limits::UNAUTHENTICATED_BYTES =>
-            {
-                Next::Never
-            }
-            Flow::Close if self.reply.unsent().is_empty() => Next::Never,
-            _ if self.readable => Next::Round,
-            Flow::Go if self.held && self.reply.unsent().len() <= limits::PAUSE_BYTES => {
-                Next::Round
-            }
+    pub fn flush(&mut self, client: &mut Client) -> Next {
+        let is_sent = match self.send(client) {
+            _ if client.session.flow == Flow::Drop => return Next::Never,
+            Ok(()) => true,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Next::Round,
+            Err(_) => return Next::Never,
+        };
+        let (Client { session, .. }, unsent) = (&*client, client.reply.unsent().len());
+        match session.flow {
+            _ if !session.authenticated && unsent > limits::UNAUTHENTICATED_BYTES => Next::Never,
+            Flow::Close if is_sent && session.download.is_none() => Next::Never,
+            _ if self.readable || is_sent && session.download.is_some() => Next::Round,
+            Flow::Go if self.held && unsent <= limits::PAUSE_BYTES => Next::Round,
             Flow::Retry => Next::Tick,
-            Flow::Go | Flow::Close => Next::Event,
+            _ => Next::Event,
         }
     }
 
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
-        match self.stream.read(buffer) {
+    fn send(&mut self, Client { session, reply, .. }: &mut Client) -> io::Result<()> {
+        if let Some(file) = session.download.as_mut().filter(|_| reply.unsent().is_empty()) {
+            let mut part = Vec::new();
+            if file.take(limits::PAUSE_BYTES as u64).read_to_end(&mut part)? == 0 {
+                session.download = None;
+            }
+            reply.put(&part);
+        }
+        while !reply.unsent().is_empty() && session.flow != Flow::Drop {
+            reply.advance(self.socket.write(reply.unsent())?);
+        }
+        self.socket.flush()
+    }
+
+    fn read(&mut self, buffer: &mut [u8], keeps: bool) -> io::Result<Option<usize>> {
+        match self.socket.read(buffer) {
             Ok(len) => {
                 // epoll and kqueue report again after a short read, which saves asking twice.
-                let drained = cfg!(unix) && len < buffer.len() && !self.hung_up;
+                let drained = cfg!(unix)
+                    && len < buffer.len()
+                    && !self.hung_up
+                    && !self.socket.is_encrypted();
                 self.readable = len > 0 && !drained;
-                if self.session.flow != Flow::Close {
+                if keeps {
                     self.input.extend_from_slice(&buffer[..len]);
                 }
                 return Ok(Some(len));
@@ -112,24 +138,29 @@ impl Connection {
         Ok(None)
     }
 
-    fn run(&mut self, host: &mut Host) {
-        let Self { session, input, done, parser, reply, held, .. } = self;
+    fn run(&mut self, node: &mut Node, slot: &mut Option<Box<Client>>) {
+        let Self { input, done, parser, held, .. } = self;
         let mut words = Vec::new();
-        session.flow = Flow::Go;
-        while session.flow == Flow::Go && !reply.overflowed() {
-            *held = reply.unsent().len() > limits::PAUSE_BYTES;
-            if *held {
+        slot.iter_mut()
+            .filter(|it| it.session.flow == Flow::Retry)
+            .for_each(|it| it.session.flow = Flow::Go);
+        node.settle_beside(slot, false);
+        while let Some(Client { session, reply, .. }) = slot.as_deref_mut() {
+            *held = reply.unsent().len() > limits::PAUSE_BYTES || session.flow == Flow::Blocked;
+            if *held || session.flow != Flow::Go || reply.overflowed() {
                 break;
             }
-            let limit = match session.authenticated {
-                true => limits::REQUEST_BYTES,
-                false => limits::UNAUTHENTICATED_BYTES,
+            let limit = if session.authenticated {
+                limits::REQUEST_BYTES
+            } else {
+                limits::UNAUTHENTICATED_BYTES
             };
+            parser.longest_word = node.host.settings.tuning.string_bytes;
             match parser.parse(&input[*done..], limit) {
                 Ok(Some(request)) => {
                     words.extend(request.words());
                     if !words.is_empty() {
-                        command::dispatch(&mut Context { session, host }, &words, reply);
+                        command::dispatch(&mut node.context(session), &words, reply);
                     }
                     if session.flow != Flow::Retry {
                         *done += request.len;
@@ -142,6 +173,7 @@ impl Connection {
                 }
             }
             words = recycle(words);
+            node.settle_beside(slot, true);
         }
         if *done > input.len() / 2 {
             input.drain(..std::mem::take(done));

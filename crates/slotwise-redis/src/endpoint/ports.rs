@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 
 use mio::net::TcpListener;
@@ -11,14 +12,17 @@ use parking_lot::Mutex;
 use slotwise_core::{Error, ErrorKind, Result};
 use slotwise_router::NodeId;
 
-use super::event_loop::{EventLoop, LISTENER, STOP};
+use super::event_loop::{EventLoop, LISTENER, MAILBOX};
 use crate::backend::{Backend, Nodes};
-use crate::command::{Host, PortMap};
+use crate::host::{Host, PortMap, Setup};
+use crate::mailbox::Mailbox;
+
+/// Lua, and the conversion of its nested tables, need more than a thread gets by default.
+const STACK_BYTES: usize = 16 << 20;
 
 /// What the nodes of an endpoint share.
 pub struct Ports {
-    password: Option<String>,
-    read_only: bool,
+    setup: Arc<Setup>,
     ip: IpAddr,
     nodes: Nodes,
     /// `None` once the endpoint has stopped.
@@ -30,7 +34,7 @@ struct Port {
     node: Option<NodeId>,
     backend: Arc<dyn Backend>,
     address: SocketAddr,
-    stop: Waker,
+    mailbox: Arc<Mailbox>,
     thread: JoinHandle<()>,
 }
 
@@ -39,8 +43,8 @@ fn id_of(backend: &dyn Backend) -> Option<NodeId> {
 }
 
 impl Ports {
-    pub fn new(nodes: Nodes, ip: IpAddr, password: Option<String>, read_only: bool) -> Arc<Self> {
-        Arc::new(Self { password, read_only, ip, nodes, ports: Mutex::new(Some(Vec::new())) })
+    pub fn new(nodes: Nodes, ip: IpAddr, setup: Setup) -> Arc<Self> {
+        Arc::new(Self { setup: Arc::new(setup), ip, nodes, ports: Mutex::new(Some(Vec::new())) })
     }
 
     /// Opens a port for each node that has none: consecutive ones from `first`, or free ones for 0.
@@ -85,16 +89,26 @@ impl Ports {
     ) -> io::Result<Port> {
         let (poll, address, node) = (Poll::new()?, listener.local_addr()?, id_of(&*backend));
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        let stop = Waker::new(poll.registry(), STOP)?;
-        let host = Host {
-            password: self.password.clone(),
-            read_only: self.read_only,
-            ..Host::new(Arc::clone(&backend), Box::new(Arc::clone(self)), address)
+        let mailbox = Mailbox::new(Waker::new(poll.registry(), MAILBOX)?);
+        let (served, own, ports) = (Arc::clone(&backend), Arc::clone(&mailbox), Arc::clone(self));
+        let run = move || {
+            let setup = Arc::clone(&ports.setup);
+            EventLoop::new(poll, listener).run(Host::new(
+                served,
+                own,
+                Box::new(ports),
+                setup,
+                address,
+            ));
         };
-        let thread = thread::Builder::new()
-            .name(format!("slotwise:{}", address.port()))
-            .spawn(move || EventLoop::new(poll, listener, host).run())?;
-        Ok(Port { node, backend, address, stop, thread })
+        let thread = thread::Builder::new().name(format!("slotwise:{}", address.port()));
+        Ok(Port {
+            node,
+            backend,
+            address,
+            mailbox,
+            thread: thread.stack_size(STACK_BYTES).spawn(run)?,
+        })
     }
 
     /// Each present node that has a port, with its address.
@@ -112,7 +126,7 @@ impl Ports {
     /// Closes every port and connection, and waits for the threads to end.
     pub fn stop(&self) {
         let mut ports = self.ports.lock().take().unwrap_or_default();
-        ports.retain(|port| port.stop.wake().is_ok());
+        ports.retain(|port| port.mailbox.stop());
         for port in ports {
             _ = port.thread.join();
         }
@@ -127,6 +141,13 @@ impl PortMap for Arc<Ports> {
             self.open(0)?;
         }
         Ok(find().unwrap_or(0))
+    }
+
+    fn audience(&self) -> Vec<(Arc<dyn Backend>, Arc<Mailbox>)> {
+        let ports = self.ports.lock();
+        let listening =
+            ports.iter().flatten().filter(|port| port.mailbox.has_subscribers.load(SeqCst));
+        listening.map(|port| (Arc::clone(&port.backend), Arc::clone(&port.mailbox))).collect()
     }
 
     fn node_at(&self, number: u16) -> Option<Arc<dyn Backend>> {

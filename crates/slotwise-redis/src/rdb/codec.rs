@@ -3,18 +3,18 @@
 use slotwise_core::{
     Codec, CodecId, Error, ErrorKind, Result,
     raw::{
-        Edit as _,
-        rdb::{Reader, write_length, write_string},
+        Edit as _, payload,
+        rdb::{Reader, version_of, write_length, write_string},
     },
 };
 
-use super::{decode, types};
+use super::{decode, stream, timed_hash, types};
 use crate::{Value, value::Edit};
 
 /// The codec for [`Value`]: each value is stored as its own Redis type, with no header.
 ///
-/// Real servers accept the payloads it writes, and it reads theirs in every encoding of the
-/// five types. Streams, module values and hashes with field deadlines are refused by name.
+/// Real servers accept the payloads it writes, and it reads theirs in every encoding. A module's
+/// value is refused by name. A hash with deadlines on its fields is written as Valkey 9 writes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rdb;
 
@@ -63,6 +63,10 @@ impl Codec<Value> for Rdb {
                 start(types::SET, set.len());
                 set.iter().for_each(|member| write_string(out, member));
             }
+            Value::Stream(stream) => stream::write(stream, stream::type_of(stream), out),
+            Value::Hash(hash) if hash.earliest_deadline().is_some() => {
+                timed_hash::write(hash, types::VALKEY_TIMED_HASH, out);
+            }
             Value::Hash(hash) => {
                 start(types::HASH, hash.len());
                 for (field, value) in hash.iter() {
@@ -89,4 +93,30 @@ impl Codec<Value> for Rdb {
         }
         Ok(value)
     }
+}
+
+/// Appends a value for a server that does not take [`Rdb`]'s form of it. False if there is no other.
+///
+/// A hash with deadlines takes Redis's form. A stream takes that of Redis 7.0, and so forgets when
+/// each consumer last got an entry.
+pub(super) fn write_older(value: &Value, out: &mut Vec<u8>) -> bool {
+    match value {
+        Value::Hash(hash) if hash.earliest_deadline().is_some() => {
+            timed_hash::write(hash, types::TIMED_HASH, out)
+        }
+        Value::Stream(it) if stream::type_of(it) == types::STREAM_3 => {
+            stream::write(it, types::STREAM_2, out)
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// The payload to try on a server that has refused this one, if there is one.
+pub fn older_payload(refused: &[u8]) -> Option<Vec<u8>> {
+    let mut out = Vec::new();
+    write_older(&payload::read(&Rdb, refused).ok()?, &mut out).then_some(())?;
+    let version = version_of(out[0]);
+    payload::seal(&mut out, 0, version);
+    Some(out)
 }

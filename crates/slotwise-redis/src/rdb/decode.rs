@@ -1,4 +1,4 @@
-//! From any encoding of the five types to a [`Value`].
+//! From any encoding to a [`Value`].
 
 use slotwise_core::{
     Error, ErrorKind, Result,
@@ -7,6 +7,7 @@ use slotwise_core::{
 
 use super::{
     packed::{Element, Packing},
+    stream, timed_hash,
     types::*,
 };
 use crate::{Hash, List, Score, Set, SortedSet, Value};
@@ -37,10 +38,13 @@ pub fn value(rdb_type: u8, reader: &mut Reader<'_>) -> Result<Value> {
         ZSET_ZIPLIST => packed::<SortedSet>(reader, Packing::Ziplist),
         ZSET_LISTPACK => packed::<SortedSet>(reader, Packing::Listpack),
         LIST_QUICKLIST | LIST_QUICKLIST_2 => quicklist(rdb_type, reader),
+        VALKEY_TIMED_HASH | TIMED_HASH | TIMED_LISTPACK => {
+            timed_hash::read(rdb_type, reader).map(Value::Hash)
+        }
+        _ if is_stream(rdb_type) => stream::read(rdb_type, reader).map(Value::Stream),
         _ => {
             let message = format!(
-                "the data holds {} (RDB type {rdb_type}), and slotwise holds only strings, \
-                 lists, sets, sorted sets and hashes without field deadlines",
+                "the data holds {} (RDB type {rdb_type}), which slotwise cannot hold",
                 type_name(rdb_type)
             );
             Err(Error::new(ErrorKind::Unsupported, message))

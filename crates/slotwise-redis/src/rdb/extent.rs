@@ -31,6 +31,7 @@ pub fn skip_value<R: Read>(rdb_type: u8, is_valkey: bool, input: &mut Window<R>)
             input.skip_string()
         }),
         STREAM_1 | STREAM_2 | STREAM_3 => skip_stream(rdb_type, input),
+        STREAM_4 | STREAM_5 if !is_valkey => skip_stream(rdb_type, input),
         // From here on, the two servers give the numbers different meanings.
         VALKEY_TIMED_HASH if is_valkey => input.repeat(|input| {
             skip_two_strings(input)?;
@@ -70,10 +71,22 @@ fn skip_stream<R: Read>(rdb_type: u8, input: &mut Window<R>) -> Result<()> {
         group.repeat(|consumer| {
             consumer.skip_string()?;
             // When it was last seen. Then, from Redis 7.2, when it was last active.
-            consumer.skip(if rdb_type == STREAM_3 { 2 * TIMESTAMP } else { TIMESTAMP })?;
+            consumer.skip(if rdb_type >= STREAM_3 { 2 * TIMESTAMP } else { TIMESTAMP })?;
             consumer.repeat(|pending| pending.skip(STREAM_ID))
-        })
-    })
+        })?;
+        // The entries that were given back.
+        if rdb_type >= STREAM_5 { group.repeat(|id| id.skip(STREAM_ID)) } else { Ok(()) }
+    })?;
+    if rdb_type < STREAM_4 {
+        return Ok(());
+    }
+    // What each producer has added lately, between two settings and two counts.
+    input.skip_lengths(2)?;
+    input.repeat(|producer| {
+        producer.skip_string()?;
+        producer.repeat(|entry| entry.skip_string().and_then(|()| entry.skip_lengths(2)))
+    })?;
+    input.skip_lengths(2)
 }
 
 /// A module's id, then its fields, each behind a tag.

@@ -1,7 +1,8 @@
 //! Redis's own formats: the payloads of `DUMP`, and RDB files.
 //!
-//! Strings, lists, sets, hashes and sorted sets are read in every encoding from Redis 2.6 to 8
-//! and Valkey 9. They are written as RDB version 9, which Redis 5 and later and Valkey accept.
+//! Strings, lists, sets, hashes, sorted sets and streams are read in every encoding from Redis 2.6 to 8.8
+//! and Valkey 9.1. They are written in the oldest version that can hold them: for most that is 9, which
+//! Redis 5 and later and Valkey accept.
 //!
 //! ```
 //! # use slotwise_redis::{Value, rdb};
@@ -17,10 +18,15 @@
 pub(crate) mod codec;
 mod decode;
 mod extent;
+#[doc(hidden)]
+pub mod libraries;
+mod listpack;
 mod load;
 mod open_file;
 mod packed;
 mod reader;
+mod stream;
+mod timed_hash;
 mod window;
 mod writer;
 
@@ -31,7 +37,10 @@ pub use writer::Writer;
 /// What the `slotwise` program needs of this module. None of it is promised to apps.
 #[doc(hidden)]
 pub mod raw {
-    pub use super::open_file::{OpenFile, RdbFile};
+    pub use super::{
+        codec::older_payload,
+        open_file::{OpenFile, RdbFile},
+    };
     pub use crate::glob::matches;
 }
 
@@ -61,10 +70,11 @@ mod types {
     pub const VALKEY_TIMED_HASH: u8 = 22;
     pub const TIMED_HASH: u8 = 24;
     pub const TIMED_LISTPACK: u8 = 25;
+    pub const STREAM_4: u8 = 26;
+    pub const STREAM_5: u8 = 27;
 
-    /// Whether a [`Value`](crate::Value) can hold this type.
-    pub fn is_held(rdb_type: u8) -> bool {
-        matches!(rdb_type, 0..=5 | 9..=14 | 16..=18 | 20)
+    pub fn is_stream(rdb_type: u8) -> bool {
+        matches!(rdb_type, STREAM_1 | STREAM_2 | STREAM_3 | STREAM_4 | STREAM_5)
     }
 }
 

@@ -31,27 +31,49 @@ pub struct Entry {
     pub deadline_unix_ms: Option<u64>,
     /// How many bytes the key and value take in the file.
     pub stored_bytes: u64,
+    /// The number of its database.
+    pub database: u64,
 }
 
-/// Which keys that slotwise cannot hold are stepped over and counted. By default, none is:
-/// the first one stops the reading, with its name and the reason.
+/// Which keys are stepped over and counted. By default none is, and the first that slotwise cannot
+/// hold stops the reading, with its name and the reason.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Skip {
     other_databases: bool,
     streams: bool,
+    unreadable: bool,
     later_commands: bool,
+    database: u64,
+    has_all_databases: bool,
 }
 
 impl Skip {
-    /// Whether to step over the keys of databases other than 0.
+    /// Whether to step over the keys of databases other than the one that is read.
     pub fn other_databases(self, other_databases: bool) -> Self {
         Self { other_databases, ..self }
     }
 
-    /// Whether to step over streams of RDB types 15, 19 and 21: Redis 8.8 writes another.
+    /// Whether to step over streams.
     pub fn streams(self, streams: bool) -> Self {
         Self { streams, ..self }
+    }
+
+    /// Whether to step over values that slotwise cannot hold, such as a module's, if their format shows
+    /// where they end.
+    pub fn unreadable(self, unreadable: bool) -> Self {
+        Self { unreadable, ..self }
+    }
+
+    /// Reads this database instead of database 0.
+    pub fn all_but_database(self, database: u64) -> Self {
+        Self { database, other_databases: true, ..self }
+    }
+
+    /// Reads every database, so that one key may come more than once.
+    #[doc(hidden)]
+    pub fn no_database(self) -> Self {
+        Self { has_all_databases: true, ..self }
     }
 
     /// Whether to read the base file of an append-only folder, without the commands after it.
@@ -65,11 +87,13 @@ impl Skip {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Skipped {
-    /// Keys of databases other than 0.
+    /// Keys of other databases.
     pub other_databases: u64,
-    /// Streams in database 0.
+    /// Streams.
     pub streams: u64,
-    /// Function libraries, which hold no keys.
+    /// Values that slotwise cannot hold.
+    pub unreadable: u64,
+    /// Function libraries, which hold no keys. [`Reader::libraries`] has their code.
     pub function_libraries: u64,
     /// Records that modules keep beside the keys.
     pub module_records: u64,
@@ -83,7 +107,7 @@ pub struct Skipped {
 impl Skipped {
     /// How many keys were stepped over.
     pub fn keys(&self) -> u64 {
-        self.other_databases + self.streams
+        self.other_databases + self.streams + self.unreadable
     }
 }
 
@@ -103,6 +127,7 @@ pub struct Reader<R> {
     skip: Skip,
     skipped: Skipped,
     database: u64,
+    libraries: Vec<Vec<u8>>,
     ended: bool,
 }
 
@@ -140,7 +165,16 @@ impl<R: Read> Reader<R> {
         let (version, is_valkey) = parse_header(input.peek(9)?)?;
         input.skip(9)?;
         let (skip, skipped) = Default::default();
-        Ok(Self { input, version, is_valkey, skip, skipped, database: 0, ended: false })
+        Ok(Self {
+            input,
+            version,
+            is_valkey,
+            skip,
+            skipped,
+            database: 0,
+            libraries: Vec::new(),
+            ended: false,
+        })
     }
 
     /// Steps over these keys instead of stopping at them.
@@ -156,6 +190,17 @@ impl<R: Read> Reader<R> {
     /// What has been stepped over so far.
     pub fn skipped(&self) -> &Skipped {
         &self.skipped
+    }
+
+    /// The code of the function libraries that have come so far.
+    pub fn libraries(&self) -> &[Vec<u8>] {
+        &self.libraries
+    }
+
+    /// How many bytes have been read.
+    #[doc(hidden)]
+    pub fn offset(&self) -> usize {
+        self.input.offset()
     }
 
     fn next_entry(&mut self) -> Result<Option<Entry>> {
@@ -176,7 +221,9 @@ impl<R: Read> Reader<R> {
                 SLOT_SIZES => input.skip_lengths(3)?,
                 METADATA => self.metadata()?,
                 FUNCTION_LIBRARY => {
+                    let start = input.offset();
                     input.skip_string()?;
+                    self.libraries.push(input.since(start).string()?.into_owned());
                     self.skipped.function_libraries += 1;
                 }
                 MODULE_DATA => {
@@ -209,7 +256,7 @@ impl<R: Read> Reader<R> {
         }
         let message = format!(
             "the aof-base field at byte {} says that this is only the start of an append-only \
-             folder, and later writes are in its other files: have a server load the folder and SAVE",
+             folder, and later writes are in its other files: read the whole folder, as `slotwise copy` does",
             start - 1
         );
         Err(Error::new(ErrorKind::Unsupported, message))
@@ -244,27 +291,32 @@ impl<R: Read> Reader<R> {
         let is_new = self.is_valkey && rdb_type > types::VALKEY_TIMED_HASH;
         let name = if is_new { "a value of an unknown type" } else { type_name(rdb_type) };
         let what = || format!("is {name} (RDB type {rdb_type})");
-        let is_stream = matches!(rdb_type, types::STREAM_1 | types::STREAM_2 | types::STREAM_3);
-
-        let counter = match self.database {
-            0 if types::is_held(rdb_type) => None,
-            0 if is_stream && self.skip.streams => Some(&mut self.skipped.streams),
-            0 if is_stream => {
-                return refuse(what() + ", which slotwise cannot hold: ask to skip streams");
-            }
-            0 => return refuse(what() + ", which slotwise can neither hold nor skip"),
-            _ if self.skip.other_databases => Some(&mut self.skipped.other_databases),
-            database => {
-                return refuse(format!(
-                    "is in database {database}, and a cluster has only database 0: \
-                     ask to skip other databases"
-                ));
-            }
-        };
+        let is_read = self.skip.has_all_databases || self.database == self.skip.database;
+        if !is_read && !self.skip.other_databases {
+            return refuse(format!(
+                "is in database {}, and a cluster has only database 0: \
+                 ask to skip other databases, or choose one",
+                self.database
+            ));
+        }
         let value_start = self.input.offset();
         if !extent::skip_value(rdb_type, self.is_valkey, &mut self.input)? {
-            return refuse(what() + ", which slotwise can neither hold nor skip");
+            return refuse(
+                what()
+                    + ", which slotwise can neither hold nor skip: delete it on the server, and save again",
+            );
         }
+        let counter = match rdb_type {
+            _ if !is_read => Some(&mut self.skipped.other_databases),
+            _ if types::is_stream(rdb_type) && self.skip.streams => Some(&mut self.skipped.streams),
+            types::MODULE if self.skip.unreadable => Some(&mut self.skipped.unreadable),
+            types::MODULE => {
+                return refuse(
+                    what() + ", which slotwise cannot hold: ask to skip unreadable values",
+                );
+            }
+            _ => None,
+        };
         if let Some(counter) = counter {
             *counter += 1;
             return Ok(None);
@@ -277,6 +329,7 @@ impl<R: Read> Reader<R> {
             value,
             deadline_unix_ms: deadline,
             stored_bytes,
+            database: self.database,
         }))
     }
 
@@ -290,9 +343,13 @@ impl<R: Read> Reader<R> {
         self.skipped.trailing_bytes = next.is_some();
         let problem = match stored {
             _ if matches!(next, Some(b'*' | b'#')) && [0, computed].contains(&stored) => {
+                (self.skipped.trailing_bytes, self.skipped.later_commands) = (false, true);
+                if self.skip.later_commands {
+                    return Ok(());
+                }
                 let message = format!(
                     "commands start at byte {}, as in an append-only file, and the keys before \
-                     them are out of date: have a server load the file and SAVE",
+                     them are out of date: replay them, as `slotwise copy` does",
                     self.input.offset()
                 );
                 return Err(Error::new(ErrorKind::Unsupported, message));

@@ -5,5 +5,5 @@ pub mod number;
 mod reply;
 mod request;
 
-pub use reply::{Protocol, Reply};
+pub use reply::{Mark, Protocol, Reply};
 pub use request::{Parser, ProtocolError};

@@ -30,12 +30,22 @@ pub fn parse_float(text: &[u8]) -> Option<f64> {
     (!out_of_range).then_some(number)
 }
 
-/// The shortest text that reads back as this float.
+/// The shortest text that reads back as this float, with an exponent where Redis has one.
 pub fn format_float(number: f64) -> String {
-    match number.abs() {
-        0.0 | 1e-5..1e17 | f64::INFINITY => number.to_string(),
-        ..1.0 => format!("{number:e}"),
-        _ => format!("{number:e}").replace('e', "e+"),
+    if number == 0.0 || !number.is_finite() {
+        return number.to_string();
+    }
+    if number.fract() == 0.0 && number.abs() <= (i64::MAX / 2) as f64 {
+        return (number as i64).to_string();
+    }
+    let scientific = format!("{number:e}");
+    let (mantissa, exponent) = scientific.split_once('e').unwrap_or_default();
+    let exponent: i32 = exponent.parse().unwrap_or(0);
+    let last_place = exponent + 1 - mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
+    match last_place {
+        -6..=7 => number.to_string(),
+        ..0 if exponent.abs() < 4 => number.to_string(),
+        _ => format!("{mantissa}e{exponent:+}"),
     }
 }
 

@@ -100,16 +100,46 @@ impl Reply {
 
     /// Lines for people, which redis-cli prints unquoted.
     pub fn text(&mut self, text: &str) {
+        self.verbatim(b"txt", text.as_bytes());
+    }
+
+    /// Text in a format that is named by three bytes.
+    pub fn verbatim(&mut self, format: &[u8], text: &[u8]) {
         if !self.is_resp3() {
             return self.bulk(text);
         }
-        self.header(b"=", "txt:".len() + text.len());
-        self.line(b"txt:", text.as_bytes());
+        self.header(b"=", format.len() + 1 + text.len());
+        self.put(format);
+        self.line(b":", text);
     }
 
     pub fn float(&mut self, number: f64) {
-        let text = format_float(number);
+        self.spelled_float(&format_float(number));
+    }
+
+    pub fn spelled_float(&mut self, text: &str) {
         if self.is_resp3() { self.line(b",", text.as_bytes()) } else { self.bulk(text) }
+    }
+
+    /// Announces `len` parts of something that the client has not asked for just now.
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.is_resp3() { b">" } else { b"*" }, len);
+    }
+
+    /// Adds a status or a [`push`](Self::push) that was written once, in RESP3, for many clients.
+    #[inline]
+    pub fn frame(&mut self, frame: &[u8]) {
+        match frame {
+            [b'>', rest @ ..] if !self.is_resp3() => {
+                [b"*", rest].iter().for_each(|it| self.put(it))
+            }
+            _ => self.put(frame),
+        }
+    }
+
+    /// What has been written since the mark.
+    pub fn since(&self, mark: Mark) -> &[u8] {
+        &self.bytes[mark.0..]
     }
 
     pub fn null(&mut self) {
@@ -171,14 +201,14 @@ impl Reply {
     }
 
     #[inline]
-    fn line(&mut self, start: &[u8], rest: &[u8]) {
+    pub fn line(&mut self, start: &[u8], rest: &[u8]) {
         self.put(start);
         self.put(rest);
         self.put(b"\r\n");
     }
 
     #[inline]
-    fn put(&mut self, bytes: &[u8]) {
+    pub fn put(&mut self, bytes: &[u8]) {
         self.overflowed |= self.bytes.len() - self.sent + bytes.len() > self.limit;
         if !self.overflowed {
             self.bytes.extend_from_slice(bytes);

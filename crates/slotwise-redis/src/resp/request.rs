@@ -38,8 +38,10 @@ pub enum ProtocolError {
 /// A parser that resumes where it stopped, so a request costs the same however it is cut up.
 ///
 /// It notes where the arguments lie and copies nothing, so a claimed length allocates nothing.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Parser {
+    /// The most bytes that one argument may have.
+    pub longest_word: usize,
     /// How far into the current request it has read.
     position: usize,
     /// The arguments that the request announced.
@@ -47,6 +49,13 @@ pub struct Parser {
     words: Vec<Range<usize>>,
     /// The unescaped text of an inline command, which `words` then points into.
     line: Vec<u8>,
+}
+
+impl Default for Parser {
+    fn default() -> Self {
+        let (position, count, words, line) = Default::default();
+        Self { longest_word: limits::STRING_BYTES, position, count, words, line }
+    }
 }
 
 /// A whole request.
@@ -102,7 +111,7 @@ impl Parser {
                 return Err(ProtocolError::NotBulk(kind));
             }
             let Some((len, skip)) = header(rest, ProtocolError::Length)? else { return Ok(None) };
-            if !(0..=limits::STRING_BYTES as i64).contains(&len) {
+            if !(0..=self.longest_word as i64).contains(&len) {
                 return Err(ProtocolError::Length);
             }
             let start = self.position + skip;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{ALLOCATION, Hash, List, Score, Set, SortedSet, Value};
+use super::stream::StreamEdit;
+use super::{ALLOCATION, Hash, List, Score, Set, SortedSet, Stream, Value};
 
 pub type Bytes = Box<[u8]>;
 
@@ -18,7 +19,7 @@ pub enum End {
 /// The command has made every choice already, such as a random pick or a sum, so an edit gives the
 /// same result on every copy. It leaves a value of another type alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Edit {
+pub(crate) enum Edit {
     /// Overwrites part of a string, which is first padded with zeros if it is too short.
     StringWrite {
         offset: usize,
@@ -27,6 +28,13 @@ pub enum Edit {
     /// Sets fields to values, in order.
     HashSet(Box<[[Bytes; 2]]>),
     HashRemove(Box<[Bytes]>),
+    /// [`HashSet`](Self::HashSet) that keeps the fields' deadlines.
+    HashReplace(Box<[[Bytes; 2]]>),
+    /// Sets or clears the deadline of fields, in Unix milliseconds.
+    HashExpire {
+        deadline: Option<u64>,
+        fields: Box<[Bytes]>,
+    },
     /// Pushes the elements one by one.
     ListPush {
         end: End,
@@ -54,6 +62,7 @@ pub enum Edit {
     SortedSetAdd(Box<[(Bytes, Score)]>),
     SortedSetRemove(Box<[Bytes]>),
     SortedSetRemoveRanks(Range<usize>),
+    Stream(StreamEdit),
 }
 
 impl Edit {
@@ -61,7 +70,11 @@ impl Edit {
     pub fn empty_value(&self) -> Value {
         match self {
             Self::StringWrite { .. } => Vec::new().into(),
-            Self::HashSet(_) | Self::HashRemove(_) => Hash::new().into(),
+            Self::HashSet(_)
+            | Self::HashRemove(_)
+            | Self::HashReplace(_)
+            | Self::HashExpire { .. } => Hash::new().into(),
+            Self::Stream(_) => Stream::new().into(),
             Self::ListPush { .. }
             | Self::ListPop { .. }
             | Self::ListSet { .. }
@@ -87,6 +100,13 @@ impl slotwise_core::raw::Edit<Value> for Edit {
             (Self::HashSet(pairs), Value::Hash(hash)) => {
                 hash.extend(pairs.iter().map(|[field, value]| (field, value)));
             }
+            (Self::HashReplace(pairs), Value::Hash(hash)) => {
+                pairs.iter().for_each(|[field, value]| _ = hash.replace(field, value));
+            }
+            (Self::HashExpire { deadline, fields }, Value::Hash(hash)) => {
+                fields.iter().for_each(|field| _ = hash.set_deadline(field, *deadline));
+            }
+            (Self::Stream(edit), Value::Stream(stream)) => edit.apply(stream),
             (Self::HashRemove(fields), Value::Hash(hash)) => {
                 fields.iter().for_each(|field| _ = hash.remove(field));
             }
@@ -130,12 +150,16 @@ impl slotwise_core::raw::Edit<Value> for Edit {
             Self::StringWrite { bytes, .. }
             | Self::ListSet { element: bytes, .. }
             | Self::ListInsert { element: bytes, .. } => allocation(bytes),
+            Self::Stream(edit) => edit.heap_bytes(),
             Self::HashRemove(strings)
+            | Self::HashExpire { fields: strings, .. }
             | Self::ListPush { elements: strings, .. }
             | Self::SetAdd(strings)
             | Self::SetRemove(strings)
             | Self::SortedSetRemove(strings) => allocation(strings) + allocations(strings),
-            Self::HashSet(pairs) => allocation(pairs) + allocations(pairs.as_flattened()),
+            Self::HashSet(pairs) | Self::HashReplace(pairs) => {
+                allocation(pairs) + allocations(pairs.as_flattened())
+            }
             Self::SortedSetAdd(members) => {
                 allocation(members) + allocations(members.iter().map(|(member, _)| member))
             }

@@ -5,12 +5,12 @@
 use slotwise_core::Result;
 use slotwise_core::raw::rdb::{Reader, write_length, write_string};
 
-use super::{Bytes, Edit, End, Score};
-use crate::limits;
+use super::stream::StreamEdit;
+use super::{Bytes, Edit, End, STRING_BYTES, Score};
 
 impl Edit {
     pub(crate) fn write_bytes(&self, out: &mut Vec<u8>) {
-        let (none, number) = (|| [].iter(), |it: usize| it as u64);
+        let (none, number) = (|| [b""; 0], |it: usize| it as u64);
         let end = |end: &End| u64::from(*end == End::Right);
         match self {
             Self::StringWrite { offset, bytes } => write(out, 0, [number(*offset)], [bytes]),
@@ -22,6 +22,12 @@ impl Edit {
             Self::ListInsert { index, element } => write(out, 6, [number(*index)], [element]),
             Self::ListRemove(indexes) => write(out, 7, indexes.iter().copied().map(number), none()),
             Self::ListTrim(keep) => write(out, 8, [keep.start, keep.end].map(number), none()),
+            Self::HashReplace(pairs) => write(out, 14, [], pairs.as_flattened()),
+            Self::HashExpire { deadline, fields } => write(out, 15, *deadline, fields),
+            Self::Stream(edit) => {
+                let (code, numbers, strings) = edit.to_parts();
+                write(out, code, numbers, strings);
+            }
             Self::SetAdd(members) => write(out, 9, [], members),
             Self::SetRemove(members) => write(out, 10, [], members),
             Self::SortedSetAdd(members) => {
@@ -50,7 +56,7 @@ impl Edit {
         let size = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
         let end = |number: u64| if number == 0 { End::Left } else { End::Right };
         Some(match (code, numbers) {
-            (0, &[offset]) if size(offset) <= limits::STRING_BYTES => {
+            (0, &[offset]) if size(offset) <= STRING_BYTES => {
                 Self::StringWrite { offset: size(offset), bytes: strings.pop()? }
             }
             (1, []) => Self::HashSet(strings.as_chunks().0.into()),
@@ -73,21 +79,25 @@ impl Edit {
             }
             (12, []) => Self::SortedSetRemove(strings.into()),
             (13, &[start, end]) => Self::SortedSetRemoveRanks(size(start)..size(end.max(start))),
-            _ => return None,
+            (14, []) => Self::HashReplace(strings.as_chunks().0.into()),
+            (15, [] | [_]) => {
+                Self::HashExpire { deadline: numbers.first().copied(), fields: strings.into() }
+            }
+            _ => Self::Stream(StreamEdit::of_parts(code, numbers, &strings)?),
         })
     }
 }
 
-fn write<'a>(
+fn write(
     out: &mut Vec<u8>,
     code: u8,
     numbers: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>,
-    strings: impl IntoIterator<Item = &'a Bytes, IntoIter: ExactSizeIterator>,
+    strings: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>,
 ) {
     let (numbers, strings) = (numbers.into_iter(), strings.into_iter());
     out.push(code);
     write_length(out, numbers.len() as u64);
     numbers.for_each(|number| write_length(out, number));
     write_length(out, strings.len() as u64);
-    strings.for_each(|string| write_string(out, string));
+    strings.for_each(|string| write_string(out, string.as_ref()));
 }

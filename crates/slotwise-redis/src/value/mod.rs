@@ -1,4 +1,4 @@
-//! Redis's five value types.
+//! Redis's value types.
 
 mod edit;
 mod edit_bytes;
@@ -8,13 +8,16 @@ mod members;
 mod ranked;
 mod set;
 mod sorted_set;
+pub(crate) mod stream;
 
 pub(crate) use edit::{Bytes, Edit, End};
 pub use hash::Hash;
+pub(crate) use hash::LiveFields;
 pub use list::List;
 pub(crate) use members::scan_page;
 pub use set::Set;
 pub use sorted_set::{Score, SortedSet};
+pub use stream::{Stream, StreamId};
 
 /// What a Redis key holds.
 ///
@@ -44,10 +47,12 @@ pub enum Value {
     Set(Set),
     /// Distinct members, ordered by score.
     SortedSet(SortedSet),
+    /// Entries in the order of their ids, and groups of consumers. It may be empty.
+    Stream(Stream),
 }
 
 impl Value {
-    /// What Redis's `TYPE` answers: `string`, `hash`, `list`, `set` or `zset`.
+    /// What Redis's `TYPE` answers: `string`, `hash`, `list`, `set`, `zset` or `stream`.
     pub fn type_name(&self) -> &'static str {
         match self {
             Self::String(_) => "string",
@@ -55,6 +60,7 @@ impl Value {
             Self::List(_) => "list",
             Self::Set(_) => "set",
             Self::SortedSet(_) => "zset",
+            Self::Stream(_) => "stream",
         }
     }
 
@@ -68,14 +74,15 @@ impl Value {
             Self::List(list) => list.weight(),
             Self::Set(set) => set.weight(),
             Self::SortedSet(sorted) => sorted.weight(),
+            Self::Stream(stream) => stream.weight(),
         }
     }
 
     /// Whether this is a collection with nothing in it, which no Redis key can hold.
     pub(crate) fn is_empty_collection(&self) -> bool {
         match self {
-            Self::String(_) => false,
-            Self::Hash(hash) => hash.is_empty(),
+            Self::String(_) | Self::Stream(_) => false,
+            Self::Hash(hash) => hash.stored().len() == 0,
             Self::List(list) => list.is_empty(),
             Self::Set(set) => set.is_empty(),
             Self::SortedSet(sorted) => sorted.is_empty(),
@@ -87,6 +94,9 @@ impl Value {
 fn shown(bytes: &[u8]) -> impl std::fmt::Debug {
     slotwise_core::KeyBuf::of(bytes)
 }
+
+/// The longest string that a command may make.
+pub(crate) const STRING_BYTES: usize = 512 << 20;
 
 /// What the allocator adds to a small allocation, on average.
 const ALLOCATION: usize = 16;
@@ -108,4 +118,4 @@ macro_rules! value_from {
 }
 
 value_from!(&str => String, String => String, &[u8] => String, Vec<u8> => String);
-value_from!(Hash => Hash, List => List, Set => Set, SortedSet => SortedSet);
+value_from!(Hash => Hash, List => List, Set => Set, SortedSet => SortedSet, Stream => Stream);

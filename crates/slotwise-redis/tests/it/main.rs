@@ -1,5 +1,7 @@
 //! The integration tests of `slotwise-redis`, in one binary.
 
+mod blocking;
+mod channels;
 mod cluster;
 mod commands;
 mod differential;
@@ -10,6 +12,9 @@ mod rdb_payloads;
 #[cfg(feature = "remote")]
 mod remote;
 mod rig;
+#[cfg(feature = "lua")]
+mod scripts;
 mod tools;
+mod users;
 mod vectors;
 mod wire;

@@ -167,25 +167,96 @@ fn redis_py_counts_through_a_reshard_and_failovers() {
 }
 
 #[test]
-#[ignore = "needs redis-server"]
-fn the_table_agrees_with_a_real_servers() {
-    let (rig, server) = (Rig::new(1, 0), test_servers::Server::start());
+#[cfg(feature = "lua")]
+#[ignore = "needs valkey-server"]
+fn the_table_is_valkeys_but_for_what_the_docs_leave_out() {
+    let (rig, server) =
+        (Rig::new(1, 0), test_servers::Setup::new().program(test_servers::NEWEST[0]).server());
     let (mut ours, mut real) = (rig.at("k"), Wire::to(server.address().parse().unwrap()));
-    let is_7_0 = real.run("INFO server").contains("redis_version:7.0.");
-    let routing = |entry: &Frame| {
-        let mut flags: Vec<_> = entry.items[2].items.iter().map(Frame::text).collect();
-        let ours = "write readonly admin asking fast no_auth no_multi movablekeys";
-        flags.retain(|flag| is_7_0 && ours.split(' ').any(|known| known == flag));
-        flags.sort();
-        let arity = is_7_0.then(|| entry.items[1].text());
-        (arity, flags, entry.items[3..6].iter().map(Frame::text).collect::<Vec<_>>())
+    let sorted =
+        |list: &Frame| std::collections::BTreeSet::from_iter(list.items.iter().map(Frame::text));
+    let summary = |entry: &Frame| {
+        let known = "write readonly denyoom admin pubsub noscript blocking asking fast no_auth no_multi movablekeys";
+        let flags = Vec::from_iter(
+            sorted(&entry.items[2])
+                .into_iter()
+                .filter(|flag| known.split(' ').any(|it| it == flag)),
+        );
+        format!(
+            "{:?} {flags:?} {:?}",
+            [1, 3, 4, 5].map(|at| entry.items[at].text()),
+            sorted(&entry.items[6])
+        )
     };
-    let names = ours.query("COMMAND LIST").items;
-    assert!(names.len() > 180);
-    // Redis 7.2 added one, which clients send to any server.
-    for name in names.iter().map(Frame::text).filter(|name| name != "client|setinfo") {
-        let [ours, real] =
-            [&mut ours, &mut real].map(|wire| wire.query(&format!("COMMAND INFO {name}")));
-        assert_eq!(routing(&ours.items[0]), routing(&real.items[0]), "{name}");
+    let docs = include_str!("../../../../docs/redis-commands.md").to_lowercase();
+    let left_out = docs.lines().find(|line| line.contains("**left out**")).unwrap();
+    let mut differences = Vec::new();
+    for name in sorted(&real.query("COMMAND LIST")) {
+        let [ours, real] = [&mut ours, &mut real]
+            .map(|wire| wire.query(&format!("COMMAND INFO {name}")).items.remove(0));
+        let is_listed = [&name.replace('|', " "), name.split('|').next().unwrap()]
+            .iter()
+            .any(|it| left_out.contains(&format!("`{it}`")));
+        match ours.kind {
+            '_' if is_listed => {}
+            '_' => differences.push(format!("{name} is missing")),
+            _ if summary(&ours) == summary(&real) => {}
+            _ => differences.push(format!("{name}: {} is not {}", summary(&ours), summary(&real))),
+        }
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[test]
+#[ignore = "needs redis-cli"]
+fn redis_cli_downloads_an_rdb_file_of_each_master() {
+    let (rig, folder) = (Rig::new(2, 0), tempfile::tempdir().unwrap());
+    rig.at("foo").expect(&[("XADD foo 1-1 a b", "$1-1")]);
+    rig.at("bar").expect(&[("SET bar 1", "+OK")]);
+    cli(&rig, &format!("backup {}", folder.path().display())).unwrap();
+    let files = std::fs::read_dir(&folder)
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .filter(|it| it.extension().unwrap() == "rdb");
+    let entries = files.flat_map(|file| slotwise_redis::rdb::Reader::open(file).unwrap());
+    let keys = std::collections::BTreeSet::from_iter(entries.map(|entry| entry.unwrap().key));
+    assert_eq!(Vec::from_iter(keys), [b"bar", b"foo"]);
+}
+
+/// Runs a program that does a round of work for each line that it reads, and answers with a line.
+#[cfg(feature = "lua")]
+fn work_through_a_reshard(interpreter: &str, script: &str) {
+    let rig = Rig::new(3, 0);
+    let mut child = Command::new(interpreter)
+        .arg(format!("{}/tests/{script}", env!("CARGO_MANIFEST_DIR")))
+        .arg(rig.endpoint.addresses()[0].port().to_string())
+        .args(counters())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("the interpreter should be on PATH");
+    let (mut input, mut output) =
+        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut round = move || {
+        writeln!(input).unwrap();
+        output.next().expect("the script has failed").unwrap();
+    };
+    round();
+    during(&mut round, || reshard(&rig));
+    drop(round);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+#[cfg(feature = "lua")]
+#[ignore = "needs redis-cli, and python3 with tests/python/requirements.txt"]
+fn redis_pys_lock_and_the_limits_package_work_through_a_reshard() {
+    work_through_a_reshard("python3", "python/locks.py");
+}
+
+#[test]
+#[cfg(feature = "lua")]
+#[ignore = "needs redis-cli, and node with tests/node/package.json"]
+fn bullmq_and_socket_io_work_through_a_reshard() {
+    work_through_a_reshard("node", "node/queues.mjs");
 }

@@ -27,7 +27,7 @@ impl Frame {
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.kind {
-            '*' | '%' | '~' => {
+            '*' | '%' | '~' | '>' => {
                 let items: Vec<_> = self.items.iter().map(Frame::to_string).collect();
                 write!(f, "{}[{}]", self.kind, items.join(", "))
             }
@@ -43,7 +43,7 @@ impl Wire {
     pub fn to(address: SocketAddr) -> Self {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
         Self(BufReader::new(stream))
     }
 
@@ -69,6 +69,18 @@ impl Wire {
         self.receive()
     }
 
+    /// Sends a command that blocks, and has `observer` wait until this many clients are blocked.
+    pub fn block(&mut self, command: &str, observer: &mut Self, blocked: usize) {
+        self.send(&Vec::from_iter(command.split(' ')));
+        let line = format!("blocked_clients:{blocked}\r");
+        test_servers::wait_until("it blocks", || observer.run("INFO clients").contains(&line));
+    }
+
+    /// Shows the next reply or message.
+    pub fn hear(&mut self) -> String {
+        self.receive().to_string()
+    }
+
     pub fn send(&mut self, words: &[impl AsRef<[u8]>]) {
         let mut request = format!("*{}\r\n", words.len()).into_bytes();
         for word in words.iter().map(AsRef::as_ref) {
@@ -92,7 +104,7 @@ impl Wire {
                 self.0.read_exact(&mut frame.bytes).unwrap();
                 assert_eq!(frame.bytes.split_off(len), b"\r\n");
             }
-            ('*' | '~', Ok(len)) => frame.items = (0..len).map(|_| self.receive()).collect(),
+            ('*' | '~' | '>', Ok(len)) => frame.items = (0..len).map(|_| self.receive()).collect(),
             ('%', Ok(len)) => frame.items = (0..2 * len).map(|_| self.receive()).collect(),
             ('$', Err(_)) => frame.kind = '_',
             ('*', Err(_)) => (frame.kind, frame.bytes) = ('_', b"-array".to_vec()),

@@ -60,6 +60,8 @@ pub(crate) struct LocalNode<V> {
     pub view: Box<Mutex<View>>,
     /// The writes to slots that are leaving for a server.
     pub departures: Box<Changes>,
+    /// Woken by the next acknowledgement of a replica.
+    pub ack_wakers: Box<parking_lot::Mutex<Vec<std::task::Waker>>>,
 }
 
 #[derive(Debug)]
@@ -128,6 +130,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             replaced_in: AtomicU64::new(0),
             handed_to: AtomicU64::new(0),
             departures: Box::default(),
+            ack_wakers: Box::default(),
             imports: AtomicU64::new(0),
             log: Arc::new(Log::new(backlog)),
             recorder: OnceLock::new(),
@@ -291,6 +294,11 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     }
 
     /// Only the control plane writes the status, so this need not be one atomic step.
+    /// It differs from an earlier one if the node may have stopped serving a slot since.
+    pub fn serving_version(&self) -> u64 {
+        u64::from(self.states.changes()) << 8 | u64::from(self.status().0)
+    }
+
     fn set_status(&self, mask: u8, bits: u8) {
         let old = self.status().0;
         if old & mask != bits {

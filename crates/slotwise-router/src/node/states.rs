@@ -1,6 +1,6 @@
 //! What each slot is to a node.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use slotwise_core::{
     Slot,
@@ -10,11 +10,15 @@ use slotwise_core::{
 use super::SlotState;
 
 /// A slot's state is read and written under the lock that the node's store has for that slot.
-pub(crate) struct SlotStates(Box<[AtomicU8; Slot::COUNT]>);
+pub(crate) struct SlotStates {
+    states: Box<[AtomicU8; Slot::COUNT]>,
+    changes: AtomicU32,
+}
 
 impl SlotStates {
     pub fn new() -> Self {
-        Self(Box::new([const { AtomicU8::new(SlotState::FOREIGN.0) }; Slot::COUNT]))
+        let states = Box::new([const { AtomicU8::new(SlotState::FOREIGN.0) }; Slot::COUNT]);
+        Self { states, changes: AtomicU32::new(0) }
     }
 
     #[inline(always)]
@@ -32,11 +36,17 @@ impl SlotStates {
     pub fn set<V>(&self, locked: &mut SlotWriter<'_, V>, state: SlotState) {
         if self.of(locked.reader().slot()).swap(state.0, Relaxed) != state.0 {
             locked.void_tickets();
+            self.changes.fetch_add(1, Relaxed);
         }
+    }
+
+    /// How often a state has changed.
+    pub fn changes(&self) -> u32 {
+        self.changes.load(Relaxed)
     }
 
     #[inline(always)]
     fn of(&self, slot: Slot) -> &AtomicU8 {
-        &self.0[usize::from(slot.index()) % Slot::COUNT]
+        &self.states[usize::from(slot.index()) % Slot::COUNT]
     }
 }

@@ -146,6 +146,7 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
             let newest = feed.acked.map(|it| it.0).filter(|known| known.includes(position));
             feed.acked = Some((newest.unwrap_or(position), now));
         }
+        members.node(master).ack_wakers.lock().drain(..).for_each(std::task::Waker::wake);
         self.count_good_replicas(members);
     }
 

@@ -76,7 +76,7 @@ impl<V: Send + Sync + 'static, C: Codec<V>> CacheBuilder<V, C> {
         options: FolderOptions,
     ) -> Result<Cache<V, C>> {
         let folder = LockedFolder::lock(folder.as_ref(), options)?;
-        if folder.read_nodes()?.is_some() {
+        if folder.read_file(LockedFolder::NODES)?.is_some() {
             let message = "it holds a cluster: open it with Cluster::builder()";
             return Err(folder.explain(Error::new(ErrorKind::InvalidArgument, message)));
         }

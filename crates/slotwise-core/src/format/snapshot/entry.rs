@@ -57,8 +57,10 @@ where
     if codec.id().version().is_some() {
         return codec.encode(value, out);
     }
+    let start = out.len();
     codec.write_rdb(value, out)?;
-    out.extend_from_slice(&rdb::VERSION.to_le_bytes());
+    let version = out.get(start).map_or(rdb::VERSION, |&it| rdb::version_of(it));
+    out.extend_from_slice(&version.to_le_bytes());
     Ok(())
 }
 

@@ -1,18 +1,21 @@
 //! The one table of commands. It drives dispatch, routing, `COMMAND` and the list in the docs.
 
+pub mod flags;
+mod keys;
 mod rows;
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use flags::{ADMIN, DANGEROUS, FAST, SCRIPTING, SLOW};
 use foldhash::HashMap;
-use rows::GROUPS;
+pub use keys::{KeySpec, Place, usage};
+pub use rows::{GROUPS, LEFT_OUT};
 
-use super::args::{self, Args, Keyword};
-use super::{Reader, Refusal, Result, Writer, migrate, quote, refusal};
-use crate::command::session::Context;
+use super::args::{Args, Keyword};
+use super::run::Held;
+use super::{Context, Reader, Refusal, Result, Writer, quote, refusal};
 use crate::resp::Reply;
-use crate::resp::number::parse_integer;
 
 pub struct Command {
     /// In lower case. A subcommand's is `container|name`.
@@ -20,13 +23,17 @@ pub struct Command {
     /// The number of words, the name included; negated when it is a minimum.
     pub arity: i8,
     pub flags: Flags,
-    pub keys: Keys,
+    pub keys: &'static [KeySpec],
     pub run: Run,
+    /// The name of its keyspace notifications, if that does not follow from what it changes.
+    pub event: Option<&'static str>,
     pub subcommands: &'static [Command],
 }
 
+pub type Flags = u64;
 pub type ReadFn = fn(&dyn Reader, Args, &mut Reply) -> Result;
 pub type WriteFn = fn(&mut Writer, Args, &mut Reply) -> Result;
+pub type SlotFn = fn(&mut Context, &mut Held, Args, &mut Reply) -> Result;
 pub type ContextFn = fn(&mut Context, Args, &mut Reply) -> Result;
 
 /// What a command runs on.
@@ -36,6 +43,8 @@ pub enum Run {
     Read(ReadFn),
     /// The slot of its keys, locked for writing.
     Write(WriteFn),
+    /// The slot of its keys, locked as its flags say, and the connection.
+    Slot(SlotFn),
     /// The connection alone, so a slot may be locked meanwhile.
     Session(ContextFn),
     /// The whole node. It takes locks of its own.
@@ -44,69 +53,51 @@ pub enum Run {
     Control(ContextFn),
 }
 
-pub type Flags = u8;
-pub const WRITE: Flags = 1;
-pub const READONLY: Flags = 1 << 1;
-pub const ADMIN: Flags = 1 << 2;
-pub const ASKING: Flags = 1 << 3;
-pub const FAST: Flags = 1 << 4;
-pub const NO_AUTH: Flags = 1 << 5;
-pub const NO_MULTI: Flags = 1 << 6;
+impl Command {
+    /// Whether it has any of these flags.
+    #[inline]
+    pub fn has(&self, flags: Flags) -> bool {
+        self.flags & flags != 0
+    }
 
-/// Where a command's keys are among its words.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Keys {
-    None,
-    /// Every `step`th word from `first` to `last`, where -1 is the last word.
-    Range {
-        first: u8,
-        last: i8,
-        step: u8,
-    },
-    /// A count at this index and then that many keys. Any word before the count is a key too.
-    Counted(u8),
-    /// The third word, or if that is empty, all after `KEYS`.
-    Migrate,
-}
+    pub fn categories(&self) -> u64 {
+        let implied =
+            if self.has(FAST) { 0 } else { SLOW } | if self.has(ADMIN) { DANGEROUS } else { 0 };
+        (self.flags | implied) & u64::from(u32::MAX)
+    }
 
-impl Keys {
-    /// The keys among `args`, which have the command's arity. A bad count gives none, so that the
-    /// command itself gets to refuse it.
-    pub fn find<'a>(self, args: Args<'a>) -> Cow<'a, [&'a [u8]]> {
-        match self {
-            Self::None => Cow::default(),
-            Self::Range { first, last, step } => {
-                let run = &args[args::span(first.into(), last.into(), args.len())];
-                if step == 1 {
-                    run.into()
-                } else {
-                    run.iter().step_by(step.into()).copied().collect()
-                }
-            }
-            Self::Counted(at) => {
-                let at = usize::from(at);
-                let count = parse_integer(args[at]).and_then(|count| count.try_into().ok());
-                match count.and_then(|count: usize| args[at + 1..].get(..count)) {
-                    Some(keys @ [_, ..]) => [&args[1..at], keys].concat().into(),
-                    _ => Cow::default(),
-                }
-            }
-            Self::Migrate => migrate::keys(args).into(),
+    /// The keys that decide which node runs it, and which slot is locked.
+    #[inline]
+    pub fn routed_keys<'a>(&self, args: Args<'a>) -> Cow<'a, [&'a [u8]]> {
+        match (self.run, self.keys) {
+            (Run::Session(_) | Run::Node(_) | Run::Control(_), _) => Cow::default(),
+            (_, [only]) => only.find(args),
+            (_, specs) => specs.iter().flat_map(|spec| spec.find(args).into_owned()).collect(),
         }
     }
-}
 
-impl Command {
-    pub fn has(&self, flag: Flags) -> bool {
-        self.flags & flag != 0
+    pub fn keys_with_usage<'a>(&self, args: Args<'a>) -> Vec<(&'a [u8], u16)> {
+        let of_spec = |spec: &KeySpec| {
+            let usage = spec.usage_in(args);
+            spec.find(args).into_owned().into_iter().map(move |key| (key, usage))
+        };
+        self.keys.iter().flat_map(of_spec).collect()
     }
 
-    /// The names of its flags, as `COMMAND` lists them.
-    pub fn flag_names(&self) -> Vec<&'static str> {
-        let names = ["write", "readonly", "admin", "asking", "fast", "no_auth", "no_multi"];
-        let set = names.into_iter().enumerate().filter(|(bit, _)| self.has(1 << bit));
-        let movable = matches!(self.keys, Keys::Counted(_) | Keys::Migrate);
-        set.map(|(_, name)| name).chain(movable.then_some("movablekeys")).collect()
+    #[inline]
+    pub fn needs_slot(&self, keys: Args) -> bool {
+        matches!(self.run, Run::Read(_) | Run::Write(_) | Run::Slot(_))
+            && !self.takes_own_locks(keys)
+    }
+
+    /// Whether it must run with no slot locked, as a script does that names no key.
+    #[inline]
+    pub fn takes_own_locks(&self, keys: Args) -> bool {
+        match self.run {
+            Run::Node(_) => true,
+            Run::Slot(_) => keys.is_empty() && self.has(SCRIPTING),
+            _ => false,
+        }
     }
 
     pub fn accepts(&self, args: Args) -> bool {
@@ -122,6 +113,20 @@ impl Command {
 
 pub fn all() -> impl Iterator<Item = &'static Command> {
     GROUPS.iter().flat_map(|(_, commands)| *commands)
+}
+
+pub fn all_with_subcommands() -> impl Iterator<Item = &'static Command> {
+    all().flat_map(|command| [command].into_iter().chain(command.subcommands))
+}
+
+/// Whether a user's rules can name this, and if so whether it has subcommands. They can name what is
+/// left out here, so that a real server's rules can be used as they are.
+pub fn is_command(name: &str) -> Option<bool> {
+    let container = name.split('|').next().unwrap_or_default();
+    let is_left_out = LEFT_OUT.split_whitespace().any(|it| it == name || it == container)
+        || !cfg!(feature = "lua") && rows::SCRIPTING_NAMES.contains(&container);
+    let known = all_with_subcommands().find(|command| command.name == name);
+    known.map(|command| !command.subcommands.is_empty()).or(is_left_out.then_some(false))
 }
 
 pub fn by_name(name: &[u8]) -> Option<&'static Command> {
@@ -153,7 +158,7 @@ fn unknown(args: Args) -> Refusal {
     refusal!("unknown command '{}', with args beginning with: {shown}", quote(args[0]))
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "lua"))]
 mod tests {
     use super::*;
 
@@ -171,7 +176,14 @@ mod tests {
             let names: Vec<_> = commands.iter().map(show).collect();
             list += &format!("| {title} | {} |\n", names.join(" ").to_uppercase());
         }
-        let docs = include_str!("../../../../../docs/redis.md").replace("\r\n", "\n");
-        assert!(docs.contains(&format!("\n{list}\n")), "docs/redis.md should have:\n\n{list}");
+        let left_out = Vec::from_iter(
+            LEFT_OUT.split_whitespace().map(|it| it.replace('|', " ").to_uppercase()),
+        );
+        list += &format!("| **Left out** | `{}` |\n", left_out.join("` `"));
+        let docs = include_str!("../../../../../docs/redis-commands.md").replace("\r\n", "\n");
+        assert!(
+            docs.contains(&format!("\n{list}\n")),
+            "docs/redis-commands.md should have:\n\n{list}"
+        );
     }
 }

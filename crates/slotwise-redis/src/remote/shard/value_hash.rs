@@ -18,6 +18,9 @@ pub fn value_hash(dump: &[u8]) -> u64 {
         Value::SortedSet(sorted) => {
             in_any_order(sorted.iter().map(|(member, it)| (member, (it.get() + 0.0).to_bits())))
         }
+        Value::Stream(stream) => {
+            in_any_order(stream.iter().map(|(id, fields)| (id, in_any_order(fields.enumerate()))))
+        }
     };
     of((value.type_name(), contents))
 }

@@ -78,6 +78,44 @@ pub const SHAPES: &str = "
     PING|ECHO value
     SELECT|CLUSTER,KEYSLOT|CLUSTER,COUNTKEYSINSLOT|CLUSTER,NOPE|NOPE integer
     MULTI|EXEC|EXEC|DISCARD|WATCH,key|UNWATCH
+    ZRANK|ZREVRANK zset member WITHSCORE
+    HSCAN hash 0 COUNT 100000 NOVALUES
+    SET string value IFEQ value ?GET
+    DELIFEQ string value
+    HEXPIRE|HPEXPIRE|HEXPIREAT|HPEXPIREAT hash time ?NX|XX|GT|LT FIELDS 1,member|2,member,member
+    HPERSIST|HGETDEL hash FIELDS 1,member|2,member,member
+    HTTL|HPTTL|HEXPIRETIME|HPEXPIRETIME hash FIELDS 1,member|2,member,member
+    HGETEX hash ?PERSIST|EX,time|PXAT,time FIELDS 1,member|2,member,member
+    HSETEX hash ?FNX|FXX ?KEEPTTL|EX,time|PXAT,time FIELDS 1,member,value|2,member,value,member,value
+    SETBIT string integer 0|1
+    GETBIT string integer
+    BITCOUNT string ?integer,integer|integer,integer,BIT|integer,integer,BYTE
+    BITPOS string 0|1 ?integer|integer,integer|integer,integer,BIT
+    BITOP AND|OR|XOR|NOT string string ?string
+    BITFIELD|BITFIELD|BITFIELD_RO string ?OVERFLOW,SAT|OVERFLOW,FAIL GET,width,offset|SET,width,offset,integer|INCRBY,width,offset,integer
+    PFADD sketch ?member ?member,value
+    PFCOUNT|PFMERGE sketch ?sketch|string
+    GEOADD place ?NX|XX ?CH degrees degrees member
+    GEOHASH|GEOPOS place member ?member
+    GEODIST place member member ?km|mi|ft
+    GEOSEARCH place FROMMEMBER,member|FROMLONLAT,degrees,degrees BYRADIUS,900,km|BYBOX,3000,500,mi ASC|DESC ?COUNT,integer ?WITHDIST ?WITHHASH
+    SORT|SORT_RO list|set|zset ?LIMIT,integer,integer ?DESC ?ALPHA
+    SORT list ALPHA STORE list
+    XADD stream ?NOMKSTREAM ?MAXLEN,integer|MINID,id id member value
+    XADD stream 5-*|7-*|9-* member value ?member,value
+    XLEN|XINFO,GROUPS stream
+    XRANGE|XREVRANGE stream bound bound ?COUNT,integer
+    XDEL stream id ?id
+    XTRIM stream MAXLEN,integer|MINID,id
+    XSETID stream id
+    XREAD ?COUNT,integer STREAMS stream,id|stream,$|stream,+|stream,stream,id,id
+    XGROUP CREATE|CREATE|SETID stream group id|$ ?MKSTREAM
+    XGROUP CREATECONSUMER|DELCONSUMER stream group member
+    XREADGROUP GROUP group member ?COUNT,integer ?NOACK STREAMS stream >|>|id
+    XACK stream group id ?id
+    XPENDING stream group
+    XCLAIM stream group member 0 id ?id ?FORCE ?JUSTID
+    XAUTOCLAIM stream group member 0 id ?COUNT,integer ?JUSTID
 ";
 
 fn pool(name: &str) -> Option<&'static str> {
@@ -87,6 +125,15 @@ fn pool(name: &str) -> Option<&'static str> {
         "list" => "{t}l1 {t}l2",
         "set" => "{t}u1 {t}u2",
         "zset" => "{t}z1 {t}z2",
+        "stream" => "{t}x1 {t}x2",
+        "sketch" => "{t}p1 {t}p2",
+        "place" => "{t}g",
+        "group" => "g1 g2",
+        "id" => "0 1 1-1 2-0 3-5 5-0 5-1 7-0 7-1 9-0 9-2",
+        "bound" => "- + - + 0 1 5 (5-0 7-1 (9",
+        "width" => "u1 u4 i4 i8 u8 i16 u63 i64",
+        "offset" => "0 1 7 13 #0 #2",
+        "degrees" => "0 1.5 13.361389 38.115556 15.087269 37.502669 -10 86 181",
         "key" => "{t}s1 {t}s2 {t}h1 {t}h2 {t}l1 {t}l2 {t}u1 {t}u2 {t}z1 {t}z2 {t}none elsewhere",
         "member" => "a b c d e ab 1 10 ",
         "value" => {
@@ -125,7 +172,7 @@ fn choose<'a>(rng: &mut Rng, choices: &'a str, separator: char) -> &'a str {
 }
 
 pub fn keys() -> impl Iterator<Item = &'static str> {
-    pool("key").unwrap().split(' ').chain(["{t}lex"])
+    pool("key").unwrap().split(' ').chain(["{t}lex", "{t}x1", "{t}x2", "{t}p1", "{t}p2"])
 }
 
 pub fn command(rng: &mut Rng) -> Vec<String> {
@@ -170,19 +217,14 @@ fn is_unpredictable(words: &[String], sensible: &[String]) -> bool {
     // Redis routes by a sloppier reading of a count of keys than it then accepts.
     let sloppy_count =
         mentions(&["MPOP", "INTER", "UNION", "DIFF"]) && ["01", "+1", "1.0", "1e"].contains(&new);
-    // Redis 7.0 negates this, and overflows.
-    let lowest_rank = mentions(&["RANK"]) && number == Some(i64::MIN);
-    expires_soon || scans_part || mixes_scores || sloppy_count || lowest_rank
+    expires_soon || scans_part || mixes_scores || sloppy_count
 }
 
-/// Whether Redis 8 or Valkey 9 may answer otherwise than Redis 7.0, in more than an error's words.
-pub fn changed_after_7(words: &[String]) -> bool {
+/// Whether Redis 8 may answer otherwise than Valkey 9, in more than an error's words.
+pub fn differs_in_redis(words: &[String]) -> bool {
     let words: Vec<_> = words.iter().map(|word| word.to_uppercase()).collect();
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        // Both cut the index to 32 bits, and refuse the lowest count.
-        ["LSET" | "LREM", _, number, ..] => number.len() > 10,
-        ["ZRANK" | "ZREVRANK", _, _, _] => true,
-        // Valkey refuses an unknown type, and checks a time even when the key is missing.
+        ["DELIFEQ", ..] | ["SET", _, _, "IFEQ", ..] => true,
         ["SCAN", .., "TYPE", name] => !matches!(*name, "ZSET" | "STRING"),
         ["GETEX", _, _, time, ..] => !matches!(time.parse(), Ok(1..10_000_000_000_000_i64)),
         _ => false,

@@ -1,22 +1,40 @@
 //! The same random commands go to us and to a real server, and must get the same replies.
 
 pub mod grammar;
+mod scenarios;
+
+use test_servers::{NEWEST, Setup};
 
 use crate::rig::Rig;
 use crate::wire::{Frame, Wire};
 
-/// `DIFFERENTIAL_SEEDS=1000` makes a longer run.
 #[test]
-#[ignore = "needs redis-server"]
-fn random_commands_get_a_real_servers_replies() {
+#[ignore = "needs valkey-server"]
+fn random_commands_get_valkeys_replies() {
+    compare_with(NEWEST[0]);
+}
+
+#[test]
+#[ignore = "needs redis8-server"]
+fn random_commands_get_redis_replies_where_it_agrees_with_valkey() {
+    compare_with(NEWEST[1]);
+}
+
+/// `DIFFERENTIAL_SEEDS=1000` makes a longer run.
+fn compare_with(program: &'static str) {
     let seeds = std::env::var("DIFFERENTIAL_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
-    let server = test_servers::Cluster::start(1);
+    let server = Setup::new().program(program).cluster(1, 0);
     let real = server.nodes[0].address().parse().unwrap();
     let rig = Rig::new(1, 0);
 
     let mut differences = Vec::new();
     for seed in 0..seeds {
-        let mut pair = Pair::new(rig.at("k"), Wire::to(real));
+        let mut pair = Pair {
+            ours: rig.at("k"),
+            real: Wire::to(real),
+            is_redis: program != NEWEST[0],
+            queued: None,
+        };
         if let Err(difference) = pair.play(seed) {
             differences.push(format!("seed {seed}: {difference}"));
         }
@@ -27,8 +45,8 @@ fn random_commands_get_a_real_servers_replies() {
 struct Pair {
     ours: Wire,
     real: Wire,
-    /// Whether the real server is newer than the Redis 7.0 whose commands we follow.
-    newer: bool,
+    /// Valkey decides what is right, so Redis may word its errors otherwise.
+    is_redis: bool,
     /// The commands queued since `MULTI`.
     queued: Option<Vec<Vec<String>>>,
 }
@@ -38,11 +56,6 @@ fn words(command: &str) -> Vec<String> {
 }
 
 impl Pair {
-    fn new(ours: Wire, mut real: Wire) -> Self {
-        let newer = !real.run("INFO server").contains("redis_version:7.0.");
-        Self { ours, real, newer, queued: None }
-    }
-
     fn play(&mut self, seed: u64) -> Result<(), String> {
         let mut rng = fastrand::Rng::with_seed(seed);
         for wire in [&mut self.ours, &mut self.real] {
@@ -66,6 +79,7 @@ impl Pair {
                 "list" => format!("LRANGE {key} 0 -1"),
                 "set" => format!("SMEMBERS {key}"),
                 "zset" => format!("ZRANGE {key} 0 -1 WITHSCORES"),
+                "stream" => format!("XRANGE {key} - +"),
                 _ => format!("GET {key}"),
             };
             self.step(words(&read))?;
@@ -77,7 +91,9 @@ impl Pair {
     fn step(&mut self, command: Vec<String>) -> Result<(), String> {
         let name = command[0].to_uppercase();
         let needs_help = matches!(&*name, "DBSIZE" | "SPOP" | "INCRBYFLOAT" | "HINCRBYFLOAT");
-        if needs_help && self.queued.is_some() || self.newer && grammar::changed_after_7(&command) {
+        if needs_help && self.queued.is_some()
+            || self.is_redis && grammar::differs_in_redis(&command)
+        {
             return Ok(());
         }
         if name == "DBSIZE" {
@@ -151,7 +167,7 @@ impl Pair {
 
     fn agree(&self, command: &[String], ours: &Frame, real: &Frame) -> bool {
         if ours.is_error() || real.is_error() {
-            return ours == real || self.newer && ours.kind == real.kind;
+            return ours == real || self.is_redis && ours.kind == real.kind;
         }
         let name = command[0].to_uppercase();
         let near = |tolerance: fn(f64) -> f64| match (number(ours), number(real)) {
@@ -161,7 +177,15 @@ impl Pair {
         match name.as_str() {
             "TTL" | "EXPIRETIME" => near(|n| if n < 0.0 { 0.0 } else { 10.0 }),
             "PTTL" | "PEXPIRETIME" => near(|n| if n < 0.0 { 0.0 } else { 10_000.0 }),
+            "HTTL" | "HPTTL" | "HEXPIRETIME" | "HPEXPIRETIME" if ours.kind == '*' => {
+                let is_near = |(ours, real)| self.agree(&[name[1..].into()], ours, real);
+                ours.items.len() == real.items.len()
+                    && ours.items.iter().zip(&real.items).all(is_near)
+            }
             "INCRBYFLOAT" | "HINCRBYFLOAT" => near(|n| n.abs() * 1e-15),
+            "HSCAN" if command.len() == 6 => {
+                canonical("SSCAN", ours.clone()) == canonical("SSCAN", real.clone())
+            }
             _ => canonical(&name, ours.clone()) == canonical(&name, real.clone()),
         }
     }

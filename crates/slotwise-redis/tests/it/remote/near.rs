@@ -223,3 +223,17 @@ fn a_slow_closure_holds_up_no_invalidation() -> Result<()> {
     })
     .map(drop)
 }
+
+#[test]
+fn it_works_against_our_own_endpoint_and_hears_the_apps_writes() -> Result<()> {
+    let cluster = Cluster::<u64>::builder().shards(2).build()?;
+    let endpoint = slotwise_redis::Endpoint::start_read_only(&cluster)?;
+    let near: Client<u64> =
+        connect(Options::new(format!("redis://{}", endpoint.addresses()[0])).near_cache(100))?;
+    for value in 1..4 {
+        cluster.client().insert("k", value)?;
+        wait_until("it sees the write", || near.get("k").unwrap() == Some(value));
+        keep(&near, "k", Some(value));
+    }
+    Ok(())
+}

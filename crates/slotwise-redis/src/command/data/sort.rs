@@ -1,0 +1,172 @@
+//! `SORT` and `SORT_RO`.
+
+use slotwise_core::Slot;
+use slotwise_core::raw::hash_tag;
+
+use super::{Context, Held, Reader, Refusal, Result, refusal};
+use crate::command::args::{self, Args, Keyword, Options};
+use crate::resp::Reply;
+use crate::resp::number::parse_float;
+use crate::{List, Value, limits};
+
+#[derive(Default)]
+struct Query<'a> {
+    is_descending: bool,
+    is_alphabetic: bool,
+    keeps_order: bool,
+    by: Option<&'a [u8]>,
+    gets: Vec<&'a [u8]>,
+    limit: Option<(i64, i64)>,
+    destination: Option<&'a [u8]>,
+}
+
+/// The key after the last `STORE`.
+pub fn destination(args: Args) -> Args {
+    let (mut at, mut found) = (2, &args[..0]);
+    while at + 1 < args.len() {
+        (found, at) = match Keyword::new(args[at]).as_str() {
+            "limit" => (found, at + 3),
+            "by" | "get" => (found, at + 2),
+            "store" => (&args[at + 1..at + 2], at + 2),
+            _ => (found, at + 1),
+        };
+    }
+    found
+}
+
+fn parse<'a>(cx: &Context, args: Args<'a>) -> Result<Query<'a>> {
+    let (mut query, mut options) = (Query::default(), Options(&args[2..]));
+    while let Some(option) = options.keyword() {
+        match (option.as_str(), options.0.len()) {
+            ("asc" | "desc", _) => query.is_descending = option.as_str() == "desc",
+            ("alpha", _) => query.is_alphabetic = true,
+            ("limit", 2..) => {
+                query.limit =
+                    Some((args::integer(options.value()?)?, args::integer(options.value()?)?))
+            }
+            ("store", 1..) if args[0].eq_ignore_ascii_case(b"sort") => {
+                query.destination = Some(options.value()?)
+            }
+            ("by", 1..) => match options.value()? {
+                pattern if pattern.contains(&b'*') => {
+                    query.by = Some(check_pattern(cx, "BY", pattern, args[1])?)
+                }
+                _ => query.keeps_order = true,
+            },
+            ("get", 1..) => query.gets.push(check_pattern(cx, "GET", options.value()?, args[1])?),
+            _ => return Err(Refusal::SYNTAX),
+        }
+    }
+    Ok(query)
+}
+
+/// The keys that a pattern makes must be in the locked slot, and the user must be free to read any.
+fn check_pattern<'a>(
+    cx: &Context,
+    option: &str,
+    pattern: &'a [u8],
+    key: &[u8],
+) -> Result<&'a [u8]> {
+    let fixed = &pattern
+        [..pattern.iter().position(|byte| b"*?[\\".contains(byte)).unwrap_or(pattern.len())];
+    let stays = (hash_tag(fixed).is_some() || fixed == pattern) && Slot::of(fixed) == Slot::of(key);
+    if pattern != b"#" && !stays {
+        Err(refusal!(
+            "{option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
+        ))
+    } else if !cx.session.user.may_read_any_key() {
+        Err(refusal!("{option} option of SORT denied due to insufficient ACL permissions."))
+    } else {
+        Ok(pattern)
+    }
+}
+
+/// The string, or with `->` the field, that a pattern names for an element.
+fn look_up<'a>(db: &'a dyn Reader, pattern: &[u8], element: &'a [u8]) -> Option<&'a [u8]> {
+    if pattern == b"#" {
+        return Some(element);
+    }
+    let star = pattern.iter().position(|&byte| byte == b'*')?;
+    let rest = &pattern[star + 1..];
+    let arrow = rest.windows(3).position(|it| it.starts_with(b"->"));
+    let key = [&pattern[..star], element, &rest[..arrow.unwrap_or(rest.len())]].concat();
+    match arrow {
+        Some(arrow) => db.hash(&key).ok()?.get(&rest[arrow + 2..]),
+        None => db.string(&key).ok()?,
+    }
+}
+
+impl Query<'_> {
+    fn run<'a>(
+        &self,
+        db: &'a dyn Reader,
+        key: &[u8],
+        must_repeat: bool,
+    ) -> Result<Vec<Option<&'a [u8]>>> {
+        let value = db.value(key);
+        let mut elements: Vec<&[u8]> = match value {
+            Some(Value::List(list)) => list.iter().collect(),
+            Some(Value::Set(set)) => set.iter().collect(),
+            Some(Value::SortedSet(set)) => set.iter().map(|it| it.0).collect(),
+            Some(_) => return Err(Refusal::WRONG_TYPE),
+            None => Vec::new(),
+        };
+        if !self.keeps_order {
+            elements = self.sorted(db, elements)?;
+        } else if must_repeat && matches!(value, Some(Value::Set(_))) {
+            elements.sort_unstable();
+        }
+        if self.is_descending {
+            elements.reverse();
+        }
+        let (skip, take) = self.limit.map_or((0, usize::MAX), |(skip, take)| {
+            (skip.try_into().unwrap_or(0), take.try_into().unwrap_or(usize::MAX))
+        });
+        let (chosen, gets) = (
+            elements.into_iter().skip(skip).take(take),
+            if self.gets.is_empty() { &[&b"#"[..]][..] } else { &self.gets },
+        );
+        if chosen.len().saturating_mul(gets.len() - 1) > limits::ARGUMENTS {
+            return Err(refusal!("SORT would look up more than {} keys", limits::ARGUMENTS));
+        }
+        Ok(chosen
+            .flat_map(|element| gets.iter().map(move |pattern| look_up(db, pattern, element)))
+            .collect())
+    }
+
+    fn sorted<'a>(&self, db: &'a dyn Reader, elements: Vec<&'a [u8]>) -> Result<Vec<&'a [u8]>> {
+        let weighed = |element| {
+            let weight = self.by.map_or(Some(element), |pattern| look_up(db, pattern, element));
+            let number = match weight.filter(|it| !self.is_alphabetic && !it.is_empty()) {
+                Some(text) => parse_float(text.trim_ascii_start()).and_then(crate::Score::new),
+                None => Some(0.into()),
+            };
+            let number = number
+                .ok_or_else(|| refusal!("One or more scores can't be converted into double"))?;
+            Ok((number, weight.filter(|_| self.is_alphabetic), element))
+        };
+        let mut weighed = elements.into_iter().map(weighed).collect::<Result<Vec<_>>>()?;
+        weighed.sort_unstable();
+        Ok(weighed.into_iter().map(|it| it.2).collect())
+    }
+}
+
+pub fn sort(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+    let query = parse(cx, args)?;
+    let results = query.run(
+        held.reader()?,
+        args[1],
+        query.destination.is_some() || cx.session.is_in_script,
+    )?;
+    let Some(destination) = query.destination else {
+        out.array(results.len());
+        results.into_iter().for_each(|result| out.optional(result));
+        return Ok(());
+    };
+    if results.iter().flatten().map(|it| it.len()).sum::<usize>() > limits::REQUEST_BYTES {
+        return Err(refusal!("SORT would store more than {} bytes", limits::REQUEST_BYTES));
+    }
+    let list: List = results.into_iter().map(Option::unwrap_or_default).collect();
+    out.integer(list.len());
+    held.writer()?.replace(destination, list)
+}
