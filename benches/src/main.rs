@@ -64,6 +64,8 @@ enum Measure {
     Folder,
     /// The endpoint beside the redis-server on PATH, under redis-benchmark.
     Resp,
+    /// `slotwise copy --follow`: the full sync, the rate and the lag.
+    Follow,
     /// Writes to a cluster with one replica a shard, against one with none.
     Replication,
     /// Simulated time from a master's death to the next write.
@@ -131,6 +133,7 @@ impl Measure {
             Self::Snapshot => measure::snapshot::run(options),
             #[cfg(feature = "folder")]
             Self::Folder => measure::folder::run(options),
+            Self::Follow => measure::follow::run(options),
             Self::Resp => measure::resp::run(options),
             Self::Replication => measure::replicas::run_writes(options),
             Self::Failover => measure::replicas::run_failover(),

@@ -12,15 +12,15 @@ libfuzzer_sys::fuzz_target!(|records: &[u8]| {
         Ok(entries) => entries,
         Err(error) => return assert!(error.to_string().contains("at byte "), "{error}"),
     };
-    let mut writer = Writer::new(Vec::new());
+    let mut writer = Writer::seekable(std::io::Cursor::new(Vec::new()));
     for entry in &entries {
         writer.push(&entry.key, &entry.value, entry.deadline_unix_ms).unwrap();
     }
     let held = |entry: Entry| (entry.key, entry.value, entry.deadline_unix_ms);
-    let again = read(&writer.finish().unwrap()).unwrap();
+    let again = read(writer.finish().unwrap().get_ref()).unwrap();
     assert!(again.into_iter().map(held).eq(entries.into_iter().map(held)));
 });
 
 fn read(file: &[u8]) -> Result<Vec<Entry>> {
-    Reader::new(file)?.skipping(Skip::default().streams(true).other_databases(true)).collect()
+    Reader::new(file)?.skipping(Skip::default().other_databases(true)).collect()
 }

@@ -4,12 +4,14 @@ pub mod churn;
 pub mod features;
 #[cfg(feature = "folder")]
 pub mod folder;
+pub mod follow;
 pub mod get_many;
 pub mod growth;
 pub mod hit_ratio;
 pub mod latency;
 pub mod lru;
 pub mod memory;
+mod messages;
 #[cfg(feature = "remote")]
 pub mod near;
 #[cfg(feature = "remote")]

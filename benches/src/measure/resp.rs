@@ -8,12 +8,15 @@ use slotwise::{
 };
 use test_servers::redis;
 
+use super::messages;
 use crate::{
     Result,
     options::Options,
     table::{Table, three_digits},
     timing::{interleave, median},
 };
+
+const BLOCKED: usize = 9_900;
 
 pub fn run(options: &Options) -> Result {
     start_up(options)?;
@@ -39,11 +42,73 @@ pub fn run(options: &Options) -> Result {
             }
         }
     }
+    let row = |label: &str, ports: [u16; 2], turn: &dyn Fn(u16) -> Result<f64>| {
+        if options.wants(label) {
+            table.row(
+                label,
+                cells(&interleave(&ports, options, |&port| turn(port).unwrap_or(f64::NAN))),
+            );
+        }
+    };
+    for (pipeline, requests) in [(1, 50_000), (16, 200_000)] {
+        let run = |port, command: &str| {
+            benchmark(port, &format!("-P {pipeline} -n {requests} -r 1000 {command}"))
+        };
+        row(&format!("XADD pipeline {pipeline}"), ports, &|port| {
+            run(port, "XADD stream:__rand_int__ * field value")
+        });
+        if cfg!(feature = "remote") {
+            row(&format!("EVALSHA pipeline {pipeline}"), ports, &|port| {
+                run(port, &format!("EVALSHA {} 1 limit:__rand_int__ 60000 100", load(port)?))
+            });
+        }
+    }
+    row("PUBLISH to 100", ports, &messages::publish);
+    #[cfg(feature = "remote")]
+    {
+        let files = test_servers::Certificates::generate();
+        let endpoint = Endpoint::builder()
+            .tls(std::fs::read(files.certificate())?, std::fs::read(files.key())?)
+            .start(&cluster)?;
+        let real = test_servers::Setup::new().tls(&files).cluster(1, 0);
+        for command in ["SET", "GET"] {
+            let turn = |port| {
+                benchmark(
+                    port,
+                    &format!(
+                        "--tls --cacert {} -P 16 -n 400000 -r 100000 -t {command}",
+                        files.authority().display()
+                    ),
+                )
+            };
+            row(
+                &format!("{command} pipeline 16 TLS"),
+                [endpoint.addresses()[0].port(), real.nodes[0].port()],
+                &turn,
+            );
+        }
+    }
     let label = "SET pipeline 16 logged";
     if options.wants(label) {
         table.row(label, logged_writes(options)?);
     }
+    if options.wants("blocked") {
+        let table =
+            Table::start("Percent of a core", ["no client", "blocked clients"].map(String::from));
+        // The clients are in this process too, and so take as many descriptors again.
+        let shares = [messages::idle_share(ports[0], 0)?, messages::idle_share(ports[0], BLOCKED)?];
+        table.row(&BLOCKED.to_string(), shares.map(|share| three_digits(share * 100.0)));
+    }
     Ok(())
+}
+
+/// Loads a rate limiter with a fixed window, and gives its name.
+fn load(port: u16) -> Result<String> {
+    let script = "local count = redis.call('incr', KEYS[1])
+        if count == 1 then redis.call('pexpire', KEYS[1], ARGV[1]) end
+        return {count <= tonumber(ARGV[2]) and 1 or 0, redis.call('pttl', KEYS[1])}";
+    let mut connection = redis::Client::open(("127.0.0.1", port))?.get_connection()?;
+    Ok(redis::cmd("SCRIPT").arg(("LOAD", script)).query(&mut connection)?)
 }
 
 /// A folder beside `appendonly yes`, with a million keys of 100 bytes. Both flush every second.

@@ -36,3 +36,10 @@ pub fn login(argument: &str) -> Option<&str> {
     let after = |mark| login.split_once(mark).map(|(_, rest)| rest);
     after("://").or_else(|| after("=").filter(|_| login.starts_with("--"))).or(Some(login))
 }
+
+/// Reads a small file that a flag names.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|cause| {
+        Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()))
+    })
+}

@@ -1,6 +1,6 @@
 //! An RDB file, a snapshot or a folder, read key by key.
 
-use std::path::{Path, PathBuf};
+use std::{collections::BTreeMap, path::Path};
 
 use slotwise_core::{
     Error, ErrorKind, FolderOptions, Result, Slot,
@@ -12,25 +12,35 @@ use slotwise_core::{
 };
 use slotwise_redis::{
     Rdb, Value,
-    rdb::{Skip, Skipped, raw::OpenFile},
+    rdb::{Skip, Skipped, libraries, raw::OpenFile},
 };
 
-use crate::address;
+use crate::input;
 
 /// The flags of every command that reads an RDB file.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct SkipArgs {
-    /// In an RDB file, count streams and step over them instead of stopping
+    /// In an RDB file, count streams and step over them
     #[arg(long)]
     skip_streams: bool,
     /// In an RDB file, do the same for the keys of databases other than 0
     #[arg(long)]
     skip_other_databases: bool,
+    /// Do the same for values that only a module can read, if their format shows where they end
+    #[arg(long, visible_alias = "skip-modules")]
+    skip_unreadable: bool,
+    /// In an RDB file, read this database and no other
+    #[arg(long, value_name = "N", visible_alias = "db")]
+    pub database: Option<u64>,
 }
 
 impl From<SkipArgs> for Skip {
     fn from(args: SkipArgs) -> Self {
-        Self::default().streams(args.skip_streams).other_databases(args.skip_other_databases)
+        let skip = Self::default()
+            .streams(args.skip_streams)
+            .other_databases(args.skip_other_databases)
+            .unreadable(args.skip_unreadable);
+        args.database.map_or(skip, |database| skip.all_but_database(database))
     }
 }
 
@@ -39,6 +49,7 @@ pub struct Entry {
     pub value: Value,
     pub deadline: Option<u64>,
     pub hotness: u8,
+    pub database: u64,
     /// The size of the key and the value in their stored form.
     pub bytes: u64,
 }
@@ -47,12 +58,21 @@ pub struct Entry {
 pub struct About {
     pub format: String,
     pub skipped: Skipped,
+    /// The code of each function library, by its name.
+    pub libraries: Libraries,
+}
+
+pub type Libraries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+fn by_name(codes: impl IntoIterator<Item = Vec<u8>>) -> Libraries {
+    codes.into_iter().map(|code| (libraries::name_of(&code).into(), code)).collect()
 }
 
 /// An open file. Renaming another file over its path does not change what is read.
 pub struct DataFile {
-    path: PathBuf,
+    pub input: input::Input,
     contents: Contents,
+    args: SkipArgs,
     skip: Skip,
     accepts_gaps: bool,
 }
@@ -64,12 +84,32 @@ enum Contents {
 
 impl DataFile {
     pub fn open(path: &Path, skip: SkipArgs) -> Result<Self> {
-        address::expect_file(path)?;
-        let contents = match is_folder(path) {
-            true => Contents::Folder(LockedFolder::lock(path, FolderOptions::new())?),
-            false => Contents::File(OpenFile::open(path)?),
+        let input = input::Input::open(path, skip.into())?;
+        let contents = match is_folder(&input.path) {
+            true => Contents::Folder(LockedFolder::lock(&input.path, FolderOptions::new())?),
+            false => {
+                Contents::File(OpenFile::open(&input.path).map_err(|error| input.explain(error))?)
+            }
         };
-        Ok(Self { path: path.into(), contents, skip: skip.into(), accepts_gaps: false })
+        if skip.database.is_some_and(|it| it > 0)
+            && !matches!(contents, Contents::File(OpenFile::Rdb(_)))
+        {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "only Redis's own files have databases: leave --database out",
+            ));
+        }
+        Ok(Self { input, contents, args: skip, skip: skip.into(), accepts_gaps: false })
+    }
+
+    pub fn is_rdb(&self) -> bool {
+        matches!(self.contents, Contents::File(OpenFile::Rdb(_)))
+    }
+
+    /// Reads every database, unless a flag says which.
+    pub fn with_all_databases(self) -> Self {
+        let has_flag = self.args.skip_other_databases || self.args.database.is_some();
+        Self { skip: if has_flag { self.skip } else { self.skip.no_database() }, ..self }
     }
 
     /// Also reads the base file of an append-only folder, whose keys may be out of date, and a
@@ -80,8 +120,12 @@ impl DataFile {
 
     /// Calls `visit` with each key. Only an `Ok` at the end shows that the file is sound.
     pub fn read(&self, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<About> {
-        let in_file =
-            |error: Error| Error::new(error.kind(), format!("{}: {error}", self.path.display()));
+        let in_file = |error: Error| {
+            self.input.explain(Error::new(
+                error.kind(),
+                format!("{}: {error}", self.input.path.display()),
+            ))
+        };
         match &self.contents {
             Contents::Folder(folder) => self.read_folder(folder, visit),
             Contents::File(OpenFile::Rdb(file)) => {
@@ -94,11 +138,21 @@ impl DataFile {
                         value: entry.value,
                         deadline,
                         hotness: 0,
+                        database: entry.database,
                         bytes,
                     })?;
                 }
-                let format = format!("RDB version {}", reader.version());
-                Ok(About { format, skipped: reader.skipped().clone() })
+                let (mut format, mut skipped) =
+                    (format!("RDB version {}", reader.version()), reader.skipped().clone());
+                if let Some(before) = &self.input.replayed {
+                    format = "append-only file".into();
+                    (skipped.unreadable, skipped.module_records) =
+                        (before.unreadable, before.module_records);
+                }
+                if self.args.database.is_some() {
+                    skipped.other_databases = 0;
+                }
+                Ok(About { format, skipped, libraries: by_name(reader.libraries().to_vec()) })
             }
             Contents::File(OpenFile::Snapshot(file)) => {
                 let snapshot = Snapshot::verify(Input::File(file)).map_err(in_file)?;
@@ -106,7 +160,7 @@ impl DataFile {
                     .visit_in_order(|_, entry| visit(Entry::of(&entry, None).map_err(in_file)?))?;
                 let codec = snapshot.codec().map(|codec| format!(" of {codec}"));
                 let format = format!("snapshot{}", codec.unwrap_or_default());
-                Ok(About { format, skipped: Skipped::default() })
+                Ok(About { format, skipped: Skipped::default(), libraries: Libraries::new() })
             }
         }
     }
@@ -128,7 +182,7 @@ impl DataFile {
             visit(entry.map_err(|error| folder.explain(error))?)
         })?;
         if lost_ranges > 0 {
-            let (path, slots) = (self.path.display(), lost_ranges * 1024);
+            let (path, slots) = (self.input.path.display(), lost_ranges * 1024);
             let gap = format!("{path} has lost {slots} slots, because its disk failed or was full");
             if !self.accepts_gaps {
                 return Err(Error::new(
@@ -143,7 +197,14 @@ impl DataFile {
         if !remote.is_empty() {
             format += &format!(", without the {} slots that it has on servers", remote.len());
         }
-        Ok(About { format, skipped: Skipped::default() })
+        let saved = folder
+            .read_file(LockedFolder::FUNCTIONS)?
+            .map_or(Ok(Vec::new()), |file| libraries::of_file(&file))?;
+        Ok(About {
+            format,
+            skipped: Skipped::default(),
+            libraries: by_name(saved.into_iter().map(|(_, code)| code)),
+        })
     }
 }
 
@@ -160,6 +221,7 @@ impl Entry {
             value: edited.map_or_else(|| payload::read(&Rdb, &dump), Ok)?,
             deadline: entry.times.expires_at(),
             hotness: entry.hotness,
+            database: 0,
             bytes: (entry.key.len() + payload::open(&dump)?.len()) as u64,
         })
     }
@@ -169,7 +231,7 @@ pub fn warn_of(skipped: &Skipped) {
     let counts = [
         (skipped.other_databases, "keys of other databases"),
         (skipped.streams, "streams"),
-        (skipped.function_libraries, "function libraries"),
+        (skipped.unreadable, "values that cannot be read"),
         (skipped.module_records, "module records"),
     ];
     for (count, what) in counts.into_iter().filter(|&(count, _)| count > 0) {

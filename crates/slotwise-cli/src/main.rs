@@ -5,6 +5,7 @@
 mod address;
 mod copy;
 mod data_file;
+mod input;
 mod inspect;
 mod keyslot;
 mod serve;
@@ -24,7 +25,7 @@ enum Command {
     Copy(Box<copy::Args>),
     Inspect(inspect::Args),
     Keyslot(keyslot::Args),
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
 }
 
 fn main() -> ExitCode {

@@ -12,6 +12,8 @@ mod command;
 mod db;
 #[cfg(feature = "server")]
 mod endpoint;
+#[cfg(all(feature = "server", feature = "remote"))]
+mod follow;
 mod glob;
 #[cfg(feature = "server")]
 mod host;
@@ -25,10 +27,15 @@ pub mod rdb;
 #[cfg(feature = "remote")]
 pub mod remote;
 #[cfg(feature = "server")]
+#[allow(missing_docs, missing_debug_implementations, reason = "it is public only through `raw`")]
+mod replay;
+#[cfg(feature = "server")]
 mod resp;
 #[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports, reason = "for commands"))]
 mod value;
 
+#[cfg(all(feature = "server", feature = "remote"))]
+pub use follow::{Follower, FollowerStatus};
 pub use rdb::codec::Rdb;
 pub use value::{Hash, List, Score, Set, SortedSet, Stream, StreamId, Value};
 #[cfg(feature = "server")]
@@ -42,5 +49,17 @@ pub use {
 #[doc(hidden)]
 pub mod raw {
     pub use crate::backend::Parts;
+    #[cfg(feature = "remote")]
+    pub use crate::follow::{LeftOver, Plan};
+    #[cfg(feature = "lua")]
+    pub use crate::lua::run_script;
+    pub use crate::replay::{Database, Effect, Replay, is_append_only, read_append_only};
     pub use crate::resp::{Parser, ProtocolError};
+
+    /// What `ACL SAVE` would write after loading this file.
+    pub fn resave_users(text: &[u8]) -> Result<Vec<u8>, String> {
+        let default = crate::acl::User::unrestricted(None).into();
+        crate::acl::parse(text, &default, crate::command::is_command)
+            .map(|users| crate::acl::to_text(&users))
+    }
 }

@@ -10,7 +10,7 @@ use std::task::Wake;
 
 use parking_lot::Mutex;
 use slotwise_core::Slot;
-use slotwise_core::raw::{Observed, Observer, Origin};
+use slotwise_core::raw::{Observed, Observer};
 
 use crate::db::Notice;
 use crate::limits;
@@ -23,7 +23,7 @@ thread_local! {
 
 pub enum Mail {
     /// `is_own` if the node's thread made the change, for a command.
-    Change { key: Bytes, change: Observed, origin: Origin, is_own: bool },
+    Change { key: Bytes, change: Observed, is_news: bool, is_own: bool },
     /// Any key may have changed.
     Flushed,
     /// A keyspace notification of a command.
@@ -157,12 +157,12 @@ impl Mailbox {
 }
 
 impl Observer for Mailbox {
-    fn key_changed(&self, key: &[u8], slot: Slot, change: Observed, origin: Origin) {
+    fn key_changed(&self, key: &[u8], slot: Slot, change: Observed, is_news: bool) {
         let is_wanted = self.wants_all.load(SeqCst)
             || self.slots[usize::from(slot.index()) / 64].load(SeqCst) >> (slot.index() % 64) & 1
                 == 1;
         if is_wanted && !(self.is_muted.load(SeqCst) && self.is_own()) {
-            self.send(Mail::Change { key: key.into(), change, origin, is_own: self.is_own() });
+            self.send(Mail::Change { key: key.into(), change, is_news, is_own: self.is_own() });
         }
     }
 

@@ -13,7 +13,7 @@ mod formats {}
 #[doc = include_str!("../../../docs/guide.md")]
 mod guide {}
 
-#[cfg(feature = "redis")]
+#[cfg(all(feature = "remote", feature = "tls"))]
 #[doc = include_str!("../../../docs/redis.md")]
 mod redis {}
 

@@ -14,3 +14,5 @@ pub use slotwise_redis::{
     Endpoint, EndpointBuilder, Hash, List, Rdb, Score, Servable, Set, SortedSet, Stream, StreamId,
     Value, rdb,
 };
+#[cfg(feature = "remote")]
+pub use slotwise_redis::{Follower, FollowerStatus};

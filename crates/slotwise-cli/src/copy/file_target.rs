@@ -1,7 +1,7 @@
 //! Copying to a file, which appears whole or not at all.
 
 use std::{
-    io::{self, Write},
+    io::{self, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
@@ -12,12 +12,14 @@ use slotwise_core::{
 use slotwise_redis::rdb;
 
 use super::{record::Record, tally::Tally};
-use crate::data_file::{DataFile, SkipArgs};
+use crate::data_file::{DataFile, Libraries, SkipArgs};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Format {
-    /// For Redis and Valkey
+    /// For Redis and Valkey. With deadlines on the fields of a hash, for Valkey 9
     Rdb,
+    /// The same, but with such deadlines for Redis 7.4 and later
+    RedisRdb,
     /// For a slotwise cache's `load`
     Snapshot,
 }
@@ -61,10 +63,25 @@ impl FileTarget {
         let named_rdb = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("rdb"));
         let writer = match format.unwrap_or(if named_rdb { Format::Rdb } else { Format::Snapshot })
         {
-            Format::Rdb => Writer::Rdb(rdb::Writer::new(output)),
+            Format::Rdb => Writer::Rdb(rdb::Writer::seekable(output)),
+            Format::RedisRdb => Writer::Rdb(rdb::Writer::seekable(output).for_redis()),
             Format::Snapshot => Writer::Snapshot(PayloadWriter::new(output)),
         };
         Ok(Self { path: path.into(), writer, digest: Digest::default() })
+    }
+
+    pub fn write_libraries(&mut self, libraries: &Libraries) -> Result<()> {
+        match &mut self.writer {
+            Writer::Rdb(writer) => {
+                return libraries.values().try_for_each(|code| writer.push_library(code));
+            }
+            Writer::Snapshot(_) if libraries.is_empty() => {}
+            Writer::Snapshot(_) => eprintln!(
+                "warning: function libraries skipped: {}, since a snapshot holds only keys",
+                libraries.len()
+            ),
+        }
+        Ok(())
     }
 
     pub fn write(&mut self, batch: &[Record], tally: &mut Tally) -> Result<()> {
@@ -141,5 +158,11 @@ impl Write for Output {
 
     fn flush(&mut self) -> io::Result<()> {
         self.0.as_mut().map_or(Ok(()), Write::flush)
+    }
+}
+
+impl Seek for Output {
+    fn seek(&mut self, place: SeekFrom) -> io::Result<u64> {
+        self.0.as_mut().map_or(Ok(0), |file| file.seek(place))
     }
 }

@@ -1,16 +1,18 @@
 //! `slotwise copy`.
 
 mod file_target;
+mod follow;
 mod place;
 mod record;
-mod selection;
 mod server_target;
 mod source;
 mod tally;
 
 use std::{
     ffi::OsString,
-    mem, panic,
+    fs::File,
+    io, mem, panic,
+    path::Path,
     process::ExitCode,
     sync::mpsc::{self, SyncSender},
     thread,
@@ -18,17 +20,17 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use slotwise_core::{Error, ErrorKind, Result};
+use slotwise_redis::remote::raw::Selection;
 
 use self::{
     file_target::{FileTarget, Format},
     place::{Place, ServerArgs},
     record::Record,
-    selection::Selection,
     server_target::ServerTarget,
     source::Source,
     tally::Tally,
 };
-use crate::data_file::SkipArgs;
+use crate::{data_file::SkipArgs, input};
 
 /// A batch ends at either of these.
 const BATCH_KEYS: usize = 4096;
@@ -37,7 +39,8 @@ const BATCH_BYTES: usize = 1 << 20;
 /// Copy keys between files and servers
 ///
 /// FROM and TO are each an RDB file, a snapshot, or the redis:// or rediss:// URL of a standalone
-/// server or of any node of a cluster. To keep a password off the command line, set
+/// server or of any node of a cluster. FROM may also be an append-only file or folder, or gzipped,
+/// and - is standard input or output. To keep a password off the command line, set
 /// SLOTWISE_FROM_PASSWORD or SLOTWISE_TO_PASSWORD.
 ///
 /// Exits with 0 if every key arrived, 1 if some were left behind, and 2 if the copy stopped.
@@ -65,7 +68,13 @@ pub struct Args {
     /// Afterwards, read the copy back and compare it
     #[arg(long)]
     verify: bool,
-    /// The format of the file to write [default: rdb if its name ends in .rdb, else snapshot]
+    /// Go on copying the source's writes as its replica, until Ctrl-C or SIGTERM
+    #[arg(long, conflicts_with_all = ["dry_run", "format", "skip_streams"])]
+    follow: bool,
+    /// While following, remove the selected keys that the target had before and the source lacks
+    #[arg(long, requires_all = ["follow", "overwrite"])]
+    prune: bool,
+    /// The format of the file to write [default: rdb if its name is - or ends in .rdb, else snapshot]
     #[arg(long)]
     format: Option<Format>,
     #[command(flatten)]
@@ -91,44 +100,82 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let copied = copy(args, from, to, &mut tally);
     // After a failure too, since a server keeps what it was given.
     if copied.is_ok() || tally.has_counted() {
-        tally.print()?;
+        if args.to == "-" {
+            tally.print(&mut io::stderr())
+        } else {
+            tally.print(&mut io::stdout())
+        }?;
     }
-    let is_whole = tally.failed() == 0 && (tally.skipped == 0 || args.accept_skipped);
+    let is_whole = tally.failed() == 0
+        && (tally.skipped + tally.skipped_libraries == 0 || args.accept_skipped);
     copied.map(|()| ExitCode::from(u8::from(!is_whole)))
 }
 
 fn copy(args: &Args, from: Place, to: Place, tally: &mut Tally) -> Result<()> {
     let [from_namespace, to_namespace, pattern] =
         [&args.from_namespace, &args.to_namespace, &args.pattern].map(|it| it.as_encoded_bytes());
-    let mut selection = Selection::new(from_namespace, to_namespace, pattern)?;
-    let open_source = |selection| Source::open(from, args.skip, selection, args.accept_skipped);
-    match to {
-        Place::Servers(servers) => {
-            let (target, source) =
-                (ServerTarget::new(servers, args.overwrite), open_source(selection)?);
+    let selection = Selection::new(from_namespace, to_namespace, pattern)?;
+    let invalid = |message| Err(Error::new(ErrorKind::InvalidArgument, message));
+    match (from, to) {
+        (Place::Servers(_), _) if args.skip.database.is_some() => {
+            invalid("--database is for files: end the URL in /N instead")
+        }
+        (Place::Servers(from), Place::Servers(to)) if args.follow => {
+            follow::run(args, *from, *to, selection, tally).map_err(input::with_flags)
+        }
+        _ if args.follow => invalid("--follow goes from one URL to another"),
+        (from, Place::Servers(servers)) => {
+            let (target, source) = (
+                ServerTarget::new(servers.into(), args.overwrite),
+                Source::open(from, args.skip, selection, args.accept_skipped)?,
+            );
             tally.expired = in_batches(&source, "copying", |batch| match args.dry_run {
                 true => target.rehearse(batch, tally),
                 false => target.write(batch, tally),
             })?;
             tally.skipped = source.skipped_keys();
+            if !args.dry_run {
+                tally.skipped_libraries = target.write_libraries(&source.libraries)?;
+            }
             if args.verify {
                 in_batches(&source, "verifying", |batch| target.verify(batch, tally))?;
             }
+            Ok(())
         }
-        Place::File(path) => {
-            let mut target = FileTarget::create(&path, args.format, args.overwrite, args.dry_run)?;
-            selection.keeps_side_keys = !target.is_snapshot();
-            let (source, mut written) = (open_source(selection)?, Tally::new(args.dry_run));
-            written.expired =
-                in_batches(&source, "copying", |batch| target.write(batch, &mut written))?;
-            written.skipped = source.skipped_keys();
-            // Nothing has been copied until the file is in its place.
-            let digest = target.commit()?;
-            *tally = written;
-            if args.verify {
-                tally.verified = Some(file_target::verify(&path, digest)?);
+        // A file's version is known only at its end, and stands at its start.
+        (from, Place::File(_)) if args.to == "-" => {
+            let folder = tempfile::tempdir()?;
+            let path = folder.path().join("copy.rdb");
+            copy_to_file(args, from, &path, selection, tally)?;
+            if !args.dry_run {
+                io::copy(&mut File::open(path)?, &mut io::stdout())
+                    .and_then(|_| io::Write::flush(&mut io::stdout()))?;
             }
+            Ok(())
         }
+        (from, Place::File(path)) => copy_to_file(args, from, &path, selection, tally),
+    }
+}
+
+fn copy_to_file(
+    args: &Args,
+    from: Place,
+    path: &Path,
+    mut selection: Selection,
+    tally: &mut Tally,
+) -> Result<()> {
+    let mut target = FileTarget::create(path, args.format, args.overwrite, args.dry_run)?;
+    selection.keeps_side_keys = !target.is_snapshot();
+    let (source, mut written) =
+        (Source::open(from, args.skip, selection, args.accept_skipped)?, Tally::new(args.dry_run));
+    target.write_libraries(&source.libraries)?;
+    written.expired = in_batches(&source, "copying", |batch| target.write(batch, &mut written))?;
+    written.skipped = source.skipped_keys();
+    // Nothing has been copied until the file is in its place.
+    let digest = target.commit()?;
+    *tally = written;
+    if args.verify {
+        tally.verified = Some(file_target::verify(path, digest)?);
     }
     Ok(())
 }

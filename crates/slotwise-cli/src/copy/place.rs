@@ -1,11 +1,11 @@
 //! Either end of a copy: a file, or servers.
 
-use std::{env, ffi::OsStr, fs, path::PathBuf, time::Duration};
+use std::{env, ffi::OsStr, path::PathBuf, time::Duration};
 
 use slotwise_core::{Error, ErrorKind, Result};
 use slotwise_redis::remote::{Options, raw::Servers};
 
-use crate::address;
+use crate::address::{self, read};
 
 pub enum Place {
     File(PathBuf),
@@ -32,6 +32,10 @@ pub struct ServerArgs {
 }
 
 impl ServerArgs {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout.into())
+    }
+
     /// Connects, if `name` is a URL.
     pub fn place(&self, name: &OsStr, seeds: &[String], password_variable: &str) -> Result<Place> {
         let url = name.to_string_lossy();
@@ -43,7 +47,7 @@ impl ServerArgs {
             }
             return Ok(Place::File(name.into()));
         };
-        let timeout = Duration::from_secs(self.timeout.into());
+        let timeout = self.timeout();
         let mut options = Options::new(&*url).timeout(timeout).retry_for(timeout);
         options = seeds.iter().fold(options, Options::seed);
         if let Some(password) = env::var(password_variable).ok().filter(|text| !text.is_empty()) {
@@ -60,10 +64,4 @@ impl ServerArgs {
         }
         Ok(Place::Servers(Box::new(Servers::connect(options)?)))
     }
-}
-
-fn read(path: &PathBuf) -> Result<Vec<u8>> {
-    fs::read(path).map_err(|cause| {
-        Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()))
-    })
 }

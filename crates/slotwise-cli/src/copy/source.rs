@@ -5,20 +5,21 @@ use std::{hash::BuildHasher, mem};
 use foldhash::{HashSet, quality::RandomState};
 use indicatif::ProgressBar;
 use slotwise_core::{Error, ErrorKind, Result};
-use slotwise_redis::remote::raw::{ListCursor, Servers, block_on};
+use slotwise_redis::remote::raw::{ListCursor, Selection, Servers, block_on};
 
-use super::{place::Place, record::Record, selection::Selection};
-use crate::data_file::{self, DataFile, SkipArgs};
+use super::{place::Place, record::Record};
+use crate::data_file::{self, DataFile, Libraries, SkipArgs};
 
 pub struct Source {
     from: From,
     selection: Selection,
     key_count: u64,
     skipped_keys: u64,
+    pub libraries: Libraries,
 }
 
 enum From {
-    File(DataFile),
+    File(Box<DataFile>),
     Servers(Box<Servers>),
 }
 
@@ -30,7 +31,7 @@ impl Source {
         selection: Selection,
         accepts_gaps: bool,
     ) -> Result<Self> {
-        let (from, key_count, skipped_keys) = match place {
+        let (from, key_count, skipped_keys, libraries) = match place {
             Place::File(path) => {
                 let (file, mut count) = (DataFile::open(&path, skip)?, 0);
                 let about = file.read(|_| {
@@ -38,16 +39,22 @@ impl Source {
                     Ok(())
                 })?;
                 data_file::warn_of(&about.skipped);
-                (From::File(file), count, about.skipped.keys())
+                (From::File(Box::new(file)), count, about.skipped.keys(), about.libraries)
             }
             Place::Servers(servers) => {
                 // The count only scales the progress bar, and a user may not be allowed it.
                 let count = block_on(servers.key_count()).unwrap_or(0);
                 let skipped_keys = warn_of_unlisted(&servers, accepts_gaps)?;
-                (From::Servers(servers), count, skipped_keys)
+                let libraries = block_on(servers.libraries())?.unwrap_or_else(|| {
+                    eprintln!(
+                        "warning: the source refuses FUNCTION DUMP, and no library is copied"
+                    );
+                    Libraries::new()
+                });
+                (From::Servers(servers), count, skipped_keys, libraries)
             }
         };
-        Ok(Self { from, selection, key_count, skipped_keys })
+        Ok(Self { from, selection, key_count, skipped_keys, libraries })
     }
 
     pub fn key_count(&self) -> u64 {
@@ -130,11 +137,6 @@ fn warn_of_unlisted(servers: &Servers, accepts_gaps: bool) -> Result<u64> {
         eprintln!(
             "warning: the source refuses INFO and SELECT or DBSIZE, so other databases may hold keys too"
         );
-    }
-    match unlisted.function_libraries {
-        Some(0) => {}
-        Some(count) => eprintln!("warning: function libraries skipped: {count}"),
-        None => eprintln!("warning: the source refuses FUNCTION LIST, and no library is copied"),
     }
     Ok(unlisted.other_databases.into_values().fold(0, u64::saturating_add))
 }

@@ -17,6 +17,7 @@ pub struct Tally {
     pub already_there: u64,
     pub expired: u64,
     pub skipped: u64,
+    pub skipped_libraries: u64,
     pub verified: Option<u64>,
     refused: u64,
     mismatched: u64,
@@ -54,7 +55,7 @@ impl Tally {
         self.copied + self.already_there + self.refused > 0
     }
 
-    pub fn print(&self) -> io::Result<()> {
+    pub fn print(&self, out: &mut dyn Write) -> io::Result<()> {
         self.troubles.iter().for_each(|trouble| eprintln!("{trouble}"));
         let unnamed = self.failed() - self.troubles.len() as u64;
         if unnamed > 0 {
@@ -71,6 +72,6 @@ impl Tally {
         ];
         let part = |(count, what): (Option<u64>, _)| Some(format!("{} {what}", HumanCount(count?)));
         let parts: Vec<_> = parts.into_iter().filter_map(part).collect();
-        writeln!(io::stdout(), "keys: {}", parts.join(", "))
+        writeln!(out, "keys: {}", parts.join(", "))
     }
 }

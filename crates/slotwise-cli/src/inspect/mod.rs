@@ -23,7 +23,7 @@ use crate::data_file::{self, DataFile, SkipArgs};
 /// Show what an RDB file, a snapshot or a folder holds, and how it would spread over shards
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// An RDB file, a snapshot, or a cache's or a cluster's folder
+    /// An RDB file, an append-only file or folder, a snapshot, a cache's folder, or - for standard input
     file: PathBuf,
     /// How many shards to spread the slots over
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=16384))]
@@ -50,16 +50,17 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn measure(args: &Args) -> Result<Report> {
     let (file, top, now) = (
-        DataFile::open(&args.file, args.skip)?.even_if_outdated(),
+        DataFile::open(&args.file, args.skip)?.even_if_outdated().with_all_databases(),
         args.top.into(),
         steady_millis(),
     );
     let (mut types, mut slots) = (BTreeMap::new(), vec![Size::default(); Slot::COUNT]);
     let (mut biggest, mut tags) = (BinaryHeap::new(), Tags::default());
-    let (mut with_deadline, mut expired) = (0, 0);
+    let (mut with_deadline, mut expired, mut databases) = (0, 0, BTreeMap::new());
 
     let about = file.read(|entry| {
         let (size, kind) = (Size { keys: 1, bytes: entry.bytes }, entry.value.type_name());
+        *databases.entry(entry.database).or_default() += size;
         *types.entry(kind).or_default() += size;
         slots[usize::from(Slot::of(&entry.key).index())] += size;
         with_deadline += u64::from(entry.deadline.is_some());
@@ -99,6 +100,9 @@ fn measure(args: &Args) -> Result<Report> {
         expired,
         skipped_streams: about.skipped.streams,
         skipped_in_other_databases: about.skipped.other_databases,
+        skipped_unreadable: about.skipped.unreadable,
+        function_libraries: about.libraries.len(),
+        databases,
         types,
         biggest_keys: biggest.into_sorted_vec().into_iter().map(big_key).collect(),
         heaviest_tags: tags.heaviest(top).into_iter().map(tag).collect(),

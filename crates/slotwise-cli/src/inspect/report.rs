@@ -23,6 +23,9 @@ pub struct Report {
     pub expired: u64,
     pub skipped_streams: u64,
     pub skipped_in_other_databases: u64,
+    pub skipped_unreadable: u64,
+    pub function_libraries: usize,
+    pub databases: BTreeMap<u64, Size>,
     pub types: BTreeMap<&'static str, Size>,
     pub biggest_keys: Vec<BigKey>,
     pub heaviest_tags: Vec<Tag>,
@@ -64,6 +67,15 @@ impl fmt::Display for Report {
         let heading = |f: &mut fmt::Formatter<'_>, title: &str, second: &str| {
             writeln!(f, "\n{title:<14}{second:>12}{:>12}", "bytes")
         };
+        if self.function_libraries > 0 {
+            writeln!(f, "Function libraries: {}", self.function_libraries)?;
+        }
+        if self.databases.keys().any(|&number| number > 0) {
+            heading(f, "Databases", "keys")?;
+            self.databases
+                .iter()
+                .try_for_each(|(number, size)| writeln!(f, "  {number:<12}{size}"))?;
+        }
         heading(f, "Types", "keys")?;
         for (name, size) in &self.types {
             writeln!(f, "  {name:<12}{size}")?;

@@ -1,10 +1,11 @@
 //! `slotwise serve`: a whole Redis Cluster in one process.
 
 mod folder;
+mod network;
 
 use std::{
     io::{self, Write},
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::SocketAddr,
     path::PathBuf,
     sync::mpsc,
     time::Duration,
@@ -13,20 +14,16 @@ use std::{
 use bytesize::ByteSize;
 use clap::value_parser;
 use slotwise_core::Result;
-use slotwise_redis::{Endpoint, Rdb, Value, rdb};
+use slotwise_redis::{Endpoint, EndpointBuilder, Rdb, Value, rdb};
 use slotwise_router::Cluster;
 
-use crate::{
-    address,
-    data_file::{self, SkipArgs},
-};
+use crate::data_file::{self, DataFile, SkipArgs};
 
 /// Run a Redis Cluster in this process, until Ctrl-C or SIGTERM
 #[derive(clap::Args)]
 pub struct Args {
-    /// The first node's port. The others follow it; 0 takes free ports
-    #[arg(long, default_value_t = 7000)]
-    port: u16,
+    #[command(flatten)]
+    network: network::Args,
     /// How many masters share the slots [default: 3]
     #[arg(long, value_name = "N")]
     shards: Option<usize>,
@@ -39,13 +36,13 @@ pub struct Args {
     /// Evict keys to keep each shard under this size, such as 256MiB or 2GB
     #[arg(long, value_name = "SIZE")]
     max_memory: Option<ByteSize>,
-    /// The address to listen on. Any but loopback needs a password
-    #[arg(long, default_value_t = Ipv4Addr::LOCALHOST.into(), value_name = "IP")]
-    bind: IpAddr,
-    /// What clients must give with AUTH
-    #[arg(long, env = "SLOTWISE_PASSWORD", hide_env_values = true)]
-    password: Option<String>,
-    /// An RDB file or a snapshot, to load before any port answers
+    /// The memory that each node's scripts may use
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    script_memory: ByteSize,
+    /// How long a script may run
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u64).range(1..))]
+    script_timeout: u64,
+    /// An RDB file, an append-only file or folder, a snapshot or - for standard input, to load before any port answers
     #[arg(long, value_name = "FILE")]
     load: Option<PathBuf>,
     #[command(flatten)]
@@ -67,11 +64,19 @@ pub fn run(args: &Args) -> Result<()> {
         // The replication backlog needs the weights even so.
         None => cluster.max_bytes(usize::MAX, |_, value| value.weight()),
     };
+    let mut endpoint = (args.network.endpoint()?)
+        .script_memory(args.script_memory.0.try_into().unwrap_or(usize::MAX))
+        .script_timeout(Duration::from_secs(args.script_timeout));
     let cluster = folder::open(cluster, args)?;
     if let Some(path) = &args.load {
-        address::expect_file(path)?;
-        let (report, skipped) = rdb::load(&cluster.client(), path, args.skip.into())?;
-        data_file::warn_of(&skipped);
+        let file = DataFile::open(path, args.skip)?;
+        if file.is_rdb() {
+            let about = file.read(|_| Ok(()))?;
+            data_file::warn_of(&about.skipped);
+            endpoint = about.libraries.into_values().fold(endpoint, EndpointBuilder::library);
+        }
+        let (report, _) = rdb::load(&cluster.client(), &file.input.path, args.skip.into())
+            .map_err(|error| file.input.explain(error))?;
         if report.no_room > 0 {
             eprintln!("warning: {} keys were left out to stay under --max-memory", report.no_room);
         }
@@ -87,10 +92,6 @@ pub fn run(args: &Args) -> Result<()> {
     _ = rlimit::increase_nofile_limit(u64::MAX);
     let (stop, stopped) = mpsc::channel();
     ctrlc::set_handler(move || _ = stop.send(())).map_err(io::Error::other)?;
-    let mut endpoint = Endpoint::builder().bind(args.bind).port(args.port);
-    if let Some(password) = &args.password {
-        endpoint = endpoint.password(password);
-    }
     let endpoint = endpoint.start(&cluster)?;
     // Clients are served even if nobody reads our output.
     _ = io::stdout().write_all(greeting(args, &cluster, &endpoint).as_bytes());
@@ -109,12 +110,6 @@ fn greeting(args: &Args, cluster: &Cluster<Value, Rdb>, endpoint: &Endpoint) -> 
             }
         }
     }
-    let host = match args.bind {
-        IpAddr::V4(Ipv4Addr::LOCALHOST | Ipv4Addr::UNSPECIFIED) => String::new(),
-        ip if ip.is_unspecified() => " -h ::1".into(),
-        ip => format!(" -h {ip}"),
-    };
-    let port = endpoint.addresses().first().map_or(args.port, SocketAddr::port);
-    let login = if args.password.is_some() { " --askpass" } else { "" };
-    text + &format!("\nReady. Try: redis-cli -c{host} -p {port}{login}\n")
+    let port = endpoint.addresses().first().map_or(args.network.port, SocketAddr::port);
+    text + &format!("\nReady. Try: {}\n", args.network.example(port))
 }

@@ -136,8 +136,8 @@ fn what_is_left_behind_is_named_and_fails_the_command() {
     copy(&["--overwrite", "--verify"]).ends(0, "3 copied, 3 verified");
     assert_eq!(to.query::<(u64, u64)>(("MGET", "a", "b\n")), (1, 2));
 
-    run(["copy", &from.url(), &text(folder.path().join("a.rdb"))])
-        .ends(1, r#""events": the data holds a stream"#);
+    run(["copy", &from.url(), &text(folder.path().join("a.rdb")), "--verify"])
+        .ends(0, "3 copied, 3 verified");
 
     let damaged = folder.path().join("damaged.rdb");
     let mut bytes = fs::read(fixture("redis-7.0.15")).unwrap();

@@ -44,17 +44,15 @@ fn other_databases_and_functions_are_named() {
     let copy = |database: &str, flags: &[&str]| {
         run(["copy", &(from.url() + database), &to.url(), "--overwrite"].iter().chain(flags))
     };
-    copy("", &[])
-        .ends(1, "1 copied, 1,000 left behind")
-        .ends(1, "database 1 skipped: 1000")
-        .ends(1, "function libraries skipped: 1");
+    copy("", &[]).ends(1, "1 copied, 1,000 left behind").ends(1, "database 1 skipped: 1000");
+    assert_eq!(to.query::<Option<u8>>(("FCALL", "f", 0)), None);
     copy("", &["--accept-skipped"]).ends(0, "1,000 left behind");
     copy("/0", &[]).ends(0, "1 copied");
     copy("/1", &[]).ends(0, "1,000 copied");
     from.run(&["ACL", "SETUSER", "default", "-info"]);
     copy("", &[]).ends(1, "database 1 skipped: 1000");
     from.run(&["ACL", "SETUSER", "default", "-dbsize", "-function"]);
-    copy("", &[]).ends(0, "other databases may hold keys").ends(0, "refuses FUNCTION LIST");
+    copy("", &[]).ends(0, "other databases may hold keys").ends(0, "refuses FUNCTION DUMP");
 }
 
 #[test]

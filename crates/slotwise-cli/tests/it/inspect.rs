@@ -22,6 +22,7 @@ fn the_report_counts_types_keys_tags_and_shards() {
     let printed = run(["inspect", &text(&file), "--json", "--top", "1"]);
     let expected = json!({
         "format": "RDB version 9", "keys": 3, "bytes": 47, "with_deadline": 2, "expired": 1,
+        "skipped_unreadable": 0, "function_libraries": 0, "databases": { "0": { "keys": 3, "bytes": 47 } },
         "skipped_streams": 0, "skipped_in_other_databases": 0,
         "types": { "list": { "keys": 1, "bytes": 12 }, "string": { "keys": 2, "bytes": 35 } },
         "biggest_keys": [{ "key": "{bar}\\x1b[2J", "type": "string", "slot": 5061, "bytes": 20 }],
@@ -43,7 +44,7 @@ fn the_report_counts_types_keys_tags_and_shards() {
 #[test]
 fn what_cannot_be_read_is_refused_with_the_reason() {
     let streams = fixture("streams-redis-7.0.15");
-    run(["inspect", &streams]).ends(2, "is a stream");
+    run(["inspect", &streams]).ends(0, "8 keys").ends(0, "Databases");
     run(["inspect", &streams, "--skip-streams", "--skip-other-databases"])
         .ends(0, "4 keys")
         .ends(0, "warning: streams skipped: 2");

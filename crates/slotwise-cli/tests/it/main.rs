@@ -3,6 +3,7 @@
 mod copy;
 mod copy_faults;
 mod files;
+mod follow;
 mod inspect;
 mod program;
 mod serve;

@@ -171,3 +171,30 @@ fn with_a_folder_it_restarts_as_itself_after_a_kill() {
         }
     }
 }
+
+#[test]
+fn it_takes_users_an_announced_host_and_the_libraries_of_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let [users, file] = ["users.acl", "in.rdb"].map(|name| text(folder.path().join(name)));
+    std::fs::write(&users, "user default off\nuser app on >secret ~* +@all").unwrap();
+    let mut writer = slotwise_redis::rdb::Writer::seekable(std::fs::File::create(&file).unwrap());
+    writer
+        .push_library(b"#!lua name=l\nredis.register_function('f', function() return 7 end)")
+        .unwrap();
+    writer.finish().unwrap();
+    let serving = Serving::start(&[
+        "--port",
+        "0",
+        "--aclfile",
+        &users,
+        "--load",
+        &file,
+        "--announce-host",
+        "cache.test",
+    ])
+    .unwrap();
+    let mut app = serving.connect(0, "app:secret@");
+    assert_eq!(redis::cmd("FCALL").arg(("f", 0)).query::<u8>(&mut app).unwrap(), 7);
+    assert!(app.get::<_, ()>("foo").unwrap_err().to_string().contains("cache.test:"));
+    assert!(serving.connect(0, "").get::<_, ()>("bar").is_err());
+}

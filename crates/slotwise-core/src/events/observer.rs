@@ -1,7 +1,7 @@
 //! A hook for the endpoint, which must hear of every change to one store.
 
 use super::Cause;
-use crate::{Slot, change::Origin};
+use crate::Slot;
 
 /// What happened to a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,8 +16,8 @@ pub enum Observed {
 
 /// It is called under the slot's lock, so it must be quick and must not use the store.
 pub trait Observer: Send + Sync {
-    /// One key has changed.
-    fn key_changed(&self, key: &[u8], slot: Slot, change: Observed, origin: Origin);
+    /// One key has changed. It `is_news` unless it has only moved, or a replica has repeated it.
+    fn key_changed(&self, key: &[u8], slot: Slot, change: Observed, is_news: bool);
 
     /// The keys of a whole slot have left for another store, or been dropped by a replica.
     fn slot_left(&self);

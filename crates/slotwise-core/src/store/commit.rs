@@ -160,7 +160,7 @@ impl<V> PartitionWriter<'_, V> {
                 KeyChange::Deadline => Observed::Deadline,
                 KeyChange::Removed(cause) => Observed::Removed(cause),
             };
-            observer.key_changed(key, Slot::of_bytes(key), change, self.origin);
+            observer.key_changed(key, Slot::of_bytes(key), change, self.origin == Origin::App);
         });
         if self.origin == Origin::App {
             let event = |key| match kind {

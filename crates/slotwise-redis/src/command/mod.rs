@@ -6,12 +6,15 @@
 mod args;
 mod cluster;
 mod data;
+mod repeat;
 mod run;
 #[cfg(feature = "lua")]
 mod scripting;
 mod server;
 mod table;
 
+pub use args::Keyword;
+pub use repeat::repeat;
 use run::Context;
 pub use run::{Node, Sockets, Upkeep, dispatch};
 #[cfg(feature = "lua")]

@@ -11,6 +11,8 @@ use crate::value::{Edit, Hash, Value};
 pub struct Writer<'a, 'b> {
     slot: &'a mut SlotWriter<'b, Value>,
     pub notes: Notes,
+    /// What commands take for now, if not what the slot's clock shows.
+    pub time: Option<i64>,
 }
 
 impl Reader for Writer<'_, '_> {
@@ -27,14 +29,14 @@ impl Reader for Writer<'_, '_> {
     }
 
     fn now(&self) -> i64 {
-        Reader::now(&self.slot.reader())
+        self.time.unwrap_or_else(|| Reader::now(&self.slot.reader()))
     }
 }
 
 impl<'a, 'b> Writer<'a, 'b> {
     pub fn new(slot: &'a mut SlotWriter<'b, Value>) -> Self {
         slot.freeze_time();
-        Self { slot, notes: Notes::default() }
+        Self { slot, notes: Notes::default(), time: None }
     }
 
     pub fn string(&self, key: &[u8]) -> Result<Option<&[u8]>> {

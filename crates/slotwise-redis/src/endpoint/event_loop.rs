@@ -85,6 +85,7 @@ impl EventLoop {
                 // The port stays bound, so that the node can be restarted at the same address.
                 self.connections.drain().for_each(|(id, _)| host.forget(id));
                 self.due.clear();
+                host.run_id = fastrand::u128(..);
             }
             if next_upkeep <= host.now {
                 self.drop_the_silent(&mut host);

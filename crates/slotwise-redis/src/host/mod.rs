@@ -80,6 +80,8 @@ pub struct Host {
     pub ports: Box<dyn PortMap>,
     pub setup: Arc<Setup>,
     pub address: SocketAddr,
+    /// It changes when the node restarts, and so may have lost keys.
+    pub run_id: u128,
     pub started: Instant,
     /// When the last command ended, or the last wait for clients.
     pub now: Instant,
@@ -118,6 +120,7 @@ impl Host {
         Self {
             settings: Settings::new(backend.usage().max_bytes),
             users: setup.users.clone(),
+            run_id: fastrand::u128(..),
             started: Instant::now(),
             now: Instant::now(),
             saved_at: SystemTime::now(),

@@ -208,10 +208,9 @@ impl Engine {
         let (mut functions, mut callbacks, mut names) =
             (Vec::new(), Vec::new(), foldhash::HashSet::default());
         for entry in self.lua.unpack::<Table>(entries)?.sequence_values::<Table>() {
-            let function = describe(entry.as_ref().map_err(Clone::clone)?)
-                .map_err(|cause| failed(&cause.0))?;
+            let function = describe(entry.as_ref().map_err(Clone::clone)?)?;
             if !names.insert(function.name.to_ascii_lowercase()) {
-                return Err(failed("ERR Function already exists in the library"));
+                return Err(refusal!("Function already exists in the library"));
             }
             functions.push(function);
             callbacks
@@ -309,4 +308,20 @@ impl Server for Loading {
     fn go_on(&mut self) -> Result {
         if self.0.elapsed() > LOAD_TIME { Err(refusal!("FUNCTION LOAD timeout")) } else { Ok(()) }
     }
+}
+
+/// Runs a script with no keys and no node.
+pub fn run_script(text: &str, arguments: &[&[u8]]) -> std::result::Result<(), String> {
+    let run = || {
+        let mut engine = Engine::new(Limits { bytes: 16 << 20, ..Limits::default() })?;
+        let (sha, _) = engine.add_script(text.as_bytes(), true)?;
+        let program = engine.script(&sha).ok_or(Refusal::SYNTAX)?;
+        engine.run(
+            &program,
+            (&[], arguments),
+            &mut Loading(Instant::now()),
+            &mut Reply::new(1 << 20),
+        )
+    };
+    run().map_err(|Refusal(text)| text.into())
 }

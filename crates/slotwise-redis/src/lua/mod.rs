@@ -10,7 +10,7 @@ mod server;
 
 use std::time::Duration;
 
-pub use engine::{Engine, Program, Sha, sha};
+pub use engine::{Engine, Program, Sha, run_script, sha};
 pub use header::{Flags, script_flags};
 pub use library::{Catalog, Libraries, Library};
 pub use server::Server;

@@ -6,7 +6,7 @@ local native = ...
 local error, pairs, pcall, rawset, select, setfenv, setmetatable, tonumber, tostring, type, unpack, xpcall =
     error, pairs, pcall, rawset, select, setfenv, setmetatable, tonumber, tostring, type, unpack, xpcall
 local concat, insert, loadstring, rawget, resume = table.concat, table.insert, loadstring, rawget, coroutine.resume
-local call, go_on, message = native.call, native.go_on, native.message
+local go_on, message = native.go_on, native.message
 
 local READ_ONLY = "Attempt to modify a readonly table"
 -- Matching recurses in C, once for each part of a pattern.
@@ -25,7 +25,7 @@ local function freeze(contents)
 end
 local function guard_write(write)
     return function(target, ...)
-        if frozen[target] then error(READ_ONLY, 2) end
+        if frozen[target] then error(READ_ONLY, 0) end
         return write(target, ...)
     end
 end
@@ -40,8 +40,9 @@ local function refuse(text) error({ err = "ERR " .. text }) end
 -- What a script sees of an error. The error that stops a script is raised again.
 local function caught(problem)
     go_on()
-    if type(problem) == "userdata" then return message(problem) or problem end
-    return problem
+    if type(problem) ~= "userdata" then return problem end
+    local text, is_reply = message(problem)
+    return is_reply and { err = text } or text or problem
 end
 local function settle(worked, ...)
     if worked then return worked, ... end
@@ -105,15 +106,8 @@ registrar = freeze(strict(registrar))
 local while_loading = strict({ redis = registrar, server = registrar })
 
 redis.REPL_NONE, redis.REPL_AOF, redis.REPL_SLAVE, redis.REPL_REPLICA, redis.REPL_ALL = 0, 1, 2, 2, 3
-function redis.call(...)
-    local worked, reply = call(...)
-    if worked then return reply end
-    error(reply)
-end
-function redis.pcall(...)
-    local _, reply = call(...)
-    return reply
-end
+-- These are native, so that a tail call keeps the line of the script for an error.
+redis.call, redis.pcall = native.call, native.pcall
 function redis.acl_check_cmd(...)
     local may, problem = native.may_run(...)
     if problem then error({ err = problem }) end
@@ -210,11 +204,15 @@ getmetatable("").__metatable = freeze({ __index = globals.string })
 
 local function on_error(problem)
     native.note_line()
+    if type(problem) == "userdata" then
+        local text, is_reply = message(problem)
+        problem = is_reply and { err = text } or text
+    end
     if type(problem) == "table" then
         local text = rawget(problem, "err")
         return type(text) == "string" and text or "ERR unknown error"
     end
-    return "ERR " .. (type(problem) == "userdata" and message(problem) or tostring(problem))
+    return "ERR " .. tostring(problem)
 end
 
 local function run_script(script, keys, arguments)

@@ -60,8 +60,8 @@ impl Run {
         self.stop.borrow().as_ref().map_or(Ok(()), |stop| fail(&stop.0))
     }
 
-    /// Gives whether the command worked, and its reply.
-    fn call(&self, lua: &Lua, words: &[Word]) -> mlua::Result<(bool, Value)> {
+    /// Gives the command's reply. An error is raised, unless the call `is_protected`.
+    fn call(&self, lua: &Lua, words: &[Word], is_protected: bool) -> mlua::Result<Value> {
         self.go_on()?;
         let mut reply = self.reply.borrow_mut();
         if let Err(refusal) = with_args(words, |server, args| server.call(args, &mut reply)) {
@@ -71,12 +71,21 @@ impl Run {
             *reply = Reply::new(limits::BACKLOG_BYTES);
             return fail("the command's reply is too big");
         }
-        let (len, worked) = (reply.unsent().len(), !reply.unsent().starts_with(b"-"));
-        let value = to_lua(lua, &mut reply.unsent());
+        let (mut bytes, len) = (reply.unsent(), reply.unsent().len());
+        let value = match bytes.strip_prefix(b"-").filter(|_| !is_protected) {
+            Some(text) => Err(mlua::Error::external(ErrorReply(
+                String::from_utf8_lossy(text.trim_ascii_end()).into(),
+            ))),
+            None => to_lua(lua, &mut bytes),
+        };
         reply.advance(len);
-        Ok((worked, value?))
+        value
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct ErrorReply(String);
 
 /// An argument of a command, unless it is neither a string nor a number.
 struct Word(Option<Copied>);
@@ -111,11 +120,15 @@ pub fn install(lua: &Lua, native: &Table, run: &Rc<Run>) -> mlua::Result<()> {
     })?;
     let it = run.clone();
     native.set("go_on", lua.create_function(move |_, ()| it.go_on())?)?;
-    let it = run.clone();
-    native.set(
-        "call",
-        lua.create_function(move |lua, words: Variadic<Word>| it.call(lua, &words))?,
-    )?;
+    for (name, is_protected) in [("call", false), ("pcall", true)] {
+        let it = run.clone();
+        native.set(
+            name,
+            lua.create_function(move |lua, words: Variadic<Word>| {
+                it.call(lua, &words, is_protected)
+            })?,
+        )?;
+    }
     let it = run.clone();
     let set_resp3 = move |_: &Lua, yes: bool| {
         it.reply.borrow_mut().protocol = if yes { Protocol::Resp3 } else { Protocol::Resp2 };
@@ -135,10 +148,14 @@ pub fn install(lua: &Lua, native: &Table, run: &Rc<Run>) -> mlua::Result<()> {
         Err(refusal) => Ok((None, Some(refusal.0.into_owned()))),
     };
     native.set("may_run", lua.create_function(may_run)?)?;
-    native.set(
-        "message",
-        lua.create_function(|_, error: Value| Ok(error.as_error().map(message)))?,
-    )?;
+    let describe = |_: &Lua, error: Value| {
+        let error = error.as_error();
+        Ok((
+            error.map(message),
+            error.is_some_and(|it| it.chain().any(|cause| cause.is::<ErrorReply>())),
+        ))
+    };
+    native.set("message", lua.create_function(describe)?)?;
     native.set(
         "sha1hex",
         lua.create_function(|lua, text: Option<Copied>| {

@@ -16,6 +16,21 @@ pub(super) const SINCE: u16 = 10;
 const MAGIC: &[u8] = b"SLOTFUNC";
 const FILE_VERSION: u16 = 1;
 
+/// The name in the first line of a library that a server has accepted.
+pub fn name_of(code: &[u8]) -> &[u8] {
+    let words = code
+        .split(|&byte| byte == b'\n')
+        .take(1)
+        .flat_map(|line| line.split(u8::is_ascii_whitespace));
+    let name = words
+        .filter_map(|word| word.split_at_checked(5))
+        .find(|(key, _)| key.eq_ignore_ascii_case(b"name="));
+    name.and_then(|(_, name)| {
+        name.split(|byte| b"\"'".contains(byte)).find(|part| !part.is_empty())
+    })
+    .unwrap_or_default()
+}
+
 /// What `FUNCTION RESTORE` takes.
 pub fn to_payload(libraries: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<u8> {
     let mut out = Vec::new();

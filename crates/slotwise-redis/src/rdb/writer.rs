@@ -14,6 +14,8 @@ const FLUSH_AT: usize = 64 * 1024;
 const VALKEY_VERSION: u16 = 80;
 
 type Header = [u8; 9];
+/// Replaces the header, this many bytes back.
+type Rewrite<W> = fn(&mut W, u64, Header) -> io::Result<()>;
 
 /// Writes an RDB file.
 ///
@@ -27,8 +29,7 @@ pub struct Writer<W> {
     written: u64,
     version: u16,
     is_for_redis: bool,
-    /// Replaces the header, this many bytes back.
-    rewrite: Option<fn(&mut W, u64, Header) -> io::Result<()>>,
+    rewrite: Option<Rewrite<W>>,
 }
 
 impl<W: Write + Seek> Writer<W> {
@@ -92,6 +93,13 @@ impl<W: Write> Writer<W> {
         self.require(version, || format!("the key {}", quoted(key)))
             .inspect_err(|_| self.buffer.truncate(record))?;
         if self.buffer.len() >= FLUSH_AT { self.flush() } else { Ok(()) }
+    }
+
+    /// Puts the keys that follow in this database.
+    #[doc(hidden)]
+    pub fn select(&mut self, database: u64) {
+        self.buffer.push(opcodes::DATABASE);
+        rdb::write_length(&mut self.buffer, database);
     }
 
     /// Adds the code of a function library, which needs version 10.

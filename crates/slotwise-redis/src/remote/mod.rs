@@ -7,11 +7,17 @@ mod failure;
 mod names;
 mod net;
 mod options;
+mod selection;
 mod servers;
 mod shard;
 
 pub use options::Options;
 pub use shard::{RemoteShard, connect};
+#[cfg(feature = "server")]
+pub(crate) use {
+    net::{Address, BlockingSocket},
+    servers::{Position, Update},
+};
 
 /// What the `slotwise` program needs of this module. None of it is promised to apps.
 #[doc(hidden)]
@@ -21,6 +27,7 @@ pub mod raw {
     pub use super::{
         names::Names,
         net::{LARGE_REQUEST_BYTES, runtime::block_on},
+        selection::Selection,
         servers::{Servers, Unlisted},
     };
 }

@@ -82,7 +82,7 @@ impl Value {
     pub(crate) fn is_empty_collection(&self) -> bool {
         match self {
             Self::String(_) | Self::Stream(_) => false,
-            Self::Hash(hash) => hash.stored().len() == 0,
+            Self::Hash(hash) => hash.stored().is_empty(),
             Self::List(list) => list.is_empty(),
             Self::Set(set) => set.is_empty(),
             Self::SortedSet(sorted) => sorted.is_empty(),

@@ -198,8 +198,8 @@ fn settings_are_shown_and_never_pretend_to_change() {
         ("CONFIG GET cluster-node-* SAVE", "*[$save, $, $cluster-node-timeout, $1000]"),
         ("CONFIG SET appendonly no", "+OK"),
         ("SELECT 0", "+OK"),
-        ("BLPOP k 0", "-ERR unknown command 'BLPOP', with args beginning with: 'k' '0' "),
-        ("CLIENT PAUSE 1", "-ERR unknown subcommand 'PAUSE'. Try CLIENT HELP."),
+        ("LOLWUT k 0", "-ERR unknown command 'LOLWUT', with args beginning with: 'k' '0' "),
+        ("CLIENT NO-TOUCH on", "-ERR unknown subcommand 'NO-TOUCH'. Try CLIENT HELP."),
         ("COMMAND GETKEYS ZUNIONSTORE a 2 b c WEIGHTS 1 2", "*[$a, $b, $c]"),
         ("INFO cluster", "$# Cluster\r\ncluster_enabled:1\r\n"),
     ]);

@@ -7,6 +7,8 @@ mod commands;
 mod differential;
 mod endpoint;
 mod folder;
+#[cfg(feature = "remote")]
+mod follow;
 mod rdb_files;
 mod rdb_payloads;
 #[cfg(feature = "remote")]
@@ -14,6 +16,8 @@ mod remote;
 mod rig;
 #[cfg(feature = "lua")]
 mod scripts;
+#[cfg(feature = "lua")]
+mod simulation;
 mod tools;
 mod users;
 mod vectors;

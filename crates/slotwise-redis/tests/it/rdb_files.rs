@@ -79,15 +79,15 @@ fn every_encoding_is_read_from_a_file_too() {
 }
 
 #[test]
-fn streams_and_other_databases_stop_the_reading_unless_skipped() {
+fn streams_are_read_unless_skipped_and_other_databases_must_be_skipped_or_chosen() {
     for server in ["redis-6.2.6", "redis-7.0.15", "valkey-9.1.0"] {
         let open =
             |skip| Reader::open(fixture(&format!("streams-{server}.rdb"))).unwrap().skipping(skip);
         let refusal = |skip| keys(&mut open(skip)).unwrap_err().to_string();
 
-        let stream = refusal(Skip::default());
-        assert!(stream.contains("\"events\"") || stream.contains("\"bare\""), "{stream}");
-        assert!(stream.contains("is a stream"), "{stream}");
+        let all = keys(&mut open(Skip::default().other_databases(true))).unwrap();
+        assert_eq!((all.len(), all[&b"events"[..]].0.type_name()), (6, "stream"));
+        assert_eq!(keys(&mut open(Skip::default().all_but_database(3))).unwrap().len(), 2);
         let database = refusal(Skip::default().streams(true));
         assert!(database.contains("is in database 3"), "{database}");
 
@@ -101,7 +101,10 @@ fn streams_and_other_databases_stop_the_reading_unless_skipped() {
 
 #[test]
 fn a_key_that_cannot_be_held_is_named_with_the_reason() {
-    for line in vectors::lines("dump.jsonl").iter().filter(|line| line["value"].is_null()) {
+    for line in vectors::lines("dump.jsonl")
+        .iter()
+        .filter(|line| line["value"].is_null() && !vectors::is_unlisted(line))
+    {
         let payload = vectors::bytes(&line["payload_hex"]);
         let file = [b"REDIS0012", &payload[..1], b"\x04k\x1b[m", &payload[1..]].concat();
         let error = read(&file).unwrap_err();

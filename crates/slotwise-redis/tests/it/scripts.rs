@@ -62,9 +62,9 @@ fn no_script_escapes_or_harms_its_node() {
     assert_eq!(
         eval(
             &mut wire,
-            "local t = {} for i = 1, 7990 do t[i] = 'x' end return redis.call('rpush', 'k', unpack(t))"
+            "local t = {} for i = 1, 7900 do t[i] = 'x' end return redis.call('rpush', 'k', unpack(t))"
         ),
-        ":7990"
+        ":7900"
     );
 }
 

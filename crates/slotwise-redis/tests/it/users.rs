@@ -30,7 +30,7 @@ fn every_command_is_refused_to_a_user_without_it_or_without_its_keys() {
         );
         admin.expect(&[(&format!("ACL SETUSER user +@all allkeys allchannels -{name}"), "+OK")]);
         assert_eq!(
-            user.call(&words).text(),
+            user.call(&words).text().replace("EXECABORT Transaction discarded because of: ", ""),
             format!("NOPERM User user has no permissions to run the '{name}' command")
         );
         if !admin.call(&[&["COMMAND", "GETKEYS"], &words[..]].concat()).is_error() {

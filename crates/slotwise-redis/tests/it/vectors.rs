@@ -18,7 +18,7 @@ pub fn bytes(hex: &Json) -> Vec<u8> {
     hex::decode(hex.as_str().unwrap()).unwrap()
 }
 
-/// The value of a line, or nothing for one that slotwise must refuse.
+/// The value of a line, unless it is unlisted or must be refused.
 pub fn value(line: &Json) -> Option<Value> {
     let value = Some(&line["value"]).filter(|value| !value.is_null())?;
     let items = || value.as_array().unwrap().iter();
@@ -33,4 +33,9 @@ pub fn value(line: &Json) -> Option<Value> {
         }
         other => panic!("no value is a {other}"),
     })
+}
+
+/// Whether a line is a stream or a hash with deadlines, whose contents the vectors do not list.
+pub fn is_unlisted(line: &Json) -> bool {
+    line["value"].is_null() && (line["type"] == "hash" || line["type"] == "stream")
 }

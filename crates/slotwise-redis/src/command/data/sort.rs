@@ -34,7 +34,25 @@ pub fn destination(args: Args) -> Args {
     found
 }
 
-fn parse<'a>(cx: &Context, args: Args<'a>) -> Result<Query<'a>> {
+/// What `SORT` needs to know of whoever runs it.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    may_read_any_key: bool,
+    is_script: bool,
+}
+
+impl Caller {
+    pub const MASTER: Self = Self { may_read_any_key: true, is_script: false };
+}
+
+/// The places of the words that make keys.
+pub fn patterns(args: Args) -> impl Iterator<Item = usize> {
+    (3..args.len()).filter(|&at| {
+        matches!(Keyword::new(args[at - 1]).as_str(), "by" | "get") && args[at] != b"#"
+    })
+}
+
+fn parse<'a>(caller: Caller, args: Args<'a>) -> Result<Query<'a>> {
     let (mut query, mut options) = (Query::default(), Options(&args[2..]));
     while let Some(option) = options.keyword() {
         match (option.as_str(), options.0.len()) {
@@ -49,11 +67,13 @@ fn parse<'a>(cx: &Context, args: Args<'a>) -> Result<Query<'a>> {
             }
             ("by", 1..) => match options.value()? {
                 pattern if pattern.contains(&b'*') => {
-                    query.by = Some(check_pattern(cx, "BY", pattern, args[1])?)
+                    query.by = Some(check_pattern(caller, "BY", pattern, args[1])?)
                 }
                 _ => query.keeps_order = true,
             },
-            ("get", 1..) => query.gets.push(check_pattern(cx, "GET", options.value()?, args[1])?),
+            ("get", 1..) => {
+                query.gets.push(check_pattern(caller, "GET", options.value()?, args[1])?)
+            }
             _ => return Err(Refusal::SYNTAX),
         }
     }
@@ -62,7 +82,7 @@ fn parse<'a>(cx: &Context, args: Args<'a>) -> Result<Query<'a>> {
 
 /// The keys that a pattern makes must be in the locked slot, and the user must be free to read any.
 fn check_pattern<'a>(
-    cx: &Context,
+    caller: Caller,
     option: &str,
     pattern: &'a [u8],
     key: &[u8],
@@ -74,7 +94,7 @@ fn check_pattern<'a>(
         Err(refusal!(
             "{option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
         ))
-    } else if !cx.session.user.may_read_any_key() {
+    } else if !caller.may_read_any_key {
         Err(refusal!("{option} option of SORT denied due to insufficient ACL permissions."))
     } else {
         Ok(pattern)
@@ -137,7 +157,7 @@ impl Query<'_> {
     fn sorted<'a>(&self, db: &'a dyn Reader, elements: Vec<&'a [u8]>) -> Result<Vec<&'a [u8]>> {
         let weighed = |element| {
             let weight = self.by.map_or(Some(element), |pattern| look_up(db, pattern, element));
-            let number = match weight.filter(|it| !self.is_alphabetic && !it.is_empty()) {
+            let number = match weight.filter(|_| !self.is_alphabetic) {
                 Some(text) => parse_float(text.trim_ascii_start()).and_then(crate::Score::new),
                 None => Some(0.into()),
             };
@@ -152,12 +172,17 @@ impl Query<'_> {
 }
 
 pub fn sort(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
-    let query = parse(cx, args)?;
-    let results = query.run(
-        held.reader()?,
-        args[1],
-        query.destination.is_some() || cx.session.is_in_script,
-    )?;
+    let caller = Caller {
+        may_read_any_key: cx.session.user.may_read_any_key(),
+        is_script: cx.session.is_in_script,
+    };
+    run(held, args, caller, out)
+}
+
+pub fn run(held: &mut Held, args: Args, caller: Caller, out: &mut Reply) -> Result {
+    let query = parse(caller, args)?;
+    let results =
+        query.run(held.reader()?, args[1], query.destination.is_some() || caller.is_script)?;
     let Some(destination) = query.destination else {
         out.array(results.len());
         results.into_iter().for_each(|result| out.optional(result));

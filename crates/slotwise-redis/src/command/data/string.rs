@@ -156,6 +156,9 @@ pub fn getex(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     while let Some(option) = options.keyword() {
         lifetime.read(option.as_str(), "persist", &mut options)?;
     }
+    if let Lifetime::Given(time, word) = lifetime {
+        time.positive_deadline(word, db, args)?;
+    }
     get(db, args, out)?;
     match lifetime {
         Lifetime::Opposite if db.deadline(key).is_some() => _ = db.set_deadline(key, None),

@@ -1,7 +1,7 @@
 //! What follows from changes to keys: notifications, invalidations, and blocked clients that go on.
 
 use slotwise_core::Cause;
-use slotwise_core::raw::{Observed, Origin};
+use slotwise_core::raw::Observed;
 use slotwise_router::raw::Mode;
 
 use super::{Context, Node, Refusal, dispatch, refuse, rights};
@@ -157,8 +157,8 @@ impl Node<'_> {
         host.clients.send_held_back();
         for mail in if host.mailbox.has_mail() { host.mailbox.take() } else { Vec::new() } {
             match mail {
-                Mail::Change { key, change, origin, is_own } => {
-                    note_change(host, &key, (change, origin), is_own, writer)
+                Mail::Change { key, change, is_news, is_own } => {
+                    note_change(host, &key, (change, is_news), is_own, writer)
                 }
                 Mail::Notice(notice) => announce(host, notice.event, &notice.key),
                 Mail::Message(it) => {
@@ -218,7 +218,7 @@ pub fn time_out(cx: &mut Context, out: &mut Reply, error: Option<Refusal>) {
 fn note_change(
     host: &mut Host,
     key: &[u8],
-    (change, origin): (Observed, Origin),
+    (change, is_news): (Observed, bool),
     is_own: bool,
     writer: Option<usize>,
 ) {
@@ -233,7 +233,7 @@ fn note_change(
     };
     host.waiting.note_change(key);
     host.tracking.note_change(&mut host.clients, key, writer.filter(|_| class == 0));
-    if origin == Origin::App && host.settings.tuning.classes & class != 0 {
+    if is_news && host.settings.tuning.classes & class != 0 {
         announce(host, event, key);
     }
 }

@@ -174,6 +174,11 @@ fn run_step(
     let Err(reason) = rights::enforce(cx, command, args) else {
         return call(cx, held, command, (args, keys), out);
     };
+    let reason = match reason.rsplit(' ').next() {
+        Some("key") => "no permission to touch the specified keys",
+        Some("channel") => "no permission to access one of the channels used as arguments",
+        _ => "no permission to execute the command or subcommand",
+    };
     let text = format!(
         "NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC call. \
          This command is no longer allowed for the following reason: {reason}"

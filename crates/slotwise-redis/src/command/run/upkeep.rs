@@ -72,7 +72,7 @@ impl Upkeep {
 
 /// Tells the subscribers of shard channels whose slots have gone, so that they follow.
 fn leave_shard_channels(Node { host, backend, .. }: &mut Node) {
-    let is_gone = |channel: &&Box<[u8]>| {
+    let is_gone = |channel: &&crate::value::Bytes| {
         backend.member().is_some_and(|it| !it.has_slot(Slot::of(&***channel)))
     };
     for channel in Vec::from_iter(host.channels.names(Kind::Shard).filter(is_gone).cloned()) {

@@ -59,6 +59,7 @@ pub fn info(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
         .line("slotwise_version", env!("CARGO_PKG_VERSION"))
         .line("redis_mode", mode(cx))
         .line("process_id", std::process::id())
+        .line("run_id", format!("{:040x}", host.run_id))
         .line("arch_bits", usize::BITS)
         .line("tcp_port", host.address.port())
         .line("server_time_usec", unix_time().as_micros())

@@ -10,7 +10,11 @@ pub struct Info(Option<String>);
 
 impl Info {
     pub async fn ask(link: &mut Link, section: &str) -> Result<Self> {
-        Ok(Self(understand(link.ask_one(("INFO", section)).await?).ok()))
+        link.ask_one(("INFO", section)).await.map(Self::of)
+    }
+
+    pub fn of(reply: redis::Value) -> Self {
+        Self(understand(reply).ok())
     }
 
     pub fn was_refused(&self) -> bool {

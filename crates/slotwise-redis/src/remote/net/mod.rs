@@ -1,6 +1,8 @@
 //! Connections to one server, on the `redis` crate's multiplexer.
 
 mod address;
+#[cfg(feature = "server")]
+mod blocking;
 mod breaker;
 mod clock;
 mod connection;
@@ -14,6 +16,8 @@ mod tracking;
 mod view;
 
 pub use address::Address;
+#[cfg(feature = "server")]
+pub use blocking::BlockingSocket;
 pub use connection::{Connection, LARGE_REQUEST_BYTES, is_large};
 pub use info::Info;
 pub use link::Link;

@@ -205,7 +205,7 @@ impl Options {
         self
     }
 
-    pub(super) fn names(&self) -> Result<Names> {
+    pub(crate) fn names(&self) -> Result<Names> {
         Names::new(&self.namespace)
     }
 

@@ -3,6 +3,9 @@
 mod commands;
 mod counter;
 mod deadlines;
+#[cfg(feature = "server")]
+mod following;
+mod libraries;
 mod listing;
 mod map;
 mod pipeline;
@@ -15,6 +18,8 @@ mod watch;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+#[cfg(feature = "server")]
+pub use following::{Position, Update};
 use slotwise_core::{Error, ErrorKind, Result};
 pub use survey::Unlisted;
 pub(super) use watch::Watched;
@@ -74,6 +79,16 @@ impl Servers {
     /// Whether this is a cluster rather than a standalone server.
     pub fn is_cluster(&self) -> bool {
         self.map.is_cluster()
+    }
+
+    /// Whether the URL chooses a database.
+    pub fn names_database(&self) -> bool {
+        self.options.names_database()
+    }
+
+    /// The number of the database in use.
+    pub fn database(&self) -> u64 {
+        self.map.nodes()[0].address.database.unsigned_abs()
     }
 
     /// The address of one node, for messages.

@@ -262,7 +262,7 @@ impl Servers {
     }
 }
 
-fn as_string(dump: &[u8]) -> Option<&[u8]> {
+pub(super) fn as_string(dump: &[u8]) -> Option<&[u8]> {
     let body = payload::open(dump).ok()?.strip_prefix(&[rdb::STRING])?;
     rdb::Reader::new(body).plain_string().ok()
 }

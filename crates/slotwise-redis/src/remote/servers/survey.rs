@@ -18,8 +18,6 @@ pub struct Unlisted {
     pub other_databases: BTreeMap<u64, u64>,
     /// False if a server refused to say what its databases hold.
     pub knows_databases: bool,
-    /// How many libraries of functions there are. `None` if the user may not ask.
-    pub function_libraries: Option<u64>,
     /// Whether a server is a replica that has lost its master, and so may lack any of its keys.
     pub is_cut_off: bool,
 }
@@ -28,15 +26,9 @@ impl Servers {
     /// Asks every master.
     pub async fn unlisted(&self) -> Result<Unlisted> {
         self.persist(|| async {
-            let mut unlisted =
-                Unlisted { knows_databases: true, function_libraries: Some(0), ..<_>::default() };
+            let mut unlisted = Unlisted { knows_databases: true, ..<_>::default() };
             for (_, master) in self.map.masters() {
                 let mut link = Link::spare(&master).await?;
-                // The masters of a cluster are given the same libraries.
-                unlisted.function_libraries = match link.ask_one(("FUNCTION", "LIST")).await? {
-                    Value::ServerError(refusal) if refusal.code() == "NOPERM" => None,
-                    listed => Some(listed.as_sequence().map_or(0, |it| it.len() as u64)),
-                };
                 let replication = Info::ask(&mut link, "replication").await?;
                 unlisted.is_cut_off |= replication.get("master_link_status") == Some("down");
                 if self.options.names_database() {

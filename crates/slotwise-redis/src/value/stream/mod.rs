@@ -274,7 +274,8 @@ impl Stream {
         if added == 0 || id == last_id || self.is_empty() && id < last_id {
             return Some(added);
         }
-        let has_no_gap = highest_deleted == StreamId::MIN || highest_deleted < first;
+        let has_no_gap = (highest_deleted == StreamId::MIN || highest_deleted < first)
+            && (id == StreamId::MIN || id >= highest_deleted);
         let trimmed = added.saturating_sub(self.len() as u64);
         (id < last_id && has_no_gap && id <= first).then(|| trimmed + u64::from(id == first))
     }

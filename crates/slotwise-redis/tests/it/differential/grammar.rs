@@ -195,6 +195,13 @@ pub fn command(rng: &mut Rng) -> Vec<String> {
         6 => words.iter_mut().for_each(|word| word.make_ascii_lowercase()),
         _ => {}
     }
+    // What a negative offset gives depends on the encoding.
+    if let Some(at) = words.iter().position(|word| word.eq_ignore_ascii_case("LIMIT"))
+        && words[0].to_uppercase().contains("RANGE")
+        && words.get(at + 1).is_some_and(|offset| offset.starts_with('-'))
+    {
+        return command(rng);
+    }
     if is_unpredictable(&words, &sensible) { sensible } else { words }
 }
 
@@ -224,6 +231,24 @@ fn is_unpredictable(words: &[String], sensible: &[String]) -> bool {
 pub fn differs_in_redis(words: &[String]) -> bool {
     let words: Vec<_> = words.iter().map(|word| word.to_uppercase()).collect();
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        // Redis keeps a field's deadline in 46 bits, and `+` finds an entry before a deleted one.
+        [name, rest @ ..]
+            if name.starts_with('H')
+                && name.contains("EX")
+                && rest.iter().any(|it| it.len() > 9) =>
+        {
+            true
+        }
+        [name, rest @ ..]
+            if name.starts_with('H')
+                && rest.len() > 3
+                && !name.starts_with("HS")
+                && !rest.contains(&"FIELDS") =>
+        {
+            true
+        }
+        ["HSETEX", rest @ ..] => !rest.contains(&"FIELDS"),
+        ["BITCOUNT", _, _] | ["XREAD", .., "+"] | ["XINFO", ..] => true,
         ["DELIFEQ", ..] | ["SET", _, _, "IFEQ", ..] => true,
         ["SCAN", .., "TYPE", name] => !matches!(*name, "ZSET" | "STRING"),
         ["GETEX", _, _, time, ..] => !matches!(time.parse(), Ok(1..10_000_000_000_000_i64)),

@@ -158,7 +158,15 @@ impl Pair {
                 _ = self.real.call(&["SET", command[1].as_str(), &ours.text(), "KEEPTTL"])
             }
             "HINCRBYFLOAT" => {
-                _ = self.real.call(&["HSET", command[1].as_str(), &command[2], &ours.text()])
+                _ = self.real.call(&[
+                    "HSETEX",
+                    command[1].as_str(),
+                    "KEEPTTL",
+                    "FIELDS",
+                    "1",
+                    &command[2],
+                    &ours.text(),
+                ])
             }
             _ => {}
         }
@@ -201,11 +209,11 @@ fn canonical(name: &str, mut reply: Frame) -> Frame {
         change(frame);
         frame.items.iter_mut().for_each(|item| each_leaf(item, change));
     }
-    if name.starts_with('Z') {
+    if name.starts_with('Z') || name == "GEOPOS" {
         // Adding zero turns -0 into 0: a real server keeps the sign in some encodings only.
         each_leaf(&mut reply, &|leaf| {
             if let Some(score) = number(leaf) {
-                leaf.bytes = (score + 0.0).to_string().into();
+                leaf.bytes = format!("{:.9e}", score + 0.0).into();
             }
         });
     }

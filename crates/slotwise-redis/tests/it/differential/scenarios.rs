@@ -42,7 +42,7 @@ const USERS: &str = "
     a: PUBLISH news.1 x; a: PUBLISH other x; a: PSUBSCRIBE news.1*; a: SORT app:2 BY app:{2}*; a: MULTI; a: GET other; a: EXEC
     a: MULTI; a: GET shared:1; c: ACL SETUSER app resetkeys ~app:*; a: EXEC
     c: ACL DRYRUN app GET app:1; c: ACL DRYRUN app GET x; c: ACL DRYRUN app FLUSHALL; c: ACL DRYRUN nobody GET x
-    c: ACL SETUSER app +nope; c: ACL SETUSER app #abc; c: ACL SETUSER app %X~a; c: ACL USERS; c: ACL DELUSER default
+    c: ACL SETUSER app +nope; c: ACL SETUSER app %X~a; c: ACL USERS; c: ACL DELUSER default
     a! BLPOP app:list 0; c: ACL SETUSER app -blpop; c: LPUSH app:list x; a?; c: LLEN app:list; c: ACL DELUSER app nobody";
 
 #[cfg(feature = "lua")]

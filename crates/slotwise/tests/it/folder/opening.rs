@@ -74,7 +74,8 @@ fn a_torn_tail_is_dropped_and_reported_once() {
 
 #[test]
 fn damage_is_refused_with_its_place_and_salvaged_on_request() {
-    let damages: [(fn(&TempDir), &str); 5] = [
+    type Case<'a> = (fn(&'a TempDir), &'a str);
+    let damages: [Case; 5] = [
         (|it| change(it, |file| file[75] ^= 1), "11-1.log: damaged data at byte "),
         (
             |it| change(it, |file| file.truncate(end_of_records(file) - 1)),

@@ -67,6 +67,10 @@ pub fn pfadd(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn pfcount(_: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+    count(held, args, out)
+}
+
+pub fn count(held: &mut Held, args: Args, out: &mut Reply) -> Result {
     let only = if args.len() == 2 { sketch(held.reader()?, args[1])? } else { None };
     if let Some(cache) =
         only.as_ref().and_then(|it| it.0[CACHE].first_chunk()).filter(|it| it[7] & STALE == 0)

@@ -106,7 +106,7 @@ pub fn xread(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> 
     let (start, mut found, mut resolved) = (out.mark(), 0, Vec::new());
     for (&key, &word) in request.keys.iter().zip(request.ids) {
         let stream = db.stream(key)?;
-        let newest = stream.and_then(|it| it.entries().next_back()?.0.previous());
+        let newest = stream.filter(|it| !it.is_empty()).and_then(|it| it.last_id().previous());
         let after = match (word, stream.map_or(StreamId::MIN, Stream::last_id)) {
             (b"$", last) => last,
             (b"+", last) => newest.unwrap_or(last),
