@@ -28,5 +28,6 @@ mod remote_moves {}
 #[doc = include_str!("../../../docs/snapshots.md")]
 mod snapshots {}
 
+#[cfg(feature = "remote")]
 #[doc = include_str!("../../../README.md")]
 mod readme {}
