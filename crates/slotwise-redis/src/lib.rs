@@ -50,7 +50,7 @@ pub use {
 pub mod raw {
     pub use crate::backend::Parts;
     #[cfg(feature = "remote")]
-    pub use crate::follow::{LeftOver, Plan};
+    pub use crate::follow::{Plan, Stock};
     #[cfg(feature = "lua")]
     pub use crate::lua::run_script;
     pub use crate::replay::{Database, Effect, Replay, is_append_only, read_append_only};

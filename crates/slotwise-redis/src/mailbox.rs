@@ -24,6 +24,8 @@ thread_local! {
 pub enum Mail {
     /// `is_own` if the node's thread made the change, for a command.
     Change { key: Bytes, change: Observed, is_news: bool, is_own: bool },
+    /// A tracking client has read a key, after the changes so far.
+    Read { client: usize, key: Bytes },
     /// Any key may have changed.
     Flushed,
     /// A keyspace notification of a command.
@@ -85,7 +87,9 @@ impl Mailbox {
 
     pub fn send(&self, mail: Mail) {
         let len = match &mail {
-            Mail::Change { key, .. } | Mail::Notice(Notice { key, .. }) => key.len(),
+            Mail::Change { key, .. }
+            | Mail::Read { key, .. }
+            | Mail::Notice(Notice { key, .. }) => key.len(),
             Mail::Message(message) => message.channel.len() + message.payload.len(),
             Mail::Flushed | Mail::Lost => 0,
         };

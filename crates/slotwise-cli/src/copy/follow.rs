@@ -8,16 +8,14 @@ use std::{
 };
 
 use indicatif::{HumanCount, ProgressBar};
-use slotwise_core::Result;
+use slotwise_core::{Error, ErrorKind, Result};
 use slotwise_redis::{
     Follower, FollowerStatus,
     raw::Plan,
-    remote::raw::{Selection, Servers},
+    remote::raw::{Selection, Servers, block_on},
 };
 
-use super::{
-    Args, BATCH_BYTES, BATCH_KEYS, record::Record, server_target::ServerTarget, tally::Tally,
-};
+use super::{Args, in_batches, server_target::ServerTarget, source::Source, tally::Tally};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How often a line is added to a log.
@@ -30,6 +28,13 @@ pub fn run(
     selection: Selection,
     tally: &mut Tally,
 ) -> Result<()> {
+    let [one, other] = [&args.from_namespace, &args.to_namespace].map(|it| it.as_encoded_bytes());
+    if (one.starts_with(other) || other.starts_with(one)) && block_on(from.is_same_as(&to))? {
+        return Err(Error::new(
+            ErrorKind::InvalidArgument,
+            "the source is the target, so it would follow its own writes",
+        ));
+    }
     let ((stop, stopped), mut signals) = (mpsc::channel(), 0);
     let on_signal = move || {
         signals += 1;
@@ -73,20 +78,28 @@ pub fn run(
     bar.finish_and_clear();
     eprintln!("finishing");
 
-    let (target, mut batch, mut bytes) = (ServerTarget::new(to, true), Vec::new(), 0);
-    let left = follower.finish(|key, stored| {
-        tally.copied += 1;
-        bytes += stored.payload.len();
-        batch.extend(args.verify.then_some(Record { key, stored, hotness: 0 }));
-        if args.verify && (batch.len() == BATCH_KEYS || bytes > BATCH_BYTES) {
-            bytes = 0;
-            target.verify(&std::mem::take(&mut batch), tally)?;
+    let mut verified = 0;
+    let check = || {
+        let (target, mut different) = (ServerTarget::new(to, true), Vec::new());
+        if args.verify {
+            let source = Source::open(args.source()?, args.skip, args.selection()?, true)?;
+            in_batches(&source, "verifying", |batch| {
+                target.look_up(&Vec::from_iter(batch), |record, theirs| match theirs {
+                    Some(theirs) if record.is_same_as(&theirs) => verified += 1,
+                    _ => different.extend((!record.has_expired()).then(|| record.key.clone())),
+                })
+            })?;
         }
-        Ok(())
-    })?;
-    if args.verify {
-        target.verify(&batch, tally)?;
-    }
+        Ok(different)
+    };
+    let (left, different) = follower.finish(check)?;
+    (tally.copied, tally.verified) = (left.copied, args.verify.then_some(verified));
+    left.missing
+        .iter()
+        .for_each(|key| tally.leave(key, "the target has lost it, perhaps by eviction"));
+    different.iter().for_each(|key| {
+        tally.mismatch(key, "the target does not have the source's value and deadline")
+    });
     let other_databases = if has_chosen_database { 0 } else { left.other_databases };
     let warnings = [
         (

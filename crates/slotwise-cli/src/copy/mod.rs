@@ -93,8 +93,20 @@ pub struct Args {
     servers: ServerArgs,
 }
 
+impl Args {
+    fn source(&self) -> Result<Place> {
+        self.servers.place(&self.from, &self.from_seed, "SLOTWISE_FROM_PASSWORD")
+    }
+
+    fn selection(&self) -> Result<Selection> {
+        let [from, to, pattern] = [&self.from_namespace, &self.to_namespace, &self.pattern]
+            .map(|it| it.as_encoded_bytes());
+        Selection::new(from, to, pattern)
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let from = args.servers.place(&args.from, &args.from_seed, "SLOTWISE_FROM_PASSWORD")?;
+    let from = args.source()?;
     let to = args.servers.place(&args.to, &args.to_seed, "SLOTWISE_TO_PASSWORD")?;
     let mut tally = Tally::new(args.dry_run);
     let copied = copy(args, from, to, &mut tally);
@@ -112,9 +124,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn copy(args: &Args, from: Place, to: Place, tally: &mut Tally) -> Result<()> {
-    let [from_namespace, to_namespace, pattern] =
-        [&args.from_namespace, &args.to_namespace, &args.pattern].map(|it| it.as_encoded_bytes());
-    let selection = Selection::new(from_namespace, to_namespace, pattern)?;
+    let selection = args.selection()?;
     let invalid = |message| Err(Error::new(ErrorKind::InvalidArgument, message));
     match (from, to) {
         (Place::Servers(_), _) if args.skip.database.is_some() => {

@@ -100,7 +100,7 @@ impl ServerTarget {
         })
     }
 
-    fn look_up(
+    pub fn look_up(
         &self,
         records: &[&Record],
         mut judge: impl FnMut(&Record, Option<Stored>),

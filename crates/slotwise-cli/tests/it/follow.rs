@@ -20,6 +20,8 @@ fn a_cut_over_ends_with_the_target_whole() {
     run(arguments).ends(2, r#"already has "list", which --overwrite replaces"#);
     run(["copy", "a.rdb", &to.url(), "--follow"]).ends(2, "from one URL to another");
 
+    run(["copy", &from.url(), &from.url(), "--follow", "--overwrite"]).ends(2, "its own writes");
+
     let mut command = command();
     command.args(arguments).args(["--overwrite", "--prune", "--verify"]);
     let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

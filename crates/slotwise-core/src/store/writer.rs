@@ -48,6 +48,11 @@ impl<'a, V> SlotWriter<'a, V> {
         self.now = self.reader().frozen().now;
     }
 
+    /// The same, also for deadlines that are set from now on. It always reads the clock.
+    pub fn stop_time(&mut self) {
+        self.now = Some(self.reader().now());
+    }
+
     /// Runs `f` with its changes coming from `origin`.
     pub fn on_behalf_of<R>(&mut self, origin: Origin, f: impl FnOnce(&mut Self) -> R) -> R {
         let outer = self.partition.replace_origin(origin);

@@ -17,9 +17,13 @@ impl User {
         for (number, rule) in (1..).zip(rules) {
             self.apply(rule, is_command).map_err(|problem| {
                 let shown = match rule {
-                    [b'+' | b'-' | b'~' | b'%' | b'&', ..] => {
-                        rule[..rule.len().min(128)].escape_ascii().to_string()
-                    }
+                    [b'+' | b'-' | b'~' | b'%' | b'&', ..] => rule
+                        .iter()
+                        .take(128)
+                        .take_while(|it| !it.is_ascii_whitespace())
+                        .flat_map(|it| it.escape_ascii())
+                        .map(char::from)
+                        .collect(),
                     _ => format!("number {number}"),
                 };
                 format!("modifier '{shown}': {problem}")

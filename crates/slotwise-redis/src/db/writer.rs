@@ -39,6 +39,10 @@ impl<'a, 'b> Writer<'a, 'b> {
         Self { slot, notes: Notes::default(), time: None }
     }
 
+    pub fn stop_time(&mut self) {
+        self.slot.stop_time();
+    }
+
     pub fn string(&self, key: &[u8]) -> Result<Option<&[u8]>> {
         (self as &dyn Reader).string(key)
     }

@@ -25,6 +25,8 @@ pub enum Received {
     FullSync(File, Position),
     /// The stream goes on, under this name.
     Continued(String),
+    /// A full sync is on its way.
+    Progress,
     Bytes(Vec<u8>),
     Lost(String),
     Refused(Error),
@@ -44,6 +46,7 @@ struct Wire<'a> {
     /// The offset to acknowledge, once there is a stream.
     offset: Option<u64>,
     acknowledged_at: Instant,
+    is_downloading: bool,
 }
 
 impl Wire<'_> {
@@ -83,7 +86,12 @@ impl Read for Wire<'_> {
                 Err(error)
                     if error.kind() == io::ErrorKind::TimedOut && start.elapsed() < limit => {}
                 Ok(0) => return Err(io::Error::other("it closed the connection")),
-                outcome => return outcome,
+                outcome => {
+                    if outcome.is_ok() && self.is_downloading {
+                        _ = self.link.sender.try_send((self.link.id, Received::Progress));
+                    }
+                    return outcome;
+                }
             }
         }
     }
@@ -129,6 +137,7 @@ impl Link {
             socket: BlockingSocket::connect(&self.address)?,
             offset: None,
             acknowledged_at: Instant::now(),
+            is_downloading: false,
         };
         let wire = &mut BufReader::with_capacity(CHUNK_BYTES, wire);
         if let Some(password) = password {
@@ -201,6 +210,7 @@ impl Link {
 
 /// Receives an RDB file, which has a length or else ends in a mark. The inner error is the disk's.
 fn download(wire: &mut BufReader<Wire>) -> io::Result<io::Result<File>> {
+    wire.get_mut().is_downloading = true;
     let header = line(wire)?;
     let mark = header.strip_prefix("$EOF:").filter(|mark| mark.len() == MARK_BYTES);
     let len = if mark.is_some() {
@@ -224,6 +234,7 @@ fn download(wire: &mut BufReader<Wire>) -> io::Result<io::Result<File>> {
         wire.consume(len);
         left -= len;
     }
+    wire.get_mut().is_downloading = false;
     Ok(file.and_then(|mut file| {
         let len = file.stream_position()? - mark.map_or(0, str::len) as u64;
         file.set_len(len).and_then(|()| file.rewind()).map(|()| file)

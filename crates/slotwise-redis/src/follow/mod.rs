@@ -23,7 +23,7 @@ use worker::Worker;
 
 use crate::rdb::Skip;
 use crate::remote::Options;
-use crate::remote::raw::{Selection, Servers, Stored};
+use crate::remote::raw::{Selection, Servers};
 use crate::{Servable, Value, backend};
 
 /// Keeps a cache of [`Value`]s as a live copy of a server, or of all the masters of a cluster.
@@ -67,9 +67,13 @@ pub struct Plan {
     pub note: Box<dyn Fn(&str) + Send>,
 }
 
-/// What a follower that has finished did not copy.
+/// What a follower has done, once it has finished.
 #[derive(Debug)]
-pub struct LeftOver {
+pub struct Stock {
+    /// Keys that the target has.
+    pub copied: u64,
+    /// Keys that it has been given and has lost, as by eviction.
+    pub missing: Vec<Vec<u8>>,
     /// Keys of other databases.
     pub other_databases: u64,
     /// Values that only a module can read.
@@ -137,7 +141,9 @@ impl Follower {
                     Err(Error::new(ErrorKind::Refused, "a write to the copy panicked"))
                 })
                 .err();
-            worker.sources.stop();
+            if own.state.lock().failure.is_some() {
+                worker.sources.stop();
+            }
             own.changed.notify_all();
             worker
         };
@@ -188,12 +194,13 @@ impl Follower {
         state.failure.clone().or((state.whole_at < now).then(late)).map_or(Ok(()), Err)
     }
 
-    /// Applies what the source has now, and stops. Then shows all that the target should hold.
+    /// Applies what the source has now, and writes no more. Then `check` may name keys that differ, and
+    /// gets back those of them that the source has not changed meanwhile.
     #[doc(hidden)]
     pub fn finish(
         mut self,
-        mut visit: impl FnMut(Vec<u8>, Stored) -> Result<()>,
-    ) -> Result<LeftOver> {
+        check: impl FnOnce() -> Result<Vec<Vec<u8>>>,
+    ) -> Result<(Stock, Vec<Vec<u8>>)> {
         self.shared.state.lock().finish_at = Some(Instant::now());
         let mut worker = self
             .thread
@@ -201,13 +208,12 @@ impl Follower {
             .and_then(|thread| thread.join().ok())
             .expect("it catches its panics");
         self.status()?;
-        worker.for_each(|update| {
-            update.held.map_or(Ok(()), |(payload, deadline)| {
-                visit(update.key, Stored { payload, deadline })
-            })
-        })?;
-        let (other_databases, unreadable) = worker.sources.skipped();
-        Ok(LeftOver { other_databases, unreadable, foreign: worker.foreign.len() as u64 })
+        let (stock, mut different) = (worker.take_stock()?, check()?);
+        if !different.is_empty() {
+            let changed = worker.changed_since()?;
+            different.retain(|name| !changed.contains(name));
+        }
+        Ok((stock, different))
     }
 }
 

@@ -179,6 +179,7 @@ impl Sources {
         let address = master.address.clone();
         match received {
             Received::Refused(error) => return Err(error),
+            Received::Progress => {}
             Received::Lost(news) => note(&news),
             Received::Continued(history) => {
                 note(&format!("partial resync with {address}"));

@@ -12,9 +12,9 @@ use slotwise_core::{Error, ErrorKind, Result};
 use super::pending::Pending;
 use super::sources::Sources;
 use super::target::Target;
-use super::{Plan, Shared};
-use crate::Rdb;
+use super::{Plan, Shared, Stock};
 use crate::remote::Update;
+use crate::{Rdb, Value, host::unix_time, replay::Effect};
 
 /// One write to the target ends at either of these.
 const BATCH_KEYS: usize = 8192;
@@ -96,10 +96,14 @@ impl Worker {
                 progress_at = Instant::now();
             }
             if finish_at.is_some_and(|at| at.max(progress_at).elapsed() > self.plan.patience) {
-                let side = if self.is_in_doubt { "target" } else { "source" };
+                let side = if self.is_in_doubt {
+                    "the target does not answer"
+                } else {
+                    "the source does not answer or has lost its master"
+                };
                 return Err(Error::new(
                     ErrorKind::Unreachable,
-                    format!("the {side} does not answer, so the target may lack the last writes"),
+                    format!("{side}, so the target may lack the last writes"),
                 ));
             }
             let mut state = shared.state.lock();
@@ -113,7 +117,7 @@ impl Worker {
 
     fn receive(&mut self) -> Result<bool> {
         let is_idle = self.pending.is_empty() || self.is_in_doubt || !self.sources.has_all_data();
-        let mut tell = |effect: crate::replay::Effect| {
+        let mut tell = |effect: Effect| {
             self.has_new_libraries |= effect.has_changed_libraries;
             self.imported_at = effect.has_imported.then(Instant::now).or(self.imported_at);
             // All keys are compared after a doubt, so none need pile up meanwhile.
@@ -149,7 +153,9 @@ impl Worker {
             {
                 let updates =
                     keys.iter().filter_map(|key| self.update_of(key, &mut bytes).transpose());
-                groups.push(updates.collect::<Result<Vec<_>>>()?);
+                groups.extend(
+                    Some(updates.collect::<Result<Vec<_>>>()?).filter(|group| !group.is_empty()),
+                );
             }
             while joined.len() == 0
                 && bytes < BATCH_BYTES
@@ -188,17 +194,19 @@ impl Worker {
 
     fn update_of(&mut self, key: &[u8], bytes: &mut usize) -> Result<Option<Update>> {
         let Some(name) = self.plan.selection.target_of(key) else { return Ok(None) };
-        if self.foreign.remove(key) && !self.plan.overwrites {
-            return Err(Error::new(
-                ErrorKind::KeyExists,
-                format!("the target already has {}, which --overwrite replaces", quoted(&name)),
-            ));
-        }
         let dump = |value: &_, deadline| {
             let mut dump = Vec::with_capacity(64);
             payload::write(&Rdb, value, &mut dump).map(|()| (dump, deadline))
         };
         let held = self.sources.read(key, dump).transpose()?;
+        // A command may name a key that the source never had.
+        if held.is_none() && self.foreign.contains(key) {
+            return Ok(None);
+        } else if self.foreign.remove(key) && !self.plan.overwrites {
+            let message =
+                format!("the target already has {}, which --overwrite replaces", quoted(&name));
+            return Err(Error::new(ErrorKind::KeyExists, message));
+        }
         *bytes += name.len() + held.as_ref().map_or(0, |(dump, _)| dump.len());
         Ok(Some(Update { key: name, held }))
     }
@@ -233,10 +241,49 @@ impl Worker {
         Ok(())
     }
 
-    /// Calls `visit` with all that the target should hold.
-    pub fn for_each(&mut self, mut visit: impl FnMut(Update) -> Result<()>) -> Result<()> {
-        Vec::from_iter(self.sources.keys())
-            .iter()
-            .try_for_each(|key| self.update_of(key, &mut 0)?.map_or(Ok(()), &mut visit))
+    /// Checks that the target has every key, and counts what was not copied.
+    pub fn take_stock(&self) -> Result<Stock> {
+        let mut names = HashSet::default();
+        self.target.list(&mut |name| _ = names.insert(name))?;
+        // A key's deadline may come a little sooner by the target's clock.
+        let soon = (unix_time() + Duration::from_secs(1)).as_millis() as u64;
+        let lasts = |key: &[u8]| {
+            let lasts = |value: &Value, deadline: Option<u64>| {
+                !value.is_empty_collection()
+                    && deadline.is_none_or(|it| it > soon)
+                    && !matches!(value, Value::Hash(hash) if hash.at_time(soon).is_empty())
+            };
+            self.sources.read(key, lasts) == Some(true)
+        };
+        let (other_databases, unreadable) = self.sources.skipped();
+        let mut stock = Stock {
+            copied: 0,
+            missing: Vec::new(),
+            other_databases,
+            unreadable,
+            foreign: self.foreign.len() as u64,
+        };
+        for key in self.sources.keys() {
+            match self.plan.selection.target_of(&key) {
+                Some(name) if names.contains(&name) => stock.copied += 1,
+                name => stock.missing.extend(name.filter(|_| lasts(&key))),
+            }
+        }
+        Ok(stock)
+    }
+
+    /// The target's names of the keys that the source has changed since the last write.
+    pub fn changed_since(&mut self) -> Result<HashSet<Vec<u8>>> {
+        let (start, mut names) = (Instant::now(), HashSet::default());
+        while self.sources.take_reached().is_none_or(|at| at < start)
+            && start.elapsed() < self.plan.patience
+        {
+            let mut tell = |effect: Effect| {
+                names
+                    .extend(effect.keys.iter().filter_map(|key| self.plan.selection.target_of(key)))
+            };
+            self.sources.receive(Duration::from_millis(10), &mut tell, &self.plan.note)?;
+        }
+        Ok(names)
     }
 }

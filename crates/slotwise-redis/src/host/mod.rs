@@ -69,7 +69,7 @@ impl RunningScript {
     /// What other clients are told meanwhile.
     pub fn refusal(&self) -> Refusal {
         let kind = if self.is_function { "FUNCTION" } else { "SCRIPT" };
-        Refusal(format!("BUSY Redis is busy running a script. You can only call {kind} KILL or SHUTDOWN NOSAVE.").into())
+        Refusal(format!("BUSY Valkey is busy running a script. You can only call {kind} KILL or SHUTDOWN NOSAVE.").into())
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Session {
     /// `EXEC` or a script is running, so nothing may wait.
     pub executing: bool,
     pub is_in_script: bool,
+    /// What `TIME` has told the running script.
+    pub script_time: Option<std::time::Duration>,
     pub watches: Watches,
     /// How far the node's log had come after this client's last write.
     pub written: Option<Write>,
@@ -103,6 +105,7 @@ impl Session {
             active_at: now,
             last_command: "NULL",
             commands: 0,
+            script_time: None,
             flow: Flow::Go,
             replies: Replies::On,
             authenticated: user.is_enabled && user.needs_no_password,

@@ -75,20 +75,22 @@ impl Tracking {
         }
     }
 
-    pub fn note_read(&mut self, session: &Session, keys: &[&[u8]]) {
-        let is_tracked = session.tracking.as_ref().is_some_and(|options| match options.mode {
+    /// Whether this client is to hear of changes to what it reads now.
+    pub fn covers(session: &Session) -> bool {
+        session.tracking.as_ref().is_some_and(|options| match options.mode {
             Mode::Reads => true,
             Mode::OptIn => options.is_excepted,
             Mode::OptOut => !options.is_excepted,
             Mode::Broadcast => false,
-        });
-        for &key in keys.iter().filter(|_| is_tracked) {
-            let ids = self.readers.entry(key.into()).or_default();
-            self.key_bytes += if ids.is_empty() { key.len() } else { 0 };
-            // Clients that have left are forgotten here, so a key that never changes does not collect them.
-            if ids.insert(session.id) && ids.len() > 2 * self.clients.len() {
-                ids.retain(|id| self.clients.contains(id));
-            }
+        })
+    }
+
+    pub fn note_read(&mut self, id: usize, key: &[u8]) {
+        let ids = self.readers.entry(key.into()).or_default();
+        self.key_bytes += if ids.is_empty() { key.len() } else { 0 };
+        // Clients that have left are forgotten here, so a key that never changes does not collect them.
+        if ids.insert(id) && ids.len() > 2 * self.clients.len() {
+            ids.retain(|id| self.clients.contains(id));
         }
     }
 

@@ -20,6 +20,8 @@ pub struct Blocked {
     pub needs_key: bool,
     pub deadline: Option<Instant>,
     pub is_asking: bool,
+    /// Whether `CLIENT REPLY` has turned its reply off.
+    pub is_silent: bool,
     /// Its place among all who wait.
     pub turn: u64,
 }

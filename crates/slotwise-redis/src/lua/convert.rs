@@ -99,6 +99,8 @@ impl Writer<'_> {
             out.line(b"-", one_line(text).trim_ascii_end());
         } else if let Value::String(text) = field("ok")? {
             out.line(b"+", &one_line(text));
+        } else if table.raw_len() > 0 {
+            return Ok(false);
         } else if let Some(number) = as_number(&field("double")?) {
             out.spelled_float(&crate::resp::number::format_float(number).to_lowercase());
         } else if let Value::String(digits) = field("big_number")? {
@@ -114,12 +116,13 @@ impl Writer<'_> {
             out.verbatim(&[&format.as_bytes(), &b"   "[..]].concat()[..3], &text.as_bytes());
         } else if let Value::Table(map) = field("map")? {
             out.map(map.pairs::<Value, Value>().count());
-            map.for_each(|key, value| {
-                self.write(&key, depth).and_then(|()| self.write(&value, depth))
-            })?;
+            for pair in map.pairs() {
+                let (key, value) = pair?;
+                self.write(&key, depth).and_then(|()| self.write(&value, depth))?;
+            }
         } else if let Value::Table(set) = field("set")? {
             out.set(set.pairs::<Value, Value>().count());
-            set.for_each(|key, _: Value| self.write(&key, depth))?;
+            set.pairs::<Value, Value>().try_for_each(|pair| self.write(&pair?.0, depth))?;
         } else {
             return Ok(false);
         }

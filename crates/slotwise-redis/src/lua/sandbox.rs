@@ -16,11 +16,11 @@ local PATTERN_BYTES = 16384
 local frozen = {}
 local function refuse_write() error(READ_ONLY, 2) end
 local no_metatable = setmetatable({}, { __newindex = refuse_write, __metatable = false })
-frozen[no_metatable] = true
+frozen[no_metatable] = {}
 local function freeze(contents)
     local metatable = { __index = contents, __newindex = refuse_write, __metatable = no_metatable }
     local view = setmetatable({}, metatable)
-    frozen[view] = true
+    frozen[view] = contents
     return view, metatable
 end
 local function guard_write(write)
@@ -141,11 +141,17 @@ function redis.breakpoint() return false end
 function redis.debug() end
 
 local globals = {}
-for name in ("_VERSION assert error gcinfo getmetatable ipairs next pairs rawequal rawget select tonumber tostring type"):gmatch("%S+") do
+for name in ("_VERSION assert error gcinfo getmetatable ipairs rawequal select tonumber tostring type"):gmatch("%S+") do
     globals[name] = _G[name]
 end
 local environment, lookup = freeze(strict(globals))
 globals._G, globals.rawset, globals.setmetatable = environment, guard_write(rawset), guard_write(setmetatable)
+function globals.next(target, key) return next(frozen[target] or target, key) end
+function globals.rawget(target, key) return rawget(frozen[target] or target, key) end
+function globals.pairs(target)
+    if frozen[target] then return globals.next, target, nil end
+    return pairs(target)
+end
 function globals.pcall(...) return settle_as_text(pcall(...)) end
 function globals.xpcall(run, handler)
     -- A handler that is entered from the hook could not be interrupted.
@@ -212,7 +218,7 @@ local function on_error(problem)
         local text = rawget(problem, "err")
         return type(text) == "string" and text or "ERR unknown error"
     end
-    return "ERR " .. tostring(problem)
+    return "ERR " .. tostring(problem):gsub("^sandbox:%d+: ", "")
 end
 
 local function run_script(script, keys, arguments)

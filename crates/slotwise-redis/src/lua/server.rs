@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::Write;
+use std::ops::Range;
 use std::rc::Rc;
 
 use mlua::{FromLua, HookTriggers, Lua, Table, Value, Variadic, VmState};
@@ -49,6 +50,7 @@ impl Run {
 
     pub fn reset(&self) {
         self.reply.borrow_mut().protocol = Protocol::Resp2;
+        WORDS.with_borrow_mut(Vec::clear);
         self.stop.take();
         self.line.take();
     }
@@ -87,14 +89,29 @@ impl Run {
 #[error("{0}")]
 struct ErrorReply(String);
 
-/// An argument of a command, unless it is neither a string nor a number.
-struct Word(Option<Copied>);
+thread_local! {
+    /// The bytes of the arguments that are being read. mlua can refer to only a few thousand strings.
+    static WORDS: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The place of a command's argument in [`WORDS`].
+struct Word(Result<Range<usize>>);
 
 impl FromLua for Word {
     fn from_lua(value: Value, _: &Lua) -> mlua::Result<Self> {
-        Ok(Self(match value {
-            Value::String(text) => Some(Copied(text.as_bytes().to_vec())),
-            other => as_number(&other).map(|number| Copied(format_float(number).into())),
+        let add = |bytes: &[u8]| {
+            WORDS.with_borrow_mut(|all| {
+                if all.len() + bytes.len() > limits::REQUEST_BYTES {
+                    return Err(Refusal::new("ERR the command's arguments are too big"));
+                }
+                all.extend_from_slice(bytes);
+                Ok(all.len() - bytes.len()..all.len())
+            })
+        };
+        Ok(Self(match (&value, as_number(&value)) {
+            (Value::String(text), _) => add(&text.as_bytes()),
+            (_, Some(number)) => add(format_float(number).as_bytes()),
+            _ => Err(Refusal::new("ERR Command arguments must be strings or integers")),
         }))
     }
 }
@@ -103,13 +120,17 @@ fn with_args<T>(
     words: &[Word],
     run: impl FnOnce(&mut dyn Server, &[&[u8]]) -> Result<T>,
 ) -> Result<T> {
-    let args: Option<Vec<_>> =
-        words.iter().map(|word| word.0.as_ref().map(|it| &it.0[..])).collect();
-    match args.as_deref() {
-        None => Err(refusal!("Command arguments must be strings or integers")),
-        Some([]) => Err(refusal!("Please specify at least one argument for this call")),
-        Some(args) => SERVER.with(|server| run(server, args)),
-    }
+    let mut all = WORDS.take();
+    let args: Result<Vec<_>> =
+        words.iter().map(|word| word.0.clone().map(|place| &all[place])).collect();
+    let outcome = args.and_then(|args| match &args[..] {
+        [] => Err(refusal!("Please specify at least one argument for this call")),
+        args => SERVER.with(|server| run(server, args)),
+    });
+    all.clear();
+    limits::shrink_buffer(&mut all);
+    WORDS.set(all);
+    outcome
 }
 
 /// Adds the functions that the sandbox's code builds on.

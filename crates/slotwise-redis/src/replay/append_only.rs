@@ -55,7 +55,8 @@ pub fn is_append_only(path: &Path) -> bool {
                     [b'*' | b'#', ..]
                 )
         };
-        start.starts_with(b"*")
+        start.is_empty() && path.extension().is_some_and(|ending| ending == "aof")
+            || start.starts_with(b"*")
             || start.starts_with(b"#TS:")
             || starts_as_rdb(&start)
                 && (end.ends_with(b"\r\n") || end.first() != Some(&0xFF))

@@ -2,9 +2,9 @@
 //!
 //! An append-only file and a replica's stream are both that.
 
-mod absolute;
 mod append_only;
 mod database;
+mod rewrite;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -136,7 +136,7 @@ impl Replay {
                     Error::new(
                         ErrorKind::Unsupported,
                         format!(
-                            "cannot replay the command {name} {key}: {}",
+                            "cannot replay the command {name} {key}: {}. Copy from an RDB file or without following, or keep the app from running it",
                             cause.trim_start_matches("ERR ").escape_debug()
                         ),
                     )
@@ -196,7 +196,8 @@ impl Replay {
             }
             (name, _) => {
                 self.effect.has_imported |= name == "restore-asking";
-                let dated = absolute::with_date(name, args);
+                let dated = rewrite::with_date(name, args)
+                    .or_else(|| rewrite::without_conditions(name, args));
                 let dated =
                     dated.as_ref().map(|words| Vec::from_iter(words.iter().map(Vec::as_slice)));
                 let (is_watched, keys) =

@@ -52,3 +52,13 @@ fn a_client_that_leaves_takes_nothing_and_another_can_be_unblocked() {
     ]);
     assert_eq!(stayer.hear(), "-UNBLOCKED client unblocked via CLIENT UNBLOCK");
 }
+
+#[test]
+fn a_reply_that_is_turned_off_stays_off_while_its_command_waits() {
+    let rig = Rig::new(1, 0);
+    let (mut client, mut other) = (rig.at("k"), rig.at("k"));
+    client.write(b"CLIENT REPLY SKIP\r\nBLPOP k 0.01\r\nCLIENT REPLY SKIP\r\n");
+    client.block("BLPOP k 0", &mut other, 1);
+    other.run("LPUSH k 1 2");
+    client.expect(&[("PING", "+PONG")]);
+}

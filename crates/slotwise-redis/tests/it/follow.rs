@@ -57,6 +57,11 @@ fn churn(server: &Server, rng: &mut Rng) {
     wire.run("DISCARD");
     for command in [
         "INCR count",
+        "RPUSH tied c b a",
+        "SORT tied BY none_* DESC ALPHA STORE get ALPHA",
+        "SET count 7 IFNE x",
+        "XADD events IDMPAUTO me * f v",
+        "XDELEX events IDS 1 1-1",
         "LPUSH log x",
         "SET away 1",
         "MOVE away 1",
@@ -123,7 +128,7 @@ fn a_cluster_converges_on_a_standalone_source_through_cuts_restarts_and_a_reshar
         churn(&source, rng);
         wait_until("it has failed over", || rig.master_of("bar") != master);
         check(&source, None);
-        follower.finish(|_, _| Ok(())).unwrap();
+        assert!(follower.finish(|| Ok(vec![])).unwrap().0.missing.is_empty());
     }
 }
 
@@ -155,6 +160,8 @@ fn a_server_that_restarts_converges_on_a_cluster_that_reshards_and_fails_over() 
     );
     count(&source);
     source.query::<()>(("DEL", 7));
+    source.query::<()>(("SET", "{ours}x", 1));
+    source.query::<()>(("DEL", "{ours}x", "ours"));
     follower.catch_up(PATIENCE).unwrap();
     target.restart();
     source.nodes[3].run(("CLUSTER", "FAILOVER"));
@@ -163,7 +170,7 @@ fn a_server_that_restarts_converges_on_a_cluster_that_reshards_and_fails_over() 
     });
     source.nodes[1].kill();
     source.nodes[3].run(("INCR", "foo"));
-    assert_eq!(follower.finish(|_, _| Ok(())).unwrap().foreign, 1);
+    assert_eq!(follower.finish(|| Ok(vec![])).unwrap().0.foreign, 1);
     let mut copy = contents([wire(&target)]);
     assert!(copy.remove("ours").is_some());
     assert_same(&copy, &contents([wire(&source.nodes[0]), wire(&source.nodes[3])]));
@@ -265,4 +272,23 @@ fn a_replay_expires_nothing_and_applies_no_half_transaction_wherever_it_is_cut()
         assert!(held(b"old").1 > Some(1_700_000_000_000));
         assert_eq!(replay.end_file(), 35);
     }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn finishing_names_what_the_target_has_lost_and_excuses_what_the_source_has_changed() {
+    let (source, target) = (Server::start(), Server::start());
+    source.run(&["MSET", "lost", "1", "busy", "1", "wrong", "1"]);
+    let follower = follow(&source.url(), &target.url());
+    follower.catch_up(PATIENCE).unwrap();
+    target.run(("DEL", "lost"));
+    let check = || {
+        source.run(("INCR", "busy"));
+        Ok(vec!["busy".into(), "wrong".into()])
+    };
+    let (stock, different) = follower.finish(check).unwrap();
+    assert_eq!(
+        (stock.copied, stock.missing, different),
+        (2, vec!["lost".into()], vec!["wrong".into()])
+    );
 }

@@ -83,8 +83,9 @@ fn a_long_script_makes_its_node_busy_until_it_is_killed_and_holds_only_its_slot(
     assert!(runner.hear().contains("Script killed by user with SCRIPT KILL"));
     other.expect(&[("PING", "+PONG")]);
 
-    // It outlasts the node timeout twice over.
-    let slow = "local function now() return redis.call('time')[1] + 0 end redis.call('set', 'k', 1) local t = now() while now() < t + 3 do end";
+    // It outlasts the node timeout.
+    let slow =
+        "redis.call('set', 'k', 1) local start = os.clock() while os.clock() < start + 3 do end";
     runner.send(&["EVAL", slow, "1", "k"]);
     wait_until("it is busy", || other.run("SCRIPT KILL").starts_with("-UNKILLABLE"));
     assert_eq!((runner.hear(), rig.master_of("k")), ("nil".into(), master));

@@ -141,7 +141,7 @@ pub fn shutdown(cx: &mut Context, args: Args, _: &mut Reply) -> Result {
     if let Some(script) = &mut cx.host.busy {
         if saves {
             return Err(Refusal::new(
-                "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
+                "BUSY Valkey is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
             ));
         }
         (script.is_killed, cx.session.flow) = (true, Flow::Retry);

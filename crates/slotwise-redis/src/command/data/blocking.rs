@@ -6,7 +6,7 @@ use slotwise_core::Slot;
 
 use super::{Context, Held, Result, Writer, refusal};
 use crate::command::args::{self, Args};
-use crate::host::{Blocked, Flow, unix_time};
+use crate::host::{Blocked, Flow, Replies, unix_time};
 use crate::resp::Reply;
 use crate::resp::number::parse_float;
 
@@ -55,6 +55,7 @@ impl<'a> Wait<'a> {
             needs_key: self.needs_key,
             deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             is_asking: cx.session.asking,
+            is_silent: cx.session.replies != Replies::On,
             turn: 0,
         };
         cx.host.waiting.add(cx.session, blocked);

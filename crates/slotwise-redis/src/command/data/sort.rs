@@ -22,16 +22,8 @@ struct Query<'a> {
 
 /// The key after the last `STORE`.
 pub fn destination(args: Args) -> Args {
-    let (mut at, mut found) = (2, &args[..0]);
-    while at + 1 < args.len() {
-        (found, at) = match Keyword::new(args[at]).as_str() {
-            "limit" => (found, at + 3),
-            "by" | "get" => (found, at + 2),
-            "store" => (&args[at + 1..at + 2], at + 2),
-            _ => (found, at + 1),
-        };
-    }
-    found
+    let store = options(args).filter(|&(at, _)| args[at].eq_ignore_ascii_case(b"store")).last();
+    store.map_or(&[], |(at, next)| &args[at + 1..next])
 }
 
 /// What `SORT` needs to know of whoever runs it.
@@ -47,9 +39,24 @@ impl Caller {
 
 /// The places of the words that make keys.
 pub fn patterns(args: Args) -> impl Iterator<Item = usize> {
-    (3..args.len()).filter(|&at| {
-        matches!(Keyword::new(args[at - 1]).as_str(), "by" | "get") && args[at] != b"#"
-    })
+    options(args)
+        .filter(|&(at, _)| {
+            matches!(Keyword::new(args[at]).as_str(), "by" | "get") && args[at + 1] != b"#"
+        })
+        .map(|(at, _)| at + 1)
+}
+
+/// The place of each option that has a word after it, and of the next option.
+fn options(args: Args) -> impl Iterator<Item = (usize, usize)> {
+    let span = |at: usize| {
+        let len = match Keyword::new(args.get(at..at + 2)?[0]).as_str() {
+            "limit" => 3,
+            "by" | "get" | "store" => 2,
+            _ => 1,
+        };
+        Some((at, at + len))
+    };
+    std::iter::successors(span(2), move |&(_, next)| span(next))
 }
 
 fn parse<'a>(caller: Caller, args: Args<'a>) -> Result<Query<'a>> {
@@ -166,7 +173,13 @@ impl Query<'_> {
             Ok((number, weight.filter(|_| self.is_alphabetic), element))
         };
         let mut weighed = elements.into_iter().map(weighed).collect::<Result<Vec<_>>>()?;
-        weighed.sort_unstable();
+        // Equal texts keep their order, even in a list that is reversed afterwards.
+        if self.is_descending {
+            weighed.reverse();
+        }
+        weighed.sort_by_key(|&(number, text, element)| {
+            (number, text, (!self.is_alphabetic).then_some(element))
+        });
         Ok(weighed.into_iter().map(|it| it.2).collect())
     }
 }

@@ -10,7 +10,7 @@ use crate::command::cluster::{replication, topology};
 use crate::command::server::monitor;
 use crate::command::table::{Command, Flags, Run, flags::*};
 use crate::db::{Class, Notice};
-use crate::host::Flow;
+use crate::host::{Flow, Tracking};
 use crate::mailbox::Mail;
 use crate::resp::{Mark, Reply};
 
@@ -27,6 +27,13 @@ impl<'b, 'c> Held<'_, 'b, 'c> {
         match self {
             Self::Nothing => None,
             Self::Reading(slot, _) | Self::Writing(slot, _) => Some(*slot),
+        }
+    }
+
+    /// Keeps even a deadline that is set from now on from passing.
+    pub fn stop_time(&mut self) {
+        if let Self::Writing(_, db) = self {
+            db.stop_time();
         }
     }
 
@@ -138,8 +145,12 @@ fn remove(cx: &mut Context, keys: Args, out: &mut Reply) -> Result {
 
 #[inline]
 fn note_read(cx: &mut Context, held: &Held, keys: Args) {
-    if cx.session.tracking.is_some() {
-        cx.host.tracking.note_read(cx.session, keys);
+    for &key in keys.iter().filter(|_| Tracking::covers(cx.session)) {
+        // Earlier writes of this transaction or script are still in the mail, and would undo the note.
+        match cx.session.executing {
+            true => cx.host.mailbox.send(Mail::Read { client: cx.session.id, key: key.into() }),
+            false => cx.host.tracking.note_read(cx.session.id, key),
+        }
     }
     if cx.host.settings.tuning.classes & Class::MISS != 0
         && let Ok(db) = held.reader()

@@ -79,10 +79,7 @@ fn admit_and_run(
         return Err(refusal!("Replica can't interact with the keyspace"));
     }
     if cx.host.pause.is_some()
-        && cx.host.is_paused(
-            (command.flags | queued) & (WRITE | MAY_WRITE) != 0
-                && !promises_no_writes(cx, command, args),
-        )
+        && cx.host.is_paused((flags_of(cx, command, args) | queued) & (WRITE | MAY_WRITE) != 0)
     {
         cx.session.flow = Flow::Retry;
         return Ok(());
@@ -106,23 +103,20 @@ pub(super) fn run(
         call(cx, &mut Held::Nothing, command, (args, &keys), out);
         return Ok(());
     }
-    let flags = if promises_no_writes(cx, command, args) {
-        command.flags & !MAY_WRITE
-    } else {
-        command.flags
-    };
+    let flags = flags_of(cx, command, args);
     hold(cx, &keys, flags, |cx, held| call(cx, held, command, (args, &keys), out))?
         .or_else(|redirect| take(cx, redirect))
 }
 
+/// A command's flags, less what a script has promised not to do.
 #[inline]
 #[cfg_attr(not(feature = "lua"), allow(unused_variables))]
-fn promises_no_writes(cx: &Context, command: &Command, args: Args) -> bool {
+pub(super) fn flags_of(cx: &Context, command: &Command, args: Args) -> table::Flags {
     #[cfg(feature = "lua")]
-    return command.has(SCRIPTING)
-        && crate::command::scripting::promises_no_writes(cx, command, args);
-    #[cfg(not(feature = "lua"))]
-    false
+    if command.has(SCRIPTING) && crate::command::scripting::promises_no_writes(cx, command, args) {
+        return command.flags & !MAY_WRITE;
+    }
+    command.flags
 }
 
 fn works_while_subscribed(name: &str) -> bool {

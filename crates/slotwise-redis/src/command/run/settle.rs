@@ -119,7 +119,7 @@ impl Node<'_> {
         let Some(mut client) = self.host.clients.take(id) else { return };
         let Client { session, reply, .. } = &mut *client;
         if let Some(blocked) = session.blocked.as_ref().filter(|_| session.flow == Flow::Blocked) {
-            let (words, start) = (blocked.args.clone(), reply.mark());
+            let (words, start, is_silent) = (blocked.args.clone(), reply.mark(), blocked.is_silent);
             (session.flow, session.asking) = (Flow::Go, blocked.is_asking);
             let (cx, args) = (&mut self.context(session), args::borrowed(&words));
             let outcome = table::identify(&args).and_then(|command| {
@@ -132,6 +132,9 @@ impl Node<'_> {
                 dispatch::run(cx, command, &args, reply)
             });
             outcome.unwrap_or_else(|refusal| refuse(cx, reply, start, &refusal));
+            if is_silent {
+                reply.rewind(start);
+            }
             cx.session.asking = false;
             if cx.session.flow == Flow::Retry {
                 (cx.session.flow, cx.host.waiting.is_stale) = (Flow::Blocked, true);
@@ -160,6 +163,7 @@ impl Node<'_> {
                 Mail::Change { key, change, is_news, is_own } => {
                     note_change(host, &key, (change, is_news), is_own, writer)
                 }
+                Mail::Read { client, key } => host.tracking.note_read(client, &key),
                 Mail::Notice(notice) => announce(host, notice.event, &notice.key),
                 Mail::Message(it) => {
                     _ = host.channels.deliver(
@@ -209,6 +213,7 @@ pub fn time_out(cx: &mut Context, out: &mut Reply, error: Option<Refusal>) {
     (stats.calls, stats.failed) = (stats.calls + 1, stats.failed + u64::from(error.is_some()));
     cx.host.stats.commands += 1;
     match error {
+        _ if blocked.is_silent => {}
         Some(refusal) => refuse(cx, out, out.mark(), &refusal),
         None if blocked.keys.is_empty() => out.integer(replication::confirmed(cx)),
         None => out.null_array(),

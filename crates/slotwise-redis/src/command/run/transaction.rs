@@ -67,10 +67,11 @@ fn check_route(cx: &mut Context, keys: Args, flags: Flags) -> Result {
 
 pub fn queue(cx: &mut Context, command: &'static Command, args: Args, out: &mut Reply) -> Result {
     check_route(cx, &command.routed_keys(args), command.flags)?;
+    let flags = super::dispatch::flags_of(cx, command, args);
     let transaction = cx.session.transaction.get_or_insert_default();
     charge(&mut transaction.bytes, args, "the queued commands")?;
     transaction.queue.push(args::owned(args));
-    transaction.flags |= command.flags;
+    transaction.flags |= flags;
     out.status("QUEUED");
     Ok(())
 }
@@ -157,6 +158,7 @@ fn execute(
 
 /// Runs steps up to the first that works on the whole node, which must not meet a locked slot.
 fn run_stretch(cx: &mut Context, held: &mut Held, steps: &mut &[Step], out: &mut Reply) {
+    held.stop_time();
     while let [step, later @ ..] = steps
         && !step.command.takes_own_locks(&step.keys)
     {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use slotwise_core::Slot;
 use slotwise_router::Life;
 
-use super::{Args, Command, Context, Held, Refusal, Result, refusal};
+use super::{Args, Command, Context, Held, Result, refusal};
 use crate::backend::Redirect;
 use crate::command::args;
 use crate::command::run::{access, call, check_room, check_writable, hold, rights};
@@ -34,12 +34,13 @@ pub fn run(
     } else if is_read_form && !flags.has(Flags::UNDECLARED | Flags::NO_WRITES) {
         return Err(refusal!("Can not execute a script with write flag using *_ro command."));
     } else if !flags.has(Flags::UNDECLARED | Flags::NO_WRITES | Flags::ALLOW_OOM) {
-        check_room(cx).map_err(|_| Refusal::new("OOM allow-oom flag is not set on the script, can not run it when used memory > 'maxmemory'"))?;
+        check_room(cx)?;
     }
     let engine = cx.host.engine.take().ok_or(super::NO_SCRIPT)?;
     let (started, was_executing) =
         (cx.host.now, std::mem::replace(&mut cx.session.executing, true));
-    cx.session.is_in_script = true;
+    (cx.session.is_in_script, cx.session.script_time) = (true, None);
+    held.stop_time();
     let (may_write, slot) = (!is_read_form && !flags.has(Flags::NO_WRITES), held.slot());
     let mut running = Running {
         cx,

@@ -21,8 +21,12 @@ pub fn ping(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
-pub fn time(_: &mut Context, _: Args, out: &mut Reply) -> Result {
-    let now = unix_time();
+pub fn time(cx: &mut Context, _: Args, out: &mut Reply) -> Result {
+    let now = if cx.session.is_in_script {
+        *cx.session.script_time.get_or_insert_with(unix_time)
+    } else {
+        unix_time()
+    };
     out.bulks([now.as_secs(), now.subsec_micros().into()].map(|it| it.to_string()));
     Ok(())
 }

@@ -22,7 +22,11 @@ fn redacted<'a>(command: &Command, args: Args<'a>) -> impl Iterator<Item = &'a [
     args.iter().enumerate().map(move |(at, &word)| {
         let is_secret = match name {
             "auth" => at > 0,
-            "hello" => follows(at, 1, "auth") || follows(at, 2, "auth"),
+            "hello" => {
+                at > 1
+                    && !matches!(Keyword::new(word).as_str(), "auth" | "setname")
+                    && !follows(at, 1, "setname")
+            }
             "migrate" => {
                 follows(at, 1, "auth") || follows(at, 1, "auth2") || follows(at, 2, "auth2")
             }

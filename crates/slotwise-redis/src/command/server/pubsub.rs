@@ -30,6 +30,9 @@ fn serves(cx: &mut Context, channels: Args) -> Result<bool> {
 
 pub fn subscribe(cx: &mut Context, args: Args, out: &mut Reply, kind: Kind) -> Result {
     match kind {
+        Kind::Shard if cx.session.executing => {
+            return Err(refusal!("SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
+        }
         Kind::Shard if !serves(cx, &args[1..])? => return Ok(()),
         Kind::Pattern => args[1..].iter().try_for_each(|word| scan::pattern(word).map(drop))?,
         _ => {}

@@ -56,6 +56,9 @@ impl Servers {
     pub(crate) async fn position(node: &Arc<Node>) -> Result<Position> {
         let reply = Link::spare(node).await?.ask_one(("INFO", "replication")).await?;
         let info = Info::of(failure::accepted(node, reply)?);
+        if info.get("master_link_status") == Some("down") {
+            return Err(Error::new(ErrorKind::Unreachable, format!("{node} has lost its master")));
+        }
         let position = || {
             Some(Position {
                 history: info.get("master_replid")?.into(),
@@ -79,6 +82,17 @@ impl Servers {
             processes.insert(format!("{master} {}", info.get("run_id").unwrap_or_default()));
         }
         Ok(processes)
+    }
+
+    /// Whether both reach the same database of the same process.
+    pub async fn is_same_as(&self, other: &Self) -> Result<bool> {
+        let ids = |names: BTreeSet<String>| {
+            BTreeSet::from_iter(
+                names.iter().filter_map(|it| it.split_whitespace().nth(1).map(String::from)),
+            )
+        };
+        Ok(self.database() == other.database()
+            && !ids(self.processes().await?).is_disjoint(&ids(other.processes().await?)))
     }
 
     /// Writes each of `groups` as a transaction, and then `loose`. Any of it may be repeated.

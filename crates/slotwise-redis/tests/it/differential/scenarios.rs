@@ -24,6 +24,7 @@ const BLOCKING: &str = "
     a! BZPOPMIN {t}z 0; c: MULTI; c: ZADD {t}z 2 two; c: ZADD {t}z 1 one; c: EXEC; a?; a: BZMPOP 0 1 {t}z MAX
     a: BLPOP {t}none 0.01; a: BRPOPLPUSH {t}none {t}b 0.01; a: BLPOP {t}none -1; a: BLPOP {t}none x
     a: MULTI; a: BLPOP {t}none 0; a: XREAD BLOCK 0 STREAMS {t}x $; a: EXEC
+    b: MULTI; b: SSUBSCRIBE s; b: EXEC
     a! BLPOP {t}e 0; c: SET {t}e text; c: DEL {t}e; c: RENAME {t}b {t}e; a?
     c: XGROUP CREATE {t}x g $ MKSTREAM; a! XREAD BLOCK 0 STREAMS {t}x $; b! XREADGROUP GROUP g me BLOCK 0 STREAMS {t}x >
     c: XADD {t}x 1-1 f v; a?; b?; c: XINFO GROUPS {t}x; b! XREADGROUP GROUP g me BLOCK 0 STREAMS {t}x >; c: DEL {t}x; b?";
@@ -33,6 +34,7 @@ const TRACKING: &str = "
     a: CLIENT TRACKING ON BCAST; a: CLIENT CACHING YES; a: CLIENT TRACKING OFF; a: CLIENT TRACKING ON OPTIN; a: GET {t}1
     a: CLIENT CACHING YES; a: GET {t}2; c: MSET {t}1 1 {t}2 2; a?; c: FLUSHALL; a?; a: CLIENT GETREDIR
     b: HELLO 3; b: CLIENT TRACKING ON BCAST PREFIX u: NOLOOP; b: SET u:1 1; c: SET v:1 1; c: SET u:2 1; b?
+    a: CLIENT TRACKING OFF; a: CLIENT TRACKING ON NOLOOP; a: MULTI; a: SET k 1; a: GET k; a: EXEC; c: SET k 2; a?
     b: CLIENT TRACKING ON BCAST PREFIX u:x; c: CLIENT TRACKING ON REDIRECT 99999; c: CLIENT TRACKING ON PREFIX a";
 
 const USERS: &str = "
@@ -58,6 +60,8 @@ const SCRIPTS: &str = r#"
     a: EVAL `return redis.call('get', {})` 0; a: EVAL `return redis.call('multi')` 0; a: EVAL_RO `return redis.call('del', 'k')` 0
     a: EVAL `return {redis.error_reply('one'), redis.error_reply('TWO words'), redis.status_reply('s'), redis.sha1hex('')}` 0
     a: EVAL `return redis.call('blpop', KEYS[1], 0)` 1 none; a: EVAL `return {unpack({1, 2, 3}, -2, 2147483647)}` 0
+    a: EVAL `redis.call('set', 'n', 5, 'px', 1) local t = redis.call('time')[2] for i = 1, 3e6 do end return {redis.call('incr', 'n'), t == redis.call('time')[2]}` 1 n
+    a: EVAL `for name in pairs(os) do return {name, rawget(_G, 'KEYS')} end` 1 k
     a: SCRIPT LOAD `return 7`; a: EVALSHA 59B6AB2FBE0EE4B25733DE0F62E6CDA4899EF8E9 0; a: SCRIPT EXISTS x 59b6ab2fbe0ee4b25733de0f62e6cda4899ef8e9
     a: SCRIPT SHOW 59b6ab2fbe0ee4b25733de0f62e6cda4899ef8e9; a: SCRIPT FLUSH; a: EVALSHA 59b6ab2fbe0ee4b25733de0f62e6cda4899ef8e9 0; a: SCRIPT KILL
     a: EVAL `#!lua flags=no-writes\nreturn redis.call('del', 'k')` 1 k; a: EVAL `#!lua flags=x\n` 0; a: EVAL `#!js\n` 0; a: EVAL_RO `#!lua\nreturn 1` 0

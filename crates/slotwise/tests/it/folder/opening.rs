@@ -74,7 +74,7 @@ fn a_torn_tail_is_dropped_and_reported_once() {
 
 #[test]
 fn damage_is_refused_with_its_place_and_salvaged_on_request() {
-    type Case<'a> = (fn(&'a TempDir), &'a str);
+    type Case = (fn(&TempDir), &'static str);
     let damages: [Case; 5] = [
         (|it| change(it, |file| file[75] ^= 1), "11-1.log: damaged data at byte "),
         (

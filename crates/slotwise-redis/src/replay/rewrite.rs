@@ -1,10 +1,10 @@
-//! Before Redis 7, a master passes a lifetime on as it got it. A replay needs a date.
+//! Commands that older and newer servers pass on in a form that cannot be repeated as it is.
 
 use crate::command::Keyword;
 use crate::host::unix_time;
 use crate::resp::number::parse_integer;
 
-/// The same command with its lifetime as a date, if it has a lifetime.
+/// The same command with its lifetime as a date, if it has a lifetime, as before Redis 7.
 pub fn with_date(name: &str, args: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
     let date = |word: &[u8], unit: i64| {
         let millis = parse_integer(word)?
@@ -37,4 +37,31 @@ pub fn with_date(name: &str, args: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
         }
         _ => None,
     }
+}
+
+/// The same write without the options of Redis 8 that only decided whether it ran, if it has any.
+pub fn without_conditions(name: &str, args: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
+    let (first, mut kept) = match name {
+        "set" => (3, Vec::new()),
+        "xadd" | "xtrim" => (2, Vec::new()),
+        "xdelex" => (2, vec![&b"xdel"[..]]),
+        _ => return None,
+    };
+    let mut rest = args.get(first..).filter(|rest| !rest.is_empty())?;
+    kept.extend(&args[kept.len()..first]);
+    while let Some(word) = rest.first() {
+        let (len, is_kept) = match Keyword::new(word).as_str() {
+            "keepref" => (1, false),
+            "ifeq" | "ifne" | "ifdeq" | "ifdne" | "idmpauto" | "ids" => (2, false),
+            "idmp" => (3, false),
+            "nomkstream" | "nx" | "xx" | "get" | "keepttl" => (1, true),
+            "pxat" | "limit" => (2, true),
+            "maxlen" | "minid" => {
+                (if matches!(rest.get(1), Some(&(b"=" | b"~"))) { 3 } else { 2 }, true)
+            }
+            _ => (rest.len(), true),
+        };
+        kept.extend(rest.split_off(..len)?.iter().filter(|_| is_kept));
+    }
+    (kept.len() < args.len()).then(|| kept.into_iter().map(<[u8]>::to_vec).collect())
 }
