@@ -53,6 +53,7 @@ impl Record {
         };
         same_deadline
             && match (self.value(), payload::read(&Rdb, &other.payload)) {
+                (Ok(Value::Stream(ours)), Ok(Value::Stream(theirs))) => ours.agrees_with(&theirs),
                 (Ok(ours), Ok(theirs)) => ours == theirs,
                 _ => without_footer(&self.stored.payload) == without_footer(&other.payload),
             }

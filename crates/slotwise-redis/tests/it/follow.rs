@@ -41,7 +41,12 @@ fn contents(masters: impl IntoIterator<Item = Wire>) -> Contents {
 #[track_caller]
 fn assert_same(ours: &Contents, theirs: &Contents) {
     for key in ours.keys().chain(theirs.keys()) {
-        assert_eq!(ours.get(key), theirs.get(key), "{key}");
+        match (ours.get(key), theirs.get(key)) {
+            (Some((Value::Stream(ours), one)), Some((Value::Stream(theirs), other))) => {
+                assert!(ours.agrees_with(theirs) && one == other, "{key}")
+            }
+            (ours, theirs) => assert_eq!(ours, theirs, "{key}"),
+        }
     }
     assert!(ours.len() > 5);
 }
@@ -96,13 +101,16 @@ fn follow(from: &str, to: &str) -> Follower {
 fn a_cluster_converges_on_a_standalone_source_through_cuts_restarts_and_a_reshard() {
     for (seed, program) in (1..).zip(["redis-server", NEWEST[0], NEWEST[1]]) {
         let (mut source, rig, rng) =
-            (Setup::new().program(program).server(), Rig::new(2, 1), &mut Rng::with_seed(seed));
+            (Setup::new().program(program).server(), Rig::new(3, 1), &mut Rng::with_seed(seed));
         let relay = Relay::to(&source);
         churn(&source, rng);
         let follower = follow(&relay.url(), &format!("redis://{}", rig.endpoint.addresses()[0]));
         let check = |source: &Server, full_syncs: Option<u64>| {
             follower.catch_up(PATIENCE).unwrap();
-            assert_same(&contents([rig.at("foo"), rig.at("bar")]), &contents([wire(source)]));
+            assert_same(
+                &contents(["foo", "bar", "c"].map(|key| rig.at(key))),
+                &contents([wire(source)]),
+            );
             assert!(
                 full_syncs.is_none_or(|it| it == follower.status().unwrap().full_syncs),
                 "{program}"
@@ -238,7 +246,9 @@ fn an_append_only_folder_replays_to_what_its_server_holds() {
         };
         replay.databases[&0].try_for_each(add).unwrap();
         assert_same(&ours, &contents([wire(&server)]));
-        assert_eq!((torn_bytes, replay.databases[&1].key_count()), (0, 2));
+        let mut other = wire(&server);
+        other.run("SELECT 1");
+        assert_eq!((torn_bytes, replay.databases[&1].key_count()), (0, contents([other]).len()));
     }
 }
 

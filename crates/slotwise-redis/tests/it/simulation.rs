@@ -35,6 +35,7 @@ fn no_node_holds_half_a_script_and_a_blocked_client_gets_its_element_or_a_redire
                 cluster.advance(Duration::from_millis(rng.u64(..10)));
             }
             let fault = rng.u8(..4);
+            println!("seed {seed}, step {step}, fault {fault}");
             match fault {
                 0 => _ = cluster.move_slots(slot, rng.choice(cluster.shards()).unwrap()).unwrap(),
                 1 => cluster.failover(rig.replica_of("t"), Failover::Takeover).unwrap(),

@@ -293,16 +293,17 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         Status(self.status.load(SeqCst) as u8)
     }
 
-    /// Only the control plane writes the status, so this need not be one atomic step.
     /// It differs from an earlier one if the node may have stopped serving a slot since.
     pub fn serving_version(&self) -> u64 {
-        u64::from(self.states.changes()) << 8 | u64::from(self.status().0)
+        self.states.changes().into()
     }
 
+    /// Only the control plane writes the status, so this need not be one atomic step.
     fn set_status(&self, mask: u8, bits: u8) {
         let old = self.status().0;
         if old & mask != bits {
             self.status.store((old & !mask | bits).into(), SeqCst);
+            self.states.count_change();
         }
     }
 }

@@ -36,13 +36,17 @@ impl SlotStates {
     pub fn set<V>(&self, locked: &mut SlotWriter<'_, V>, state: SlotState) {
         if self.of(locked.reader().slot()).swap(state.0, Relaxed) != state.0 {
             locked.void_tickets();
-            self.changes.fetch_add(1, Relaxed);
+            self.count_change();
         }
     }
 
     /// How often a state has changed.
     pub fn changes(&self) -> u32 {
         self.changes.load(Relaxed)
+    }
+
+    pub fn count_change(&self) {
+        self.changes.fetch_add(1, Relaxed);
     }
 
     #[inline(always)]

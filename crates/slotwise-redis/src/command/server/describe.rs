@@ -135,8 +135,13 @@ fn write_command(out: &mut Reply, command: &Command) {
         _ if command.name == "migrate" => Some([3, 3, 1]),
         _ => None,
     }));
-    let moves = command.keys.iter().any(|spec| !matches!(spec.place, Place::Range { .. }));
-    let names = flags::NAMES.into_iter().filter(|it| command.has(it.0)).map(|it| it.1);
+    // Its patterns make keys.
+    let moves = command.name == "sort_ro"
+        || command.keys.iter().any(|spec| !matches!(spec.place, Place::Range { .. }));
+    // These two are an admin's only to ACLs.
+    let own =
+        command.flags & !if matches!(command.name, "role" | "lastsave") { flags::ADMIN } else { 0 };
+    let names = flags::NAMES.into_iter().filter(|it| own & it.0 != 0).map(|it| it.1);
     let names = Vec::from_iter(
         names
             .chain(

@@ -287,6 +287,25 @@ impl Stream {
     }
 }
 
+impl Stream {
+    /// Whether they are equal in all that a master tells its replicas, which leaves out consumers' times and counts.
+    #[doc(hidden)]
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        fn positions(stream: &Stream) -> impl Iterator<Item = impl PartialEq> {
+            stream.0.groups.iter().map(|(name, group)| {
+                (
+                    name,
+                    group.last_id,
+                    Vec::from_iter(group.pending().iter().map(|(id, it)| (id, &it.consumer))),
+                )
+            })
+        }
+        self.last_id() == other.last_id()
+            && self.entries().eq(other.entries())
+            && positions(self).eq(positions(other))
+    }
+}
+
 impl PartialEq for Stream {
     fn eq(&self, other: &Self) -> bool {
         (self.counters(), self.groups()) == (other.counters(), other.groups())

@@ -224,7 +224,10 @@ fn is_unpredictable(words: &[String], sensible: &[String]) -> bool {
     // Redis routes by a sloppier reading of a count of keys than it then accepts.
     let sloppy_count =
         mentions(&["MPOP", "INTER", "UNION", "DIFF"]) && ["01", "+1", "1.0", "1e"].contains(&new);
-    expires_soon || scans_part || mixes_scores || sloppy_count
+    // Real servers overflow on these indexes, and on scores that are no places.
+    let overflows = mentions(&["LSET", "LREM"]) && new.len() > 10
+        || mentions(&["GEO"]) && new.starts_with("{t}");
+    overflows || expires_soon || scans_part || mixes_scores || sloppy_count
 }
 
 /// Whether Redis 8 may answer otherwise than Valkey 9, in more than an error's words.
@@ -244,6 +247,11 @@ pub fn differs_in_redis(words: &[String]) -> bool {
                 && rest.len() > 3
                 && !name.starts_with("HS")
                 && !rest.contains(&"FIELDS") =>
+        {
+            true
+        }
+        [name, _, _, "NX" | "XX" | "GT" | "LT", "NX" | "XX" | "GT" | "LT", ..]
+            if name.starts_with('H') =>
         {
             true
         }

@@ -199,7 +199,8 @@ pub fn xsetid(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     }
     let stream = db.reader().stream(args[1])?.ok_or(Refusal::NO_SUCH_KEY)?;
     let old = stream.counters();
-    if last_id < old.highest_deleted {
+    // Redis 7.0 allows it, and a replay must take whatever its master has.
+    if last_id < old.highest_deleted && db.time.is_none() {
         return too_small("current max_deleted_entry_id");
     } else if stream.entries().next_back().is_some_and(|top| last_id < top.0) {
         return too_small("the target stream top item");
