@@ -21,7 +21,9 @@ static EMPTY: LazyLock<(TestDisk, u64)> = LazyLock::new(|| {
     (disk, header)
 });
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<&[u8]>, &[u8], Option<(u8, u8)>)| {
+type Input<'a> = (Vec<&'a [u8]>, &'a [u8], Option<(u8, u8)>);
+
+libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let (records, mut bytes) = (input.0, Vec::new());
     for record in records {
         let len = record.len() as u64;

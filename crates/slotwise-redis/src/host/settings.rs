@@ -10,6 +10,7 @@ use crate::value::Stream;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Number {
     AclLogLen,
+    #[cfg_attr(not(feature = "lua"), allow(dead_code))]
     BusyMillis,
     HashEntries,
     HashValue,
