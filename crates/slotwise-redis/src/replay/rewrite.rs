@@ -51,6 +51,10 @@ pub fn without_conditions(name: &str, args: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
     kept.extend(&args[kept.len()..first]);
     while let Some(word) = rest.first() {
         let (len, is_kept) = match Keyword::new(word).as_str() {
+            // A repeat that added nothing is passed on too, with no id. No entry has the id 0.
+            "*" if name == "xadd" && kept.len() + rest.len() < args.len() => {
+                return Some(vec![b"xdel".into(), args[1].into(), b"0".into()]);
+            }
             "keepref" => (1, false),
             "ifeq" | "ifne" | "ifdeq" | "ifdne" | "idmpauto" | "ids" => (2, false),
             "idmp" => (3, false),
