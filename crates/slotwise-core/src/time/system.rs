@@ -1,12 +1,14 @@
 //! The system's clocks: a steady one that counts sleep and ignores steps, and the wall clock.
 #![allow(unsafe_code)]
 
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
+use std::time::Duration;
 use std::{
     sync::{
         LazyLock,
         atomic::{AtomicI64, Ordering::Relaxed},
     },
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 #[cfg(all(target_family = "wasm", target_os = "unknown"))]

@@ -40,6 +40,7 @@ local function refuse(text) error({ err = "ERR " .. text }) end
 -- What a script sees of an error. The error that stops a script is raised again.
 local function caught(problem)
     go_on()
+    if type(problem) == "string" then return (problem:gsub("^sandbox:%d+: ", "")) end
     if type(problem) ~= "userdata" then return problem end
     local text, is_reply = message(problem)
     return is_reply and { err = text } or text or problem
@@ -48,11 +49,9 @@ local function settle(worked, ...)
     if worked then return worked, ... end
     return worked, caught((...))
 end
-local function settle_as_text(worked, ...)
-    if worked then return worked, ... end
-    local problem = caught((...))
-    return worked, type(problem) == "table" and type(rawget(problem, "err")) == "string" and problem.err or problem
-end
+-- Lua 5.1's own pcall makes no room for many results, which aborts a debug build. So they come as one.
+local function pack(...) return { n = select("#", ...), ... } end
+local function packed(run, ...) return pack(run(...)) end
 
 local redis = {
     LOG_DEBUG = 0, LOG_VERBOSE = 1, LOG_NOTICE = 2, LOG_WARNING = 3,
@@ -152,12 +151,19 @@ function globals.pairs(target)
     if frozen[target] then return globals.next, target, nil end
     return pairs(target)
 end
-function globals.pcall(...) return settle_as_text(pcall(...)) end
+function globals.pcall(...)
+    local worked, results = pcall(packed, ...)
+    if worked then return true, unpack(results, 1, results.n) end
+    local problem = caught(results)
+    return false, type(problem) == "table" and type(rawget(problem, "err")) == "string" and problem.err or problem
+end
 function globals.xpcall(run, handler)
     -- A handler that is entered from the hook could not be interrupted.
-    return settle(xpcall(run, function(problem)
+    local worked, results = xpcall(function() return packed(run) end, function(problem)
         if pcall(go_on) then return handler(caught(problem)) end
-    end))
+    end)
+    if worked then return true, unpack(results, 1, results.n) end
+    return settle(false, results)
 end
 function globals.unpack(list, first, last)
     -- Lua 5.1 overflows on a wide range.
@@ -224,16 +230,16 @@ end
 local function run_script(script, keys, arguments)
     rawset(globals, "KEYS", keys)
     rawset(globals, "ARGV", arguments)
-    local worked, result = xpcall(script, on_error)
+    local worked, result = xpcall(function() return (script()) end, on_error)
     globals.KEYS, globals.ARGV = nil, nil
     return worked, result
 end
 local function run_function(callback, keys, arguments)
-    return xpcall(function() return callback(keys, arguments) end, on_error)
+    return xpcall(function() return (callback(keys, arguments)) end, on_error)
 end
 local function run_library(chunk)
     registered, lookup.__index = {}, while_loading
-    local worked, problem = xpcall(chunk, on_error)
+    local worked, problem = xpcall(function() chunk() end, on_error)
     local entries = registered
     registered, lookup.__index = nil, globals
     return worked, worked and entries or problem

@@ -26,6 +26,11 @@ fn no_script_escapes_or_harms_its_node() {
         .unwrap();
     let mut wire = Wire::to(endpoint.addresses()[0]);
     for (script, problem) in [
+        ("return select(2, pcall(string.byte, ('x'):rep(99), 1, 99))", ":120"),
+        (
+            "return select(2, xpcall(function() return ('x'):rep(99):byte(1, 99) end, error))",
+            ":120",
+        ),
         ("return io", "nonexistent global variable 'io'"),
         ("return getfenv", "nonexistent global variable"),
         ("loadstring('leak = 1')()", "readonly table"),
