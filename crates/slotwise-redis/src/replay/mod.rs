@@ -108,13 +108,13 @@ impl Replay {
                     return Err(damaged(&"this is no command"));
                 }
                 None if is("multi") => self.transaction = Some(raw.into()),
-                None => self.run_all(raw, Some(&args), out)?,
+                None => self.run_one(raw, &args, out)?,
                 Some(queued) => queued.extend_from_slice(raw),
             }
             if is("exec")
                 && let Some(queued) = self.transaction.take()
             {
-                self.run_all(&queued, None, out)?;
+                self.run_all(&queued, out)?;
             }
             if self.transaction.is_none() {
                 tell(mem::take(&mut self.effect));
@@ -127,11 +127,10 @@ impl Replay {
         Ok(())
     }
 
-    /// Runs the whole commands in `raw`, which may be one that has been `parsed`.
-    fn run_all(&mut self, mut raw: &[u8], parsed: Option<&[&[u8]]>, out: &mut Reply) -> Result<()> {
-        if let Some(args) = parsed {
-            if let (b'*', [name, rest @ ..]) = (raw[0], args) {
-                self.run(args, out).map_err(|Refusal(cause)| {
+    /// Runs the command whose bytes are `raw`, unless it is a comment or a blank line.
+    fn run_one(&mut self, raw: &[u8], args: &[&[u8]], out: &mut Reply) -> Result<()> {
+        if let (b'*', [name, rest @ ..]) = (raw[0], args) {
+            self.run(args, out).map_err(|Refusal(cause)| {
                     let (name, key) = (quoted(name), quoted(rest.first().unwrap_or(&&b""[..])));
                     Error::new(
                         ErrorKind::Unsupported,
@@ -141,15 +140,18 @@ impl Replay {
                         ),
                     )
                 })?;
-            }
-            self.offset += raw.len() as u64;
-            return Ok(());
         }
+        self.offset += raw.len() as u64;
+        Ok(())
+    }
+
+    /// Runs the commands of a whole transaction.
+    fn run_all(&mut self, mut raw: &[u8], out: &mut Reply) -> Result<()> {
         let mut parser = Parser::default();
         parser.longest_word = usize::MAX / 2;
         while let Ok(Some(request)) = parser.parse(raw, usize::MAX) {
             let own = raw.split_off(..request.len).unwrap_or_default();
-            self.run_all(own, Some(&Vec::from_iter(request.words())), out)?;
+            self.run_one(own, &Vec::from_iter(request.words()), out)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use slotwise_core::Slot;
 
-use super::{Context, Held, Result, Writer, refusal};
+use super::{Context, Held, Reader, Result, Writer, refusal};
 use crate::command::args::{self, Args};
 use crate::host::{Blocked, Flow, Replies, unix_time};
 use crate::resp::Reply;
@@ -69,7 +69,6 @@ impl<'a> Wait<'a> {
         out: &mut Reply,
         pop: impl FnOnce(&mut Writer, &mut Reply) -> Result,
     ) -> Result {
-        use super::Reader;
         let db = held.writer()?;
         if self.keys.iter().any(|key| db.contains(key)) || !self.begin(cx, args) {
             pop(db, out)
@@ -77,4 +76,21 @@ impl<'a> Wait<'a> {
             Ok(())
         }
     }
+}
+
+/// `BLPOP`, `BZPOPMIN` and their kin: runs `pop` on the first of the keys that is there.
+pub fn pop_first(
+    (cx, held, args): (&mut Context, &mut Held, Args),
+    type_name: &'static str,
+    out: &mut Reply,
+    pop: impl FnOnce(&mut Writer, &[u8], &mut Reply) -> Result,
+) -> Result {
+    let keys = &args[1..args.len() - 1];
+    Wait::new(keys, type_name, args[args.len() - 1])?.or_pop((cx, held, args), out, |db, out| {
+        let Some(&key) = keys.iter().find(|key| db.contains(key)) else {
+            out.null_array();
+            return Ok(());
+        };
+        pop(db, key, out)
+    })
 }

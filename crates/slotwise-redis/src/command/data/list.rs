@@ -1,6 +1,6 @@
 //! The commands of lists.
 
-use super::blocking::Wait;
+use super::blocking::{Wait, pop_first};
 use super::{Context, Held, Reader, Refusal, Result, Writer, refusal};
 use crate::command::args::{self, Args, Keyword, MultiPop, Options};
 use crate::resp::Reply;
@@ -127,12 +127,7 @@ pub fn blocking_pop(
     out: &mut Reply,
     end: End,
 ) -> Result {
-    let keys = &args[1..args.len() - 1];
-    Wait::new(keys, "list", args[args.len() - 1])?.or_pop((cx, held, args), out, |db, out| {
-        let Some(&key) = keys.iter().find(|key| db.contains(key)) else {
-            out.null_array();
-            return Ok(());
-        };
+    pop_first((cx, held, args), "list", out, |db, key, out| {
         out.array(2);
         out.bulk(key);
         pop(db, &[args[0], key], out, end)

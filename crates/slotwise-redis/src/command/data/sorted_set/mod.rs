@@ -6,7 +6,7 @@ pub mod range;
 
 use std::ops::Range;
 
-use super::blocking::Wait;
+use super::blocking::{Wait, pop_first};
 use super::sample::{self, Sample};
 use super::{Context, Held, Reader, Refusal, Result, Writer, scan};
 use crate::command::args::{self, Args, Keyword, MultiPop};
@@ -183,12 +183,7 @@ pub fn blocking_pop(
     out: &mut Reply,
     end: End,
 ) -> Result {
-    let keys = &args[1..args.len() - 1];
-    Wait::new(keys, "zset", args[args.len() - 1])?.or_pop((cx, held, args), out, |db, out| {
-        let Some(&key) = keys.iter().find(|key| db.contains(key)) else {
-            out.null_array();
-            return Ok(());
-        };
+    pop_first((cx, held, args), "zset", out, |db, key, out| {
         let set = sorted(db, key)?;
         let ranks = end.narrow(0..set.len(), 0, 1);
         out.array(1 + 2 * ranks.len());
