@@ -20,7 +20,7 @@ pub fn run(options: &Options) -> Result {
     let names = options.among(Name::all());
     let title = format!("Batches of {BATCH} among a million keys, millions of keys a second");
     let mut table = Comparison::start(&title, Better::Higher, &names);
-    for shape in [Shape::Fixed, Shape::Mixed] {
+    for shape in [Shape::Fixed, Shape::Mixed, Shape::OneTag] {
         let field =
             LazyCell::new(|| Field::of_text(&names, options.roomy_setup(KEYS), shape.keys(KEYS)));
         let stream = LazyCell::new(|| Access::Uniform.stream(KEYS, |id| field.keys[id].clone()));

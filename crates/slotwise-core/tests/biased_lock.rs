@@ -40,6 +40,10 @@ impl<T> RwLock<T> {
         self.0.read().unwrap()
     }
 
+    fn try_read(&self) -> Option<loom::sync::RwLockReadGuard<'_, T>> {
+        self.0.try_read().ok()
+    }
+
     fn write(&self) -> RwLockWriteGuard<'_, T> {
         RwLockWriteGuard(self.0.write().unwrap())
     }
@@ -104,6 +108,7 @@ macro_rules! model {
                 use biased_lock::BiasedLock;
                 type Lock = BiasedLock<loom::cell::Cell<u8>>;
                 let read: fn(&Lock) = |lock| _ = lock.read().get();
+                let try_read: fn(&Lock) = |lock| _ = lock.try_read().map(|it| it.get());
                 let write: fn(&Lock) = |lock| lock.write().set(1);
                 let try_twice: fn(&Lock) = |lock| (0..2).for_each(|_| _ = lock.try_write().map(|it| it.set(1)));
                 // The read sets the bias again, for a reader that then takes no lock.
@@ -111,7 +116,7 @@ macro_rules! model {
                     lock.write().set(1);
                     lock.read().get();
                 };
-                for calls in [[read, write], [read, try_twice], [read, write_and_read]] {
+                for calls in [[read, write], [try_read, write], [read, try_twice], [read, write_and_read]] {
                     crate::explore(move || Lock::new(loom::cell::Cell::new(0), ()), read, calls);
                 }
             }

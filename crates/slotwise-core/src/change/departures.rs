@@ -126,6 +126,16 @@ impl<V> Departures<V> {
         self.resume_panic();
     }
 
+    /// Drops a value that the listener does not hear of. No lock may be held.
+    #[inline(always)]
+    pub(crate) fn drop_now(config: &StoreConfig<V>, value: Option<V>) {
+        if let Some(value) = value.filter(|_| mem::needs_drop::<V>()) {
+            let mut departures = Self::new();
+            departures.drop_later(value);
+            departures.finish(config);
+        }
+    }
+
     /// Calls the listener with a value that the caller removed and keeps. No lock may be held.
     #[inline(never)]
     pub(crate) fn announce_now(config: &StoreConfig<V>, key: &[u8], value: &V) {

@@ -36,6 +36,20 @@ pub trait Keyspace<V> {
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R, Self::Error>;
 
+    /// Stores a value that has no time, weight or label. It stays in `value` if that is not simple.
+    #[inline(always)]
+    fn try_insert_bare(
+        &self,
+        key: HashedKey<'_>,
+        value: &mut Option<V>,
+    ) -> Result<(), Self::Error> {
+        self.write(
+            Target::key(&key),
+            #[inline(always)]
+            move |slot| slot.try_insert_bare(key, value),
+        )
+    }
+
     /// Runs `f` on each of its stores, with no lock held.
     fn for_each_store(&self, f: impl FnMut(&Store<V>));
 
@@ -127,6 +141,12 @@ impl<V> Keyspace<V> for Arc<Store<V>> {
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R, Infallible> {
         Ok(self.write_target(target, f))
+    }
+
+    #[inline(always)]
+    fn try_insert_bare(&self, key: HashedKey<'_>, value: &mut Option<V>) -> Result<(), Infallible> {
+        Store::try_insert_bare(self, key, value);
+        Ok(())
     }
 
     fn for_each_store(&self, mut f: impl FnMut(&Store<V>)) {

@@ -167,12 +167,7 @@ pub(super) fn insert_hashed<V, S: Keyspace<V>>(
 ) -> Result<Result<()>, S::Error> {
     let mut unstored = Some(value);
     if lifetime == Lifetime::Default && !space.config().describes_entries {
-        let value = &mut unstored;
-        space.write(
-            Target::key(&key),
-            #[inline(always)]
-            move |slot| slot.try_insert_bare(key, value),
-        )?;
+        space.try_insert_bare(key, &mut unstored)?;
     }
     match unstored {
         None => Ok(Ok(())),

@@ -86,8 +86,8 @@ impl<V> Partition<V> {
     }
 
     #[inline(always)]
-    pub(crate) fn read_if_biased(&self) -> Option<ReadGuard<'_, PartitionData<V>>> {
-        self.lock.read_if_biased()
+    pub(crate) fn try_read(&self) -> Option<ReadGuard<'_, PartitionData<V>>> {
+        self.lock.try_read()
     }
 
     #[inline(always)]

@@ -13,14 +13,11 @@ use crate::{
 pub(super) const SLOTS_PER_GROUP: usize = 64;
 const GROUPS: usize = Slot::COUNT / SLOTS_PER_GROUP;
 
-/// The root splits rather than outgrow 1024 buckets, which takes more memory than the groups do.
-const ROOT_LIMIT: usize = 890;
-
 pub(crate) struct Partitions<V> {
     root: Partition<V>,
     groups: OnceBox<Groups<V>>,
-    /// The entries at which the root, and a group, are crowded.
-    limits: (usize, usize),
+    /// The entries at which a shared partition is crowded.
+    limit: usize,
 }
 
 struct Groups<V> {
@@ -34,7 +31,7 @@ impl<V> Partitions<V> {
         Self {
             root: Partition::new(Level::Root, Slot::FIRST, 0, PartitionData::default()),
             groups: OnceBox::new(),
-            limits: limit.map_or((ROOT_LIMIT, SEGMENT_LIMIT), |limit| (limit, limit)),
+            limit: limit.unwrap_or(SEGMENT_LIMIT),
         }
     }
 
@@ -58,8 +55,7 @@ impl<V> Partitions<V> {
     /// Marks a partition as crowded if it now has too many entries.
     #[inline(always)]
     pub(crate) fn note_growth(&self, partition: &Partition<V>, table: &Table<V>) {
-        let len = table.len();
-        if len >= self.limits.0 && (partition.is_root() || len >= self.limits.1) {
+        if table.len() >= self.limit {
             partition.set_crowded();
         }
     }

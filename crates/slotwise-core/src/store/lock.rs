@@ -10,7 +10,7 @@ use crate::{
     partition::{Partition, PartitionData, Sharing},
     slot::{Slots, short::SHORT_KEY},
     sync::{Inside, ReadGuard, WriteGuard, prefetch},
-    table::Entry,
+    table::{Entry, Table},
     time::Timestamp,
 };
 
@@ -24,7 +24,7 @@ impl<V> Store<V> {
         let (Target { slot, sharing, .. }, partition) = (target, self.find_prefetching(target));
         // The usual case makes no call, so the compiler keeps the key in registers.
         if let Some(_inside) = Inside::enter_outermost(self.config.id)
-            && let Some(data) = partition.read_if_biased()
+            && let Some(data) = partition.try_read()
             && partition.suits(sharing, &data)
         {
             return f(SlotReader { store: self, slot, partition, data: &data, now: None });
@@ -45,7 +45,10 @@ impl<V> Store<V> {
         self.write_locked(
             target.slot,
             #[inline(always)]
-            || self.lock_after_holds(target),
+            || {
+                let partition = self.find_prefetching(target);
+                self.lock_after_holds(target, partition, partition.try_write())
+            },
             f,
         )
     }
@@ -102,15 +105,25 @@ impl<V> Store<V> {
     {
         keys.iter().for_each(|key| store_of(key.slot()).prefetch_slot(key.slot()));
         for key in keys {
-            let partition = store_of(key.slot()).partitions.find(key.slot());
-            if let Some(entry) = partition.hint.prefetch::<V>(key.hash()) {
+            let store = store_of(key.slot());
+            let partition = store.partitions.find(key.slot());
+            match partition.hint.prefetch::<V>(key.hash()) {
                 // With the waits overlapping, one more bucket is worth loading.
-                prefetch(entry.wrapping_sub(size_of::<Entry<V>>()));
+                Some(entry) => prefetch(entry.wrapping_sub(size_of::<Entry<V>>())),
+                None if partition.is_shared() => {}
+                None => store.look_ahead(key.slot(), |table| table.prefetch_in_segment(key.hash())),
             }
         }
         for key in keys.iter().filter(|key| key.bytes().len() > SHORT_KEY) {
-            let prefetch_key = |slot: SlotReader<'_, V>| slot.data.table.prefetch_key(key.hash());
-            store_of(key.slot()).read_target(Target::partition(key.slot()), prefetch_key);
+            store_of(key.slot()).look_ahead(key.slot(), |table| table.prefetch_key(key.hash()));
+        }
+    }
+
+    /// Runs a prefetch that must read a slot's table, unless it would have to wait for that.
+    #[inline(never)]
+    fn look_ahead(&self, slot: Slot, prefetch: impl FnOnce(&Table<V>)) {
+        if let Some(data) = self.partitions.find(slot).try_read() {
+            prefetch(&data.table);
         }
     }
 
@@ -161,10 +174,15 @@ impl<V> Store<V> {
         }
     }
 
+    /// Goes on from a first `attempt` at the lock of the target's partition.
     #[inline(always)]
-    fn lock_after_holds(&self, target: Target<'_>) -> Locked<'_, V> {
-        let partition = self.find_prefetching(target);
-        match partition.try_write() {
+    pub(super) fn lock_after_holds<'a>(
+        &'a self,
+        target: Target<'_>,
+        partition: &'a Partition<V>,
+        attempt: Option<WriteGuard<'a, PartitionData<V>>>,
+    ) -> Locked<'a, V> {
+        match attempt {
             Some(data) if partition.has_no_flags() && partition.suits(target.sharing, &data) => {
                 (partition, data)
             }
@@ -208,7 +226,7 @@ impl<V> Store<V> {
     }
 
     #[inline(always)]
-    fn find_prefetching(&self, target: Target<'_>) -> &Partition<V> {
+    pub(super) fn find_prefetching(&self, target: Target<'_>) -> &Partition<V> {
         let partition = self.partitions.find(target.slot);
         if let Some(&[key]) = target.keys {
             partition.hint.prefetch::<V>(key.hash());
@@ -217,7 +235,7 @@ impl<V> Store<V> {
     }
 
     #[inline(always)]
-    fn write_locked<'a, R>(
+    pub(super) fn write_locked<'a, R>(
         &'a self,
         slot: Slot,
         lock: impl FnOnce() -> Locked<'a, V>,

@@ -9,6 +9,7 @@ mod edit;
 mod evictor;
 mod lock;
 mod migrations;
+mod overwrite;
 mod partition_writer;
 mod put;
 mod reader;

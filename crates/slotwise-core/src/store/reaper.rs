@@ -53,12 +53,19 @@ impl<V> Store<V> {
 /// The share of reclaiming that every write does.
 #[inline(always)]
 pub(super) fn reap_after_write<V>(writer: &mut PartitionWriter<'_, V>) {
-    if let Some(first) = writer.store.expiry.first().filter(|_| writer.deferred.changes > 0) {
-        let now = writer.store.config.time.recently();
-        if first <= now && writer.origin != Origin::Master {
-            reap_at_a_steady_pace(writer, now);
-        }
+    if let Some(now) = now_if_due(writer.store)
+        && writer.deferred.changes > 0
+        && writer.origin != Origin::Master
+    {
+        reap_at_a_steady_pace(writer, now);
     }
+}
+
+/// The present, if some entry may have expired by then.
+#[inline(always)]
+pub(super) fn now_if_due<V>(store: &Store<V>) -> Option<Timestamp> {
+    let first = store.expiry.first()?;
+    Some(store.config.time.recently()).filter(|&now| first <= now)
 }
 
 /// Visiting a partition for each entry that expires would cost a write more than the rest of it.

@@ -46,15 +46,19 @@ impl<T, H> BiasedLock<T, H> {
     pub(crate) fn read(&self) -> ReadGuard<'_, T> {
         let held = match self.raise_flag(0).or_else(|| self.raise_flag(1)) {
             Some(flag) => Held::Flag { _flag: flag },
-            None => Held::Lock { _lock: self.lock_shared() },
+            None => Held::Lock { _lock: self.count_read(self.lock.read()) },
         };
         ReadGuard { data: &self.data, _held: held }
     }
 
-    /// [`read`](Self::read), if that writes nothing shared.
+    /// [`read`](Self::read), if that takes no waiting.
     #[inline(always)]
-    pub(crate) fn read_if_biased(&self) -> Option<ReadGuard<'_, T>> {
-        Some(ReadGuard { data: &self.data, _held: Held::Flag { _flag: self.raise_flag(0)? } })
+    pub(crate) fn try_read(&self) -> Option<ReadGuard<'_, T>> {
+        let held = match self.raise_flag(0) {
+            Some(flag) => Held::Flag { _flag: flag },
+            None => Held::Lock { _lock: self.count_read(self.lock.try_read()?) },
+        };
+        Some(ReadGuard { data: &self.data, _held: held })
     }
 
     #[inline]
@@ -85,8 +89,7 @@ impl<T, H> BiasedLock<T, H> {
     }
 
     #[inline(always)]
-    fn lock_shared(&self) -> RwLockReadGuard<'_, ()> {
-        let guard = self.lock.read();
+    fn count_read<'a>(&self, guard: RwLockReadGuard<'a, ()>) -> RwLockReadGuard<'a, ()> {
         match self.reads_since_write.load(Relaxed) {
             reads if reads < READS_FOR_BIAS => self.reads_since_write.store(reads + 1, Relaxed),
             _ => self.set_bias(),

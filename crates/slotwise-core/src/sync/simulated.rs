@@ -37,8 +37,8 @@ impl<T, H> BiasedLock<T, H> {
         self.lock().read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn read_if_biased(&self) -> Option<ReadGuard<'_, T>> {
-        None
+    pub(crate) fn try_read(&self) -> Option<ReadGuard<'_, T>> {
+        unless_busy(self.lock().try_read())
     }
 
     pub(crate) fn write(&self) -> WriteGuard<'_, T> {

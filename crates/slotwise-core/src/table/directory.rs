@@ -5,11 +5,11 @@
 
 use std::{iter, mem};
 
-use super::{Entry, segment::Segment};
+use super::{Entry, hint::PrefetchAddress, segment::Segment};
 use crate::{key::KeyHasher, time::Timestamp};
 
-/// A segment splits rather than outgrow 2048 buckets. A split slot cannot be prefetched, so this is
-/// high enough that keys with no tag split none below 25 million entries.
+/// A segment splits rather than outgrow 2048 buckets. Keys with no tag then split no slot below
+/// 25 million entries.
 pub(crate) const SEGMENT_LIMIT: usize = 1700;
 /// Past this many bits segments grow instead: keys with one hash could never be parted.
 const MAX_DEPTH: u32 = 20;
@@ -27,6 +27,7 @@ pub(super) struct Directory<V> {
 
 pub(super) struct Part<V> {
     pub(super) segment: Segment<V>,
+    address: PrefetchAddress,
     /// How many leading bits its hashes share.
     depth: u32,
     /// None of its entries expires before this.
@@ -42,7 +43,7 @@ impl<V> Directory<V> {
             allocated: segment.allocated(),
             index: vec![0],
             depth: 0,
-            parts: vec![Part { segment, depth: 0, due }],
+            parts: vec![Part { address: segment.address(), segment, depth: 0, due }],
             len,
             weight,
         })
@@ -51,6 +52,14 @@ impl<V> Directory<V> {
     #[inline]
     pub(super) fn part(&self, hash: u32) -> &Part<V> {
         &self.parts[self.index_of(hash)]
+    }
+
+    /// The segment for `hash`, whose likely entry it starts loading.
+    #[inline]
+    pub(super) fn prefetch(&self, hash: u32) -> &Segment<V> {
+        let part = self.part(hash);
+        part.address.prefetch::<V>(hash);
+        &part.segment
     }
 
     #[inline]
@@ -86,7 +95,10 @@ impl<V> Directory<V> {
         let part = &mut self.parts[index];
         self.len -= part.segment.len();
         self.allocated -= part.segment.allocated();
-        let result = change(part);
+        let (placement, result) = (part.segment.placement(), change(part));
+        if part.segment.placement() != placement {
+            part.address = part.segment.address();
+        }
         self.len += part.segment.len();
         self.allocated += part.segment.allocated();
         result
@@ -121,9 +133,10 @@ impl<V> Directory<V> {
             let side = if hash & deciding_bit == 0 { &mut lower.segment } else { &mut upper };
             side.insert(hash, entry, hasher);
         }
+        lower.address = lower.segment.address();
         self.allocated += lower.segment.allocated() + upper.allocated();
         let first = self.prefix((hash | deciding_bit) & !(deciding_bit - 1));
         self.index[first..][..1 << (self.depth - depth)].fill(self.parts.len() as u32);
-        self.parts.push(Part { segment: upper, depth, due });
+        self.parts.push(Part { address: upper.address(), segment: upper, depth, due });
     }
 }

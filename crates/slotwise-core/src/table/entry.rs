@@ -129,6 +129,12 @@ impl<V> Entry<V> {
         self.head.can_expire()
     }
 
+    /// Whether it has no time, weight or label.
+    #[inline(always)]
+    pub(crate) fn is_bare(&self) -> bool {
+        self.head.is_bare()
+    }
+
     #[inline(always)]
     pub(crate) fn set_meta(&mut self, meta: Meta) {
         self.head.set_meta(meta);

@@ -172,6 +172,15 @@ impl Head {
     }
 
     #[inline(always)]
+    pub(super) fn is_bare(&self) -> bool {
+        match *self {
+            Self::Inline { shape, .. } => shape & !INLINE_LEN == 0,
+            Self::Spilled { shape, .. } => shape == 0,
+            Self::Labelled { .. } => false,
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn labels(&self) -> Option<&Labels> {
         if let Self::Labelled { labels, .. } = self { Some(labels) } else { None }
     }
@@ -312,6 +321,7 @@ mod tests {
                 assert!(has(&head, &key) && !has(&head, &[&key[..], &[0]].concat()));
                 assert_eq!(head.can_expire(), new.0.expires_at().is_some());
                 assert_eq!(head.labels().is_some(), new.1.is_some());
+                assert_eq!(head.is_bare(), new.0 == Meta::default() && new.1.is_none());
                 assert_eq!(head.marks().load(Relaxed), 77);
             }
         }

@@ -32,6 +32,22 @@ impl PrefetchAddress {
         let control = std::ptr::from_ref(entry).wrapping_add(bucket + 1).addr();
         Self((control as u64) << u16::BITS | u64::from((buckets - 1) as u16))
     }
+
+    /// Starts loading the control bytes for `hash` and the bucket where its entry most likely is,
+    /// so that a lookup waits for memory once and not twice. Returns that bucket's address.
+    #[inline(always)]
+    pub(super) fn prefetch<V>(self, hash: u32) -> Option<usize> {
+        let bits = Some(self.0).filter(|&bits| bits != 0)?;
+        let (control, bucket) =
+            ((bits >> u16::BITS) as usize, usize::from((widen(hash) & bits) as u16));
+        let entry = control.wrapping_sub((bucket + 1) * size_of::<Entry<V>>());
+        let end = entry.wrapping_add(size_of::<Entry<u64>>() - 1);
+        prefetch(control.wrapping_add(bucket));
+        prefetch(end);
+        // A collision puts an entry in the next bucket, which lies below.
+        prefetch(end.wrapping_sub(64));
+        Some(entry)
+    }
 }
 
 #[derive(Default)]
@@ -43,19 +59,9 @@ impl Hint {
         self.0.store(address.0, Relaxed);
     }
 
-    /// Starts loading the control bytes for `hash` and the bucket where its entry most likely is,
-    /// so that a lookup waits for memory once and not twice. Returns that bucket's address.
+    /// [`PrefetchAddress::prefetch`] with the latest address.
     #[inline(always)]
     pub(crate) fn prefetch<V>(&self, hash: u32) -> Option<usize> {
-        let hint = Some(self.0.load(Relaxed)).filter(|&hint| hint != 0)?;
-        let (control, bucket) =
-            ((hint >> u16::BITS) as usize, usize::from((widen(hash) & hint) as u16));
-        let entry = control.wrapping_sub((bucket + 1) * size_of::<Entry<V>>());
-        let end = entry.wrapping_add(size_of::<Entry<u64>>() - 1);
-        prefetch(control.wrapping_add(bucket));
-        prefetch(end);
-        // A collision puts an entry in the next bucket, which lies below.
-        prefetch(end.wrapping_sub(64));
-        Some(entry)
+        PrefetchAddress(self.0.load(Relaxed)).prefetch::<V>(hash)
     }
 }

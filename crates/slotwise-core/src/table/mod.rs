@@ -106,6 +106,14 @@ impl<V> Table<V> {
         }
     }
 
+    /// Starts loading the likely entry for `hash`, in a table that has no one address.
+    #[inline]
+    pub(crate) fn prefetch_in_segment(&self, hash: u32) {
+        if let Other(Split(directory)) = &self.0 {
+            directory.prefetch(hash);
+        }
+    }
+
     /// Starts loading the key of the likely entry for `hash`, which may be on the heap.
     #[inline]
     pub(crate) fn prefetch_key(&self, hash: u32) {
@@ -146,7 +154,7 @@ impl<V> Table<V> {
         let segment = match &self.0 {
             Single(segment) => segment,
             Other(Small(small)) => return small.find(hash, is_it),
-            Other(Split(directory)) => &directory.part(hash).segment,
+            Other(Split(directory)) => directory.prefetch(hash),
         };
         segment.find(hash, is_it)
     }
@@ -290,12 +298,11 @@ impl<V> Table<V> {
         Page { entries, next: directory.end_of_part(hash) }
     }
 
-    /// A number that stays the same for as long as the entries stay where they are.
+    /// A number that changes when the entries move.
     #[inline(always)]
     pub(crate) fn placement(&self) -> usize {
         match &self.0 {
-            // A table that has moved has another capacity, if only by the tombstones that it shed.
-            Single(segment) => segment.capacity(),
+            Single(segment) => segment.placement(),
             Other(Small(small)) => small.allocated() << 16,
             Other(Split(_)) => usize::MAX,
         }

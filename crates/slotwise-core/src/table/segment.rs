@@ -33,6 +33,12 @@ impl<V> Segment<V> {
         self.0.capacity()
     }
 
+    /// A number that changes when the entries move: in a table that is full, or to another size.
+    #[inline]
+    pub(super) fn placement(&self) -> usize {
+        self.0.num_buckets() * 2 + usize::from(self.len() == self.capacity())
+    }
+
     #[inline]
     pub(super) fn allocated(&self) -> usize {
         self.0.allocation_size()

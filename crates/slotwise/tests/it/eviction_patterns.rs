@@ -44,7 +44,13 @@ fn run(cache: &Cache<()>, pattern: Pattern, threads: u64) -> f64 {
     let steps = if let Loop(keys) = pattern { 10 * keys } else { 100_000 };
     let [before, after] = [steps / 2, steps].map(|end| {
         let take = || next.fetch_update(Relaxed, Relaxed, |at| (at < end).then_some(at + 1)).ok();
-        on_threads(threads, |_| std::iter::from_fn(take).for_each(step));
+        let work = |_| std::iter::from_fn(take).for_each(step);
+        // The stripe that a new thread begins in depends on which other threads are alive.
+        if threads == 1 {
+            work(0)
+        } else {
+            on_threads(threads, work)
+        }
         cache.stats()
     });
     let (hits, misses) = (after.hits - before.hits, after.misses - before.misses);
