@@ -22,6 +22,7 @@ impl World<'_> {
             47..58 => self.inject_fault(),
             58..68 => self.mend(),
             68..70 => self.fail_over(),
+            70..73 => self.crash_or_compact(),
             _ => {
                 let longest = [20, 300, 1500][self.rng.usize(..3)];
                 let millis = self.rng.u64(1..longest);
@@ -237,7 +238,7 @@ impl World<'_> {
     }
 
     /// The shard that answers for a key: the owner, or the target of a move if the owner lacks it.
-    fn home_of(&self, at: usize, key: usize) -> Option<ShardId> {
+    pub fn home_of(&self, at: usize, key: usize) -> Option<ShardId> {
         let group = &self.groups[at];
         let owner = self.cluster.owner_of(group.slot)?;
         let Some(open) =
@@ -249,7 +250,7 @@ impl World<'_> {
         Some(if self.members(owner).any(holds) { owner } else { open.to })
     }
 
-    fn members(&self, shard: ShardId) -> impl Iterator<Item = &Node<u64>> {
+    pub fn members(&self, shard: ShardId) -> impl Iterator<Item = &Node<u64>> {
         self.nodes.iter().filter(move |node| node.shard() == shard)
     }
 

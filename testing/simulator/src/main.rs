@@ -4,7 +4,9 @@
 
 mod actions;
 mod checks;
+mod crashes;
 mod elections;
+mod shape;
 mod world;
 mod writes;
 
@@ -49,7 +51,7 @@ mod tests {
 
     #[test]
     fn a_few_seeds_pass_and_replay_exactly() {
-        let histories = || (0..4).map(|seed| World::new(seed, false, &mut Tally::default()).run());
+        let histories = || (0..6).map(|seed| World::new(seed, false, &mut Tally::default()).run());
         assert!(histories().eq(histories()));
     }
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use slotwise_core::Slot;
 use slotwise_router::{Client, Cluster, ClusterEvent, Life, Node, NodeId, SlotMove};
 
-use crate::{elections::Elections, writes::Group};
+use crate::{elections::Elections, shape::Shape, writes::Group};
 
 const ACTIONS: usize = 100;
 /// In milliseconds. Messages that are on their way when the bus heals still arrive late.
@@ -18,6 +18,7 @@ pub type Tally = BTreeMap<&'static str, u64>;
 
 pub struct World<'a> {
     pub rng: Rng,
+    pub shape: Shape,
     pub cluster: Cluster<u64>,
     pub nodes: Vec<Node<u64>>,
     pub clients: Vec<Client<u64>>,
@@ -35,22 +36,12 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(seed: u64, is_verbose: bool, tally: &'a mut Tally) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (shards, replicas) = [(3, 1), (3, 2), (3, 2), (4, 1), (5, 1)][rng.usize(..5)];
-        let builder = Cluster::builder()
-            .manual()
-            .seed(seed)
-            .split_partitions_at(2)
-            .shards(shards)
-            .replicas(replicas);
-        let cluster = (builder.require_full_coverage(rng.bool()).sample_traffic(0))
-            .replication_backlog([200, 1 << 20][rng.usize(..2)])
-            .build()
-            .expect("a valid shape");
-        let client = |millis| cluster.client().with_max_wait(Duration::from_millis(millis));
+        let shape = Shape::new(&mut rng);
+        let cluster = shape.build(seed);
         let first_tag = rng.u64(..1000) * GROUPS as u64;
         let world = Self {
             nodes: cluster.nodes(),
-            clients: vec![client(0), client(0).reading_from_replicas(), client(100)],
+            clients: clients_of(&cluster),
             groups: (first_tag..).take(GROUPS).map(Group::new).collect(),
             moves: Vec::new(),
             last_write: 0,
@@ -58,6 +49,7 @@ impl<'a> World<'a> {
             elections: Elections::default(),
             history: Vec::new(),
             rng,
+            shape,
             cluster,
             is_verbose,
             tally,
@@ -121,4 +113,9 @@ impl<'a> World<'a> {
         }
         panic!("no recovery within 40 s:\n{}\n{}", self.cluster.check(), self.cluster.topology());
     }
+}
+
+pub fn clients_of(cluster: &Cluster<u64>) -> Vec<Client<u64>> {
+    let client = |millis| cluster.client().with_max_wait(Duration::from_millis(millis));
+    vec![client(0), client(0).reading_from_replicas(), client(100)]
 }

@@ -110,7 +110,7 @@ impl<V> StoreConfig<V> {
     }
 
     /// The same for a call that removes many keys, and so also speaks for those that are gone already.
-    pub(crate) fn put_off_flush_of_all(&self) -> Option<impl Drop> {
+    pub fn put_off_flush_of_all(&self) -> Option<impl Drop> {
         self.folder().map(|folder| folder.log.put_off_waits(true))
     }
 

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     Bincode, Codec, Error, ErrorKind, KeyBuf, Result, Slot,
-    change::Origin,
     codec::TwoStep,
+    node::take_entry,
     store::{BatchId, ExportState, SlotReader, Store},
     ticket::Ticket,
 };
@@ -141,10 +141,7 @@ impl<V, C: Codec<V>> SlotExport<V, C> {
             self.unsettled.retain_mut(|sent| {
                 let is_settled = sent.ticket.take().is_some_and(|it| slot.reader().honours(&it));
                 let key = slot.config().key(&sent.key);
-                if is_settled
-                    && let Some(entry) =
-                        slot.on_behalf_of(Origin::Transfer, |slot| slot.unlink(key))
-                {
+                if is_settled && let Some(entry) = take_entry(slot, key) {
                     slot.drop_later(entry.into_value());
                     moved += 1;
                 }

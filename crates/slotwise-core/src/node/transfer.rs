@@ -1,14 +1,15 @@
-//! Handing a whole slot to a sibling store, by pointer.
+//! Taking entries out of a store for a move, and handing a whole slot to a sibling by pointer.
 
 use std::fmt;
 
 use crate::{
     Slot,
     change::Origin,
+    key::HashedKey,
     partition::Sharing,
     store::{SlotWriter, Store, WriteScope},
     sync::Inside,
-    table::Table,
+    table::{Entry, Table},
     time::Timestamp,
 };
 
@@ -46,6 +47,11 @@ pub fn write_both<V, R>(
     };
     drop((their_scope, our_scope));
     result
+}
+
+/// Takes out the entry of a key that is moving elsewhere. The listener and subscribers hear nothing.
+pub fn take_entry<V>(slot: &mut SlotWriter<'_, V>, key: HashedKey<'_>) -> Option<Entry<V>> {
+    slot.on_behalf_of(Origin::Transfer, |slot| slot.unlink(key))
 }
 
 /// Takes every entry out of a slot and voids every ticket, in a time that does not grow with it.

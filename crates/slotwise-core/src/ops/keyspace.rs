@@ -36,7 +36,8 @@ pub trait Keyspace<V> {
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R, Self::Error>;
 
-    /// Stores a value that has no time, weight or label. It stays in `value` if that is not simple.
+    /// Stores a value that has no time, weight or label. It stays in `value` if it is too large, or
+    /// if making room would mean waiting. The caller then takes the general path.
     #[inline(always)]
     fn try_insert_bare(
         &self,

@@ -146,7 +146,7 @@ impl<V> Store<V> {
         }
     }
 
-    /// The tuple makes the caller copy `f`, whose original then needs no address.
+    /// Passing a tuple keeps `f` in registers on the caller's fast path.
     #[inline(never)]
     fn lock_and_read<R>(
         &self,

@@ -10,12 +10,15 @@ impl<V> Store<V> {
     #[inline(always)]
     pub(crate) fn try_insert_bare(&self, key: HashedKey<'_>, value: &mut Option<V>) {
         self.assert_not_reentered();
+        // An app's clock must not run under a lock that the thread is not marked as holding.
+        let is_reclaiming_due = reaper::now_if_due(self).is_some();
         let partition = self.find_prefetching(Target::key(&key));
         let mut attempt = partition.try_write();
         if let (Some(data), Some(new)) = (&mut attempt, &mut *value)
             && let Some(entry) = data.table.find_mut(key.hash(), |_| true)
             && entry.has_key(key)
             && entry.is_bare()
+            && !is_reclaiming_due
             && self.overwrite_needs_no_commit(partition)
         {
             mem::swap(&mut entry.value, new);
@@ -33,7 +36,7 @@ impl<V> Store<V> {
         );
     }
 
-    /// True if no sink would hear of it, and no expired entry waits to be reclaimed.
+    /// True if no sink would hear of it, and no pinned entry can be keeping the store over a bound.
     #[inline(always)]
     fn overwrite_needs_no_commit(&self, partition: &Partition<V>) -> bool {
         partition.has_no_flags()
@@ -41,6 +44,5 @@ impl<V> Store<V> {
             && !self.config.subscribers.are_any()
             && self.config.options.listener.is_none()
             && self.config.options.is_pinned.is_none()
-            && reaper::now_if_due(self).is_none()
     }
 }

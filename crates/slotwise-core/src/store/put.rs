@@ -1,7 +1,7 @@
 //! Storing values in a locked slot.
 //!
-//! All of an app's code runs first, in [`SlotWriter::prepare`]. What follows cannot panic, so a
-//! write, or a transaction's many, is never left half done.
+//! An app's code runs first, in [`SlotWriter::prepare`]. Only its test for pinned entries runs later,
+//! and a panic there is put off. So a write, or a transaction's many, is never left half done.
 
 use std::{
     mem,

@@ -53,8 +53,8 @@ impl<V> Store<V> {
 /// The share of reclaiming that every write does.
 #[inline(always)]
 pub(super) fn reap_after_write<V>(writer: &mut PartitionWriter<'_, V>) {
-    if let Some(now) = now_if_due(writer.store)
-        && writer.deferred.changes > 0
+    if writer.deferred.changes > 0
+        && let Some(now) = now_if_due(writer.store)
         && writer.origin != Origin::Master
     {
         reap_at_a_steady_pace(writer, now);

@@ -147,7 +147,13 @@ impl<'a, V> SlotWriter<'a, V> {
 
     /// Voids every load, watch and hold of the slot, since its keys may be written elsewhere next.
     pub fn void_tickets(&mut self) {
-        self.partition.void_tickets(&(self.slot..=self.slot), |_, _| true);
+        self.void_tickets_in(&(self.slot..=self.slot));
+    }
+
+    /// [`void_tickets`](Self::void_tickets) for some of the slots that share this lock.
+    #[inline]
+    pub fn void_tickets_in(&mut self, slots: &Slots) {
+        self.partition.void_tickets(slots, |_, _| true);
     }
 
     /// [`clear`](Self::clear) for a partition that holds entries of these slots only.

@@ -33,7 +33,8 @@ impl<V> Segment<V> {
         self.0.capacity()
     }
 
-    /// A number that changes when the entries move: in a table that is full, or to another size.
+    /// Changes when the table is reallocated. The low bit marks a full table, which the next insert
+    /// rebuilds, perhaps at the same size.
     #[inline]
     pub(super) fn placement(&self) -> usize {
         self.0.num_buckets() * 2 + usize::from(self.len() == self.capacity())
@@ -124,7 +125,7 @@ impl<V> Segment<V> {
     /// Leaves some room, so that the next rebuild is not one insert away.
     #[inline(never)]
     fn rebuild(&mut self, entries: usize, hasher: &KeyHasher) {
-        let entries = entries + entries / 32;
+        let entries = entries + (entries / 32).max(usize::from(entries > 16));
         let hash = |entry: &Entry<V>| widen(entry.hash(hasher));
         for entry in mem::replace(self, Self::with_capacity(entries)).into_entries() {
             self.0.insert_unique(hash(&entry), entry, hash);

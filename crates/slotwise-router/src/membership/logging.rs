@@ -42,6 +42,7 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
                 self.wipe(sibling);
             }
         }
+        let _flush = self.config.put_off_flush();
         slots.iter().for_each(|slot| self.rewrite(node, view, slot));
     }
 

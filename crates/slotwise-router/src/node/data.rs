@@ -1,10 +1,13 @@
 //! What the control plane does to a node's store.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::{
+    ops::RangeInclusive,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
 
 use slotwise_core::{
     Slot,
-    raw::{Effect, Journal, Reservation, Store, Target, Usage, node},
+    raw::{Effect, Journal, Reservation, SlotWriter, Store, Target, Usage, node},
 };
 
 use super::{LocalNode, SlotState};
@@ -34,7 +37,13 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     /// Those of `slots` that hold a key.
     pub fn occupied(&self, slots: impl Iterator<Item = Slot>) -> impl Iterator<Item = Slot> {
         let slots = slots.take_while(|_| !self.store.is_empty());
-        slots.filter(|&slot| self.store.read_slot(slot, |slot| !slot.is_empty()))
+        // `read_slot` leaves a partition shared only if it is empty, so one look serves all its slots.
+        let mut last_seen: Option<(RangeInclusive<Slot>, bool)> = None;
+        slots.filter(move |&slot| {
+            last_seen.take_if(|(slots, _)| !slots.contains(&slot));
+            let look = || self.store.read_slot(slot, |it| (it.locked_slots(), !it.is_empty()));
+            last_seen.get_or_insert_with(look).1
+        })
     }
 
     /// The commit point of a hand-over: under both locks, the entries and the right to serve them
@@ -112,30 +121,40 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     }
 
     pub(super) fn set_states(&self, slots: &SlotSet, state: SlotState) {
-        slots.iter().for_each(|slot| self.set_state(slot, state));
+        self.write_partitions(slots, |locked, slots| self.states.update(locked, slots, |_| state));
     }
 
     /// Gives the state `to` to those of `slots` whose state is `from`.
     pub fn swap_states(&self, slots: &SlotSet, from: SlotState, to: SlotState) {
-        for slot in slots.iter() {
-            self.store.write_at_once(Target::partition(slot), |slot| {
-                if self.states.get(slot.reader()) == from {
-                    self.states.set(slot, to);
-                }
-            });
-        }
+        let next = |state| if state == from { to } else { state };
+        self.write_partitions(slots, |locked, slots| self.states.update(locked, slots, next));
     }
 
     /// Returns once every write that was admitted before the status changed is done.
     pub fn wait_for_writers(&self, slots: &SlotSet) {
-        slots.iter().for_each(|slot| self.store.read_target(Target::partition(slot), |_| ()));
+        slots.in_steps(|rest| {
+            self.store.read_target(Target::partition(*rest.start()), |it| *it.locked_slots().end())
+        });
     }
 
     /// [`Self::wait_for_writers`], and voids every load and watch: another node may write next.
     pub(super) fn void_tickets(&self, slots: &SlotSet) {
-        for slot in slots.iter() {
-            self.store.write_at_once(Target::partition(slot), |slot| slot.void_tickets());
-        }
+        self.write_partitions(slots, |locked, slots| locked.void_tickets_in(&slots));
+    }
+
+    /// Locks each partition that has some of `slots`, and tells `f` which.
+    fn write_partitions(
+        &self,
+        slots: &SlotSet,
+        mut f: impl FnMut(&mut SlotWriter<'_, V>, RangeInclusive<Slot>),
+    ) {
+        slots.in_steps(|rest| {
+            self.store.write_at_once(Target::partition(*rest.start()), |locked| {
+                let last = *rest.end().min(locked.reader().locked_slots().end());
+                f(locked, *rest.start()..=last);
+                last
+            })
+        });
     }
 
     /// Drops the entries of slots, with no event.

@@ -1,6 +1,9 @@
 //! What each slot is to a node.
 
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::{
+    ops::RangeInclusive,
+    sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed},
+};
 
 use slotwise_core::{
     Slot,
@@ -32,10 +35,29 @@ impl SlotStates {
         SlotState(self.of(slot).load(Relaxed))
     }
 
-    /// A change voids the slot's tickets, since their keys may be written on another node next.
     pub fn set<V>(&self, locked: &mut SlotWriter<'_, V>, state: SlotState) {
-        if self.of(locked.reader().slot()).swap(state.0, Relaxed) != state.0 {
-            locked.void_tickets();
+        let slot = locked.reader().slot();
+        self.update(locked, slot..=slot, |_| state);
+    }
+
+    /// Changes the states of slots that share one lock. A change voids the slot's tickets, since their
+    /// keys may be written on another node next.
+    pub fn update<V>(
+        &self,
+        locked: &mut SlotWriter<'_, V>,
+        slots: RangeInclusive<Slot>,
+        next: impl Fn(SlotState) -> SlotState,
+    ) {
+        let mut has_changed = false;
+        for slot in (slots.start().index()..=slots.end().index()).flat_map(Slot::new) {
+            let (old, new) = (self.last(slot), next(self.last(slot)));
+            if new != old {
+                self.of(slot).store(new.0, Relaxed);
+                locked.void_tickets_in(&(slot..=slot));
+                has_changed = true;
+            }
+        }
+        if has_changed {
             self.count_change();
         }
     }

@@ -44,18 +44,22 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         self.view.lock().used = used.clone();
         // Once what it had before has been replaced, no other slot needs a look.
         let mut old_entries = self.store.len();
-        for slot in used.iter() {
-            let (entries, offset) = master.store.read_slot(slot, |slot| {
+        // `read_slot` leaves a partition shared only if it is empty, so one step covers all its slots.
+        used.in_steps(|rest| {
+            let slot = *rest.start();
+            let (entries, offset, their_last) = master.store.read_slot(slot, |slot| {
                 let copy = |entry: &Entry<V>| entry.with_value((copier.value)(entry.value()));
                 let entries = slot.including_expired().entries().map(copy);
                 let entries = (!slot.is_empty()).then(|| entries.collect::<Vec<_>>());
-                (entries, master.log.end().offset)
+                (entries, master.log.end().offset, *slot.locked_slots().end())
             });
             if copied_at.last().is_some_and(|last| last.1 != offset) {
                 copied_at.push((slot.index(), offset));
             }
-            let old =
-                if old_entries > 0 { self.store.read_slot(slot, |slot| slot.len()) } else { 0 };
+            let (old, our_last) = match old_entries {
+                0 => (0, their_last),
+                _ => self.store.read_slot(slot, |slot| (slot.len(), *slot.locked_slots().end())),
+            };
             old_entries -= old;
             if entries.is_some() || old > 0 {
                 // In a partition that slots share, the next split would have to move them all.
@@ -66,7 +70,8 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
                     entries.into_iter().flatten().for_each(|entry| slot.put_entry(entry));
                 });
             }
-        }
+            their_last.min(our_last)
+        });
         let end = master.log.end();
         let is_news = |slot: Slot, offset| {
             let copied = copied_at[copied_at.partition_point(|run| run.0 <= slot.index()) - 1].1;

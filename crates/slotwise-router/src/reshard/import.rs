@@ -7,7 +7,10 @@ use std::{
 
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{Origin, node::put_in_free_room},
+    raw::{
+        Origin,
+        node::{put_in_free_room, take_entry},
+    },
 };
 
 use crate::{
@@ -101,9 +104,7 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
             let hashed = store.config().key(key);
             self.unreadable.remove(key);
             if self.copied.remove(key).is_some() {
-                drop_later(store.write_slot(hashed.slot(), |it| {
-                    it.on_behalf_of(Origin::Transfer, |it| it.unlink(hashed))
-                }));
+                drop_later(store.write_slot(hashed.slot(), |it| take_entry(it, hashed)));
             }
             let Some(record) = record else { continue };
             let Ok(value) = scratch.decode(key, &record) else {

@@ -4,7 +4,10 @@ use std::fmt;
 
 use slotwise_core::{
     Error, ErrorKind, Result, Slot,
-    raw::{self, Origin, Reservation, SlotReader, Usage, node::write_both},
+    raw::{
+        self, Origin, Reservation, SlotReader, Usage,
+        node::{take_entry, write_both},
+    },
 };
 
 use super::hand_over::{Headroom, ends, expect_fit};
@@ -231,8 +234,7 @@ fn transfer<V>(
             let is_kept = has_twin && on_conflict != OnConflict::Replace;
             if is_kept && on_conflict == OnConflict::Fail {
                 is_busy = true;
-            } else if let Some(entry) = ours.on_behalf_of(Origin::Transfer, |ours| ours.unlink(key))
-            {
+            } else if let Some(entry) = take_entry(ours, key) {
                 (moved, had_twins) = (moved + 1, had_twins || has_twin);
                 match is_kept {
                     true => ours.drop_later(entry.into_value()),

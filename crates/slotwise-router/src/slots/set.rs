@@ -69,6 +69,16 @@ impl SlotSet {
         self.difference(&self.difference(other))
     }
 
+    /// Goes through the slots in order, several at a time. `step` gets the rest of a range, and
+    /// returns the last slot that it has dealt with, which may lie beyond.
+    pub(crate) fn in_steps(&self, mut step: impl FnMut(RangeInclusive<Slot>) -> Slot) {
+        for Span { mut start, end } in self.0.iter().cloned() {
+            while start < end {
+                start = step(slot(start)..=slot(end - 1)).index() + 1;
+            }
+        }
+    }
+
     fn with(&self, other: &Self, member: bool) -> Self {
         let mut members = SlotMap::new(false);
         members.update(self, |_| true);

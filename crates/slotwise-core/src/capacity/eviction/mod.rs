@@ -27,7 +27,8 @@ struct BusyAllowance {
 }
 
 impl BusyAllowance {
-    const LOCKS: usize = 16;
+    /// One more than 16, so that a search passes over 4,096 entries behind one lock.
+    const LOCKS: usize = 17;
     /// Entries behind the same lock count for little, since one tag may have all the oldest.
     const ENTRIES_PER_LOCK: usize = 256;
 

@@ -10,6 +10,7 @@ use crate::{
     config::Folder,
     format::log::{Operation, RecordBuffer, range_of, slots_of},
     key::Position,
+    log::Owed,
     log::{Log, Source},
     node::write_both,
     store::{SlotReader, Store, Target},
@@ -103,17 +104,20 @@ fn page<V>(
 }
 
 /// Makes the log say that a slot holds just what `store` has of it, and `other_half` if it is half
-/// moved. It is one record, and a failure breaks the log.
+/// moved. It is one record, which is flushed as any write is. A failure breaks the log.
 pub fn rewrite_slot<V>(store: &Store<V>, other_half: Option<&Store<V>>, slot: Slot) {
     let Some(folder) = store.config().folder() else { return };
     let rewrite = |parts: &[SlotReader<'_, V>]| match record_of_slot(folder, slot, parts) {
-        Ok(mut record) => _ = folder.log.append(range_of(slot), &mut record),
-        Err(error) => folder.log.break_off(range_of(slot), error),
+        Ok(mut record) => folder.log.append(range_of(slot), &mut record),
+        Err(error) => {
+            folder.log.break_off(range_of(slot), error);
+            Owed::NOTHING
+        }
     };
-    match other_half {
+    folder.log.settle(match other_half {
         None => store.read_slot(slot, |whole| rewrite(&[whole])),
         Some(other) => write_both((store, other), slot, |a, b| rewrite(&[a.reader(), b.reader()])),
-    }
+    });
 }
 
 /// [`rewrite_slot`] for a slot that is not served yet, so that a full disk can refuse it.

@@ -120,3 +120,31 @@ fn slots_on_a_server_stay_there_and_no_secret_is_stored() -> Result<()> {
     assert_eq!(open()?.client().get_many(&["foo", "{foo}2", "bar"])?, [Some(1), None, Some(3)]);
     Ok(())
 }
+
+#[test]
+fn a_write_that_a_failover_has_lost_does_not_return_after_a_power_cut() -> Result<()> {
+    let disk = TestDisk::default();
+    let cluster = open(&disk)?;
+    let shard = cluster.owner_of(Slot::of("k")).unwrap();
+    let heir = cluster.replicas_of(shard)?[0].id();
+    cluster.partition(&[heir])?;
+    cluster.client().insert("k", 1)?;
+    cluster.failover(heir, Failover::Takeover)?;
+    for seed in 0..8 {
+        assert_eq!(open(&disk.after_power_cut(seed))?.client().get("k")?, None);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_shard_whose_nodes_are_all_killed_has_its_keys_again() -> Result<()> {
+    let cluster = open(&TestDisk::default())?;
+    cluster.client().insert("k", 1)?;
+    let shard = cluster.owner_of(Slot::of("k")).unwrap();
+    let nodes = [cluster.replicas_of(shard)?[0].id(), cluster.master_of(shard)?.id()];
+    nodes.iter().try_for_each(|&node| cluster.kill(node))?;
+    nodes.iter().try_for_each(|&node| cluster.restart(node))?;
+    cluster.advance(crate::support::seconds(5));
+    assert_eq!(cluster.client().get("k")?, Some(1));
+    Ok(())
+}
