@@ -85,8 +85,7 @@ enum Measure {
     Instance(measure::near::Instance),
     /// Hit ratios on recorded traces.
     HitRatio {
-        /// A folder of NAME.txt.gz files of one key a line. If it has a peers.tsv, the peers'
-        /// figures come from there; otherwise quick_cache and moka are replayed too.
+        /// A folder of NAME.txt.gz files of one key a line.
         traces: PathBuf,
     },
     /// One memory measurement, in a process that has done nothing else.

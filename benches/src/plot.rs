@@ -8,8 +8,9 @@ use crate::{Result, table::Comparison};
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
-/// Okabe and Ito's colours, which stay apart for colour-blind readers. The first is slotwise's.
-const COLOURS: [RGBColor; 8] = [
+/// The first eight are Okabe and Ito's, which stay apart for colour-blind readers. The first is
+/// slotwise's.
+const COLOURS: [RGBColor; 10] = [
     RGBColor(213, 94, 0),
     RGBColor(0, 114, 178),
     RGBColor(0, 158, 115),
@@ -18,9 +19,11 @@ const COLOURS: [RGBColor; 8] = [
     RGBColor(230, 159, 0),
     RGBColor(153, 153, 153),
     RGBColor(0, 0, 0),
+    RGBColor(51, 34, 136),
+    RGBColor(136, 34, 85),
 ];
 const FONT: (&str, u32) = ("sans-serif", 15);
-const WIDTH: u32 = 1080;
+const WIDTH: u32 = 1320;
 const PANEL_HEIGHT: u32 = 190;
 const HEADER_HEIGHT: u32 = 60;
 

@@ -12,6 +12,7 @@ mod caches;
 mod contender;
 mod deadline;
 mod maps;
+pub mod policies;
 
 use std::{hash::Hash, sync::Arc, time::Duration};
 

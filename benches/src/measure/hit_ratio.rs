@@ -1,8 +1,11 @@
 //! Hit ratios: each trace on one thread from an empty cache, with a get and then an insert on a miss.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{fs, path::Path};
 
-use slotwise_bench_peers::Setup;
+use slotwise_bench_peers::{
+    Setup,
+    policies::{PEERS, belady},
+};
 use slotwise_examples::Trace;
 
 use crate::{
@@ -18,11 +21,8 @@ const SHARES: [f64; 3] = [0.01, 0.05, 0.2];
 const LEAST_CAPACITY: usize = 100;
 
 pub fn run(folder: &Path, options: &Options) -> Result {
-    let recorded = Recorded::read(&folder.join("peers.tsv"))?;
-    let names =
-        if recorded.is_some() { vec![Name::Slotwise] } else { options.among(Name::BOUNDED) };
-    let mut columns: Vec<String> = names.iter().map(Name::to_string).collect();
-    columns.extend(recorded.iter().flat_map(|_| Recorded::COLUMNS.map(String::from)));
+    let columns = ["slotwise"].into_iter().chain(PEERS.map(|(name, _)| name));
+    let columns = Vec::from_iter(columns.chain(["best peer", "Belady"]).map(String::from));
     let table =
         Table::start("Percent of requests that hit, by trace and capacity", columns.clone());
     let print = |label: &str, ratios: &[f64]| {
@@ -38,13 +38,8 @@ pub fn run(folder: &Path, options: &Options) -> Result {
         for capacity in
             SHARES.map(|share| ((distinct * share).round() as usize).max(LEAST_CAPACITY))
         {
-            let label = format!("{trace} {capacity}");
-            let mut ratios: Vec<f64> =
-                names.iter().map(|&name| replay(name, capacity, &keys)).collect();
-            if let Some(Recorded(rows)) = &recorded {
-                ratios.extend(rows.get(&label).ok_or(format!("peers.tsv has no row for {label}"))?);
-            }
-            print(&label, &ratios);
+            let ratios = hit_ratios(&keys, capacity);
+            print(&format!("{trace} {capacity}"), &ratios);
             points.push((capacity, ratios));
         }
         measured.push(Curves { trace, points });
@@ -60,9 +55,14 @@ pub fn run(folder: &Path, options: &Options) -> Result {
     options.plot.as_ref().map_or(Ok(()), |folder| plot::hit_ratios(folder, &columns, &measured))
 }
 
-fn replay(name: Name, capacity: usize, keys: &[String]) -> f64 {
-    let misses = name.build(Setup::bounded(capacity)).get_or_insert_each(keys, &1);
-    100.0 * (keys.len() - misses) as f64 / keys.len() as f64
+/// One figure for each column.
+fn hit_ratios(keys: &[String], capacity: usize) -> Vec<f64> {
+    let percent = |misses: usize| 100.0 * (keys.len() - misses) as f64 / keys.len() as f64;
+    let ours = Name::Slotwise.build(Setup::bounded(capacity)).get_or_insert_each(keys, &1);
+    let theirs = PEERS.map(|(_, replay)| replay(keys, capacity));
+    let best = theirs.into_iter().min();
+    let misses = [ours].into_iter().chain(theirs).chain(best).chain([belady(keys, capacity)]);
+    misses.map(percent).collect()
 }
 
 fn traces_in(folder: &Path) -> Result<Vec<String>> {
@@ -80,36 +80,14 @@ fn traces_in(folder: &Path) -> Result<Vec<String>> {
     Ok(traces)
 }
 
-/// Other caches' hit ratios from a tab-separated file, by `"TRACE CAPACITY"`.
-struct Recorded(HashMap<String, Vec<f64>>);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Recorded {
-    const COLUMNS: [&str; 7] =
-        ["quick_cache", "moka", "lru", "foyer_s3fifo", "foyer_lfu", "best_peer", "belady"];
-
-    fn read(file: &Path) -> Result<Option<Self>> {
-        if !file.exists() {
-            return Ok(None);
-        }
-        let parsed =
-            fs::read_to_string(file).map_err(Into::into).and_then(|text| Self::parse(&text));
-        Ok(Some(parsed.map_err(|error| format!("cannot read {}: {error}", file.display()))?))
-    }
-
-    fn parse(text: &str) -> Result<Self> {
-        let mut lines =
-            text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty());
-        let header = lines.next().ok_or("it is empty")?;
-        let row = |line: &str| {
-            let fields: HashMap<_, _> =
-                header.split_whitespace().zip(line.split_whitespace()).collect();
-            let field = |column| fields.get(column).ok_or(format!("no {column} in {line:?}"));
-            let ratio = |column| {
-                Ok(field(column)?.parse().map_err(|_| format!("bad {column} in {line:?}"))?)
-            };
-            let ratios = Self::COLUMNS.into_iter().map(ratio).collect::<Result<_>>()?;
-            Ok((format!("{} {}", field("trace")?, field("capacity")?), ratios))
-        };
-        lines.map(row).collect::<Result<_>>().map(Self)
+    #[test]
+    fn lru_never_hits_in_a_loop_that_is_too_long_and_belady_does() {
+        let keys = Vec::from_iter("abcabcabcabc".chars().map(String::from));
+        let (_, lru) = PEERS.into_iter().find(|(name, _)| *name == "LRU").unwrap();
+        assert_eq!([lru(&keys, 3), lru(&keys, 2), belady(&keys, 2)], [3, 12, 7]);
     }
 }

@@ -64,7 +64,7 @@ pub enum ClusterEventKind {
     },
     /// It copied all of its master's data.
     FullSync,
-    /// It caught up from its master's log after a break.
+    /// It caught up from its master's backlog after a break.
     PartialSync,
 }
 

@@ -3,6 +3,7 @@
 //! Apps depend on `slotwise`, which re-exports what is meant for them.
 #![forbid(unsafe_code)]
 
+mod backlog;
 mod bus;
 mod client;
 mod cluster;
@@ -11,7 +12,6 @@ mod errors;
 mod event;
 mod gossip;
 mod ids;
-mod log;
 mod membership;
 mod node;
 mod nodes_file;

@@ -14,7 +14,7 @@ use crate::{
     reshard::{self, OnConflict, Selection},
 };
 pub use crate::{
-    log::Position,
+    backlog::BacklogPosition,
     node::{Mode, Write},
     remote::protocol as remote,
     slots::even_ranges,
@@ -26,7 +26,7 @@ pub fn request<V>(node: &Node<V>, mode: Mode) -> Request<'_, V> {
     Request { node, mode }
 }
 
-/// A node's store. Writing to it directly skips the node's checks, but not its log.
+/// A node's store. Writing to it directly skips the node's checks, but not its backlog.
 pub fn store<V: Send + Sync + 'static>(node: &Node<V>) -> &Arc<Store<V>> {
     &node.local().store
 }

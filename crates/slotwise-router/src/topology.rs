@@ -56,7 +56,7 @@ pub struct NodeInfo {
     pub is_connected: bool,
     /// Its config epoch, or its master's.
     pub config_epoch: u64,
-    /// How far its replication log has come, in changes.
+    /// How far its stream of changes has come, in changes.
     pub offset: u64,
     /// How many changes a replica is behind its master.
     pub lag: u64,

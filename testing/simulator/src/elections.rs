@@ -10,6 +10,8 @@ pub struct Elections {
     members: BTreeMap<NodeId, (ShardId, u64)>,
     /// The node that was promoted in each shard and epoch.
     winners: BTreeMap<(ShardId, u64), NodeId>,
+    /// The node that has voted for each shard in each epoch.
+    voters: BTreeMap<(ShardId, u64), NodeId>,
     /// The epoch in which each node last became a master.
     master_epochs: BTreeMap<NodeId, u64>,
     /// The master that each node followed last.
@@ -53,7 +55,11 @@ impl Elections {
                     self.members[&node].1.max(master_epoch.copied().unwrap_or(0)),
                 );
             }
-            ClusterEventKind::Voted { candidate, epoch } => self.check_vote(node, candidate, epoch),
+            ClusterEventKind::Voted { candidate, epoch } => {
+                let other = self.voters.insert((self.members[&node].0, epoch), node);
+                assert_eq!(other, None, "the shard of {node:?} votes twice in epoch {epoch}");
+                self.check_vote(node, candidate, epoch);
+            }
             ClusterEventKind::Promoted { epoch } => {
                 let shard = self.members[&node].0;
                 let rival = self.winners.insert((shard, epoch), node);

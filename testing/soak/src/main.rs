@@ -1,9 +1,11 @@
-//! Runs every feature at once on 32 threads. It fails if an invariant breaks, a thread hangs, or
-//! resident memory does not stay flat.
+//! Runs every feature at once on 37 threads. It fails if an invariant breaks, a thread hangs, or
+//! resident memory does not stay flat. It needs `redis-server` on the path.
 #![forbid(unsafe_code)]
 
 mod bank;
 mod churn;
+mod durable;
+mod fleet;
 mod memory;
 mod operator;
 mod served;
@@ -18,7 +20,9 @@ use std::{
 use bank::Bank;
 use churn::Churn;
 use clap::Parser;
+use durable::Durable;
 use fastrand::Rng;
+use fleet::Fleet;
 use served::Served;
 
 /// How long the threads may take to end their last steps.
@@ -65,6 +69,7 @@ fn main() {
     }));
 
     let (churn, bank, served) = (Churn::new(), Bank::new(), Served::new());
+    let (durable, fleet) = (Durable::new(), Fleet::new());
     let jobs = [
         Job::new("reads and writes", 8, |rng| churn.read_or_write(rng)),
         Job::new("loads", 4, |rng| churn.load(rng)),
@@ -75,6 +80,9 @@ fn main() {
         Job::new("routed transfers", 4, |rng| bank.transfer_in_cluster(rng)),
         Job::new("routed writes", 2, |rng| served.write(rng)),
         Job::new("Redis connections", 4, |rng| served.converse(rng)),
+        Job::new("logged writes", 2, |rng| durable.write(rng)),
+        Job::new("reopenings", 1, |_| durable.reopen()),
+        Job::new("calls through near caches", 2, |rng| fleet.call(rng)),
         Job::new("upheavals of the bank", 1, |rng| operator::disturb(&bank.cluster, rng)),
         Job::new("upheavals of the server", 1, |rng| operator::disturb(&served.cluster, rng)),
     ];
@@ -85,6 +93,7 @@ fn main() {
     }
     churn.audit();
     bank.audit();
+    fleet.audit();
     operator::audit(&served.cluster);
     println!("{}", memory::verdict(&resident).expect("memory must stay flat"));
 }

@@ -46,7 +46,7 @@ impl Served {
         if let Err(error) = converse(address, tag, rng) {
             let is_redirect = matches!(
                 error.code(),
-                Some("MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "EXECABORT")
+                Some("MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "EXECABORT" | "UNBLOCKED")
             );
             assert!(is_redirect || error.is_io_error(), "{error}");
         }
@@ -66,12 +66,21 @@ fn converse(address: SocketAddr, tag: u32, rng: &mut Rng) -> RedisResult<()> {
     let key = |name| format!("{{{tag}}}:{name}");
     for _ in 0..COMMANDS_PER_CONNECTION {
         let member = rng.u8(..);
-        match rng.u8(..6) {
+        match rng.u8(..11) {
             0 => cmd("HSET").arg((key("hash"), member, member)).exec(&mut server)?,
             1 => cmd("LPUSH").arg((key("list"), member)).exec(&mut server)?,
             2 => cmd("SADD").arg((key("set"), member)).exec(&mut server)?,
             3 => cmd("ZADD").arg((key("zset"), rng.u8(..), member)).exec(&mut server)?,
             4 => cmd("EXPIRE").arg((key("list"), rng.u8(..5))).exec(&mut server)?,
+            5 => cmd("XADD").arg((key("stream"), "*", "member", member)).exec(&mut server)?,
+            6 => cmd("BLPOP").arg((key("list"), "0.001")).exec(&mut server)?,
+            7 => cmd("PUBLISH").arg((key("news"), member)).exec(&mut server)?,
+            8 => cmd("HEXPIRE").arg((key("hash"), 1, "FIELDS", 1, member)).exec(&mut server)?,
+            9 => {
+                // Each is a new script.
+                let script = format!("return redis.call('INCRBY', KEYS[1], {})", rng.u32(..));
+                cmd("EVAL").arg((script, 1, key("count"))).exec(&mut server)?;
+            }
             _ => {
                 // Not an atomic pipeline, which would hide a redirect that EXEC itself gets.
                 cmd("MULTI").exec(&mut server)?;
@@ -81,5 +90,6 @@ fn converse(address: SocketAddr, tag: u32, rng: &mut Rng) -> RedisResult<()> {
             }
         }
     }
-    Ok(())
+    // It hangs up as a subscriber, which must leave nothing behind.
+    cmd("SUBSCRIBE").arg(key("news")).exec(&mut server)
 }

@@ -242,7 +242,7 @@ impl Budget {
 
     /// Gives back what is left of `credit`, or charges its debt whatever the bounds.
     #[inline]
-    pub(crate) fn settle(&self, credit: Credit) {
+    pub(crate) fn return_credit(&self, credit: Credit) {
         for (used, left) in [(&self.used.entries, credit.entries), (&self.used.bytes, credit.bytes)]
         {
             if left != 0 {

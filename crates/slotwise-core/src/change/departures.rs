@@ -13,9 +13,9 @@ use crate::{
     Cause, KeyBuf,
     config::{
         StoreConfig,
-        backlog::{Delivering, Departed, Dropping},
+        undelivered::{Delivering, Departed, Dropping},
     },
-    log::Owed,
+    log::PendingFlush,
     table::{Entry, Table},
     time::Timestamp,
 };
@@ -30,7 +30,7 @@ pub(crate) struct Departures<V> {
 struct Rare<V> {
     departed: Departed<V>,
     wakers: Vec<Waker>,
-    owed_to_log: Owed,
+    pending_flush: PendingFlush,
     /// The first panic in an app's code. It goes on when all the rest is done.
     panic: Option<Box<dyn Any + Send>>,
 }
@@ -67,16 +67,16 @@ impl<V> Departures<V> {
 
     /// Makes the call wait for the log, before anyone is told of its changes.
     #[inline]
-    pub(crate) fn wait_later(&mut self, owed: Owed) {
-        if owed != Owed::NOTHING {
+    pub(crate) fn wait_later(&mut self, pending: PendingFlush) {
+        if pending != PendingFlush::NOTHING {
             let rare = self.rare();
-            rare.owed_to_log = rare.owed_to_log.and(owed);
+            rare.pending_flush = rare.pending_flush.and(pending);
         }
     }
 
     /// Lets a read return at once, though it has reclaimed an entry.
     pub(crate) fn skip_wait(&mut self) {
-        self.rare.iter_mut().for_each(|rare| rare.owed_to_log = Owed::NOTHING);
+        self.rare.iter_mut().for_each(|rare| rare.pending_flush = PendingFlush::NOTHING);
     }
 
     /// Hands over the values that the listener will not hear of, for the caller to drop.
@@ -143,7 +143,7 @@ impl<V> Departures<V> {
         let (mut departures, delivering) = (Self::new(), Delivering::begin(config.id));
         departures.guard(|| listener(key, value, Cause::Removed));
         if delivering.is_some() {
-            departures.deliver_backlog(config);
+            departures.deliver_the_rest(config);
         }
         departures.resume_panic();
     }
@@ -152,7 +152,7 @@ impl<V> Departures<V> {
         let empty = || Rare {
             departed: Departed::default(),
             wakers: Vec::new(),
-            owed_to_log: Owed::NOTHING,
+            pending_flush: PendingFlush::NOTHING,
             panic: None,
         };
         self.rare.get_or_insert_with(|| Box::new(empty()))
@@ -160,8 +160,8 @@ impl<V> Departures<V> {
 
     #[cold]
     fn deliver_rare(&mut self, config: &StoreConfig<V>, is_too_deep: bool) {
-        let owed = mem::replace(&mut self.rare().owed_to_log, Owed::NOTHING);
-        config.folder().into_iter().for_each(|folder| folder.log.settle(owed));
+        let pending = mem::replace(&mut self.rare().pending_flush, PendingFlush::NOTHING);
+        config.folder().into_iter().for_each(|folder| folder.log.wait_for(pending));
         for waker in mem::take(&mut self.rare().wakers) {
             self.guard(|| waker.wake());
         }
@@ -170,15 +170,15 @@ impl<V> Departures<V> {
             self.notify_removed(config, departed);
         } else if let Some(_delivering) = Delivering::begin(config.id) {
             self.notify_removed(config, departed);
-            self.deliver_backlog(config);
+            self.deliver_the_rest(config);
         } else {
-            config.backlog.push(departed);
+            config.undelivered.push(departed);
         }
     }
 
-    fn deliver_backlog(&mut self, config: &StoreConfig<V>) {
-        while let Some(backlog) = config.backlog.take() {
-            backlog.into_iter().for_each(|departed| self.notify_removed(config, departed));
+    fn deliver_the_rest(&mut self, config: &StoreConfig<V>) {
+        while let Some(undelivered) = config.undelivered.take() {
+            undelivered.into_iter().for_each(|departed| self.notify_removed(config, departed));
         }
     }
 
@@ -219,7 +219,7 @@ impl<V> StoreConfig<V> {
             fn drop(&mut self) {
                 if let Some(_delivering) = self.1.take() {
                     let mut departures = Departures::new();
-                    departures.deliver_backlog(self.0);
+                    departures.deliver_the_rest(self.0);
                     departures.resume_panic();
                 }
             }

@@ -15,7 +15,7 @@ use crate::{
         entry_head::EntryHead,
         log::{Operation, RecordBuffer, range_of},
     },
-    log::Owed,
+    log::PendingFlush,
 };
 
 /// A thread keeps buffers up to this size for its next write.
@@ -40,14 +40,20 @@ pub(crate) struct LogBatch<'a, V> {
     read_back: RefCell<SmallVec<[V; 1]>>,
     /// The range of the record that is being written.
     range: usize,
-    owed: Owed,
+    pending: PendingFlush,
 }
 
 impl<'a, V> LogBatch<'a, V> {
     #[inline]
     pub fn new(folder: &'a Folder<V>) -> Self {
         let buffers = RefCell::new(SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default());
-        Self { folder, buffers, read_back: RefCell::default(), range: 0, owed: Owed::NOTHING }
+        Self {
+            folder,
+            buffers,
+            read_back: RefCell::default(),
+            range: 0,
+            pending: PendingFlush::NOTHING,
+        }
     }
 
     /// Whether changes from `origin` are logged. In a cluster, a transfer changes no slot's contents.
@@ -67,7 +73,7 @@ impl<'a, V> LogBatch<'a, V> {
         let start = buffers.encoded.len();
         let copy = self.folder.encoder.write_checked(value, &mut buffers.encoded)?;
         copy.into_iter().for_each(|copy| self.read_back.borrow_mut().push(copy));
-        self.make_room(slot, key_len + buffers.encoded.len())?;
+        self.reserve_space(slot, key_len + buffers.encoded.len())?;
         buffers.staged.push((start..buffers.encoded.len(), false));
         Ok(buffers.staged.len() as u32 - 1)
     }
@@ -82,8 +88,8 @@ impl<'a, V> LogBatch<'a, V> {
     }
 
     #[inline]
-    pub fn make_room(&self, slot: Slot, bytes: usize) -> Result<()> {
-        self.folder.log.make_room(range_of(slot), bytes)
+    pub fn reserve_space(&self, slot: Slot, bytes: usize) -> Result<()> {
+        self.folder.log.reserve_space(range_of(slot), bytes)
     }
 
     /// Logs that an entry has the value or the edit with this number.
@@ -110,12 +116,12 @@ impl<'a, V> LogBatch<'a, V> {
 
     /// Notes a removal that found nothing.
     pub fn note_absence(&mut self, slot: Slot) {
-        self.owed = self.owed.and(self.folder.log.owed_for_absence(range_of(slot)));
+        self.pending = self.pending.and(self.folder.log.flush_for_absence(range_of(slot)));
     }
 
     /// Appends the record, and returns what the writer must wait for.
     #[inline]
-    pub fn finish(mut self, drop_later: impl FnMut(V)) -> Owed {
+    pub fn finish(mut self, drop_later: impl FnMut(V)) -> PendingFlush {
         self.send();
         self.read_back.into_inner().into_iter().for_each(drop_later);
         let mut buffers = self.buffers.into_inner();
@@ -124,7 +130,7 @@ impl<'a, V> LogBatch<'a, V> {
             buffers.staged.clear();
             _ = SPARE.try_with(|spare| spare.set(Some(buffers)));
         }
-        self.owed
+        self.pending
     }
 
     #[inline]
@@ -139,7 +145,7 @@ impl<'a, V> LogBatch<'a, V> {
     fn send(&mut self) {
         let record = &mut self.buffers.get_mut().record;
         if !record.is_empty() {
-            self.owed = self.owed.and(self.folder.log.append(self.range, record));
+            self.pending = self.pending.and(self.folder.log.append(self.range, record));
         }
     }
 }

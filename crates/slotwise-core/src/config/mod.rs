@@ -1,8 +1,8 @@
 //! What sibling stores share, so that entries can move between them unchanged.
 
-pub(crate) mod backlog;
 mod folder;
 mod options;
+pub(crate) mod undelivered;
 
 use std::{
     any::Any,
@@ -12,10 +12,10 @@ use std::{
     task::Waker,
 };
 
-use backlog::Backlog;
 pub(crate) use folder::{Encoder, Folder};
 pub use options::Options;
 use smallvec::SmallVec;
+use undelivered::Undelivered;
 
 use crate::{
     Event, Filter, Key, KeyBuf, Stats, Subscription,
@@ -38,9 +38,9 @@ pub struct StoreConfig<V> {
     pub(crate) time: Time,
     pub(crate) options: Options<V>,
     /// Whether an option gives entries a time or a weight, or has them encoded for a log.
-    pub(crate) describes_entries: bool,
+    pub(crate) needs_prepare: bool,
     pub(crate) subscribers: Subscribers,
-    pub(crate) backlog: Backlog<V>,
+    pub(crate) undelivered: Undelivered<V>,
     pub(crate) loads: LoadCounters,
     labels: OnceLock<Arc<LabelIndex>>,
     folder: OnceLock<Box<Folder<V>>>,
@@ -55,13 +55,13 @@ impl<V> StoreConfig<V> {
             id: CacheId::unique(),
             hasher: KeyHasher::new(seed),
             time: Time::new(options.clock.clone()),
-            describes_entries: time.is_some()
+            needs_prepare: time.is_some()
                 || options.expire_after.is_some()
                 || options.weigher.is_some()
                 || options.has_folder,
             options,
             subscribers: Subscribers::default(),
-            backlog: Backlog::new(),
+            undelivered: Undelivered::new(),
             loads: LoadCounters::default(),
             labels: OnceLock::new(),
             folder: OnceLock::new(),

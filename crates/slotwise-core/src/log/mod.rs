@@ -46,7 +46,7 @@ const PAUSE: Duration = Duration::from_millis(1);
 
 thread_local! {
     /// The address of the log whose flush this thread has put off, and what it owes that log.
-    static PUT_OFF: Cell<(usize, Owed)> = const { Cell::new((0, Owed::NOTHING)) };
+    static PUT_OFF: Cell<(usize, PendingFlush)> = const { Cell::new((0, PendingFlush::NOTHING)) };
 }
 
 /// The open files of a folder.
@@ -63,13 +63,13 @@ pub(crate) struct Log {
 
 /// What a writer must wait for once it holds no lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Owed {
+pub(crate) struct PendingFlush {
     /// A bit for each range to flush.
     flushes: u16,
     must_pause: bool,
 }
 
-impl Owed {
+impl PendingFlush {
     pub const NOTHING: Self = Self { flushes: 0, must_pause: false };
 
     pub fn and(self, other: Self) -> Self {
@@ -94,7 +94,7 @@ impl Log {
 
     /// Fails unless a range can take a write of this length.
     #[inline]
-    pub fn make_room(&self, range: usize, bytes: usize) -> Result<()> {
+    pub fn reserve_space(&self, range: usize, bytes: usize) -> Result<()> {
         self.check()?;
         if self.has_room(range, bytes) { Ok(()) } else { self.ranges[range].reserve(bytes) }
     }
@@ -106,7 +106,7 @@ impl Log {
 
     /// Appends changes that have been made, and empties `record`.
     #[inline]
-    pub fn append(&self, range: usize, record: &mut RecordBuffer) -> Owed {
+    pub fn append(&self, range: usize, record: &mut RecordBuffer) -> PendingFlush {
         let appended = self.ranges[range].append(record.framed());
         record.clear();
         if appended.must_wake_compactor {
@@ -116,7 +116,10 @@ impl Log {
             Durability::EverySecond => appended.is_flush_late,
             durability => durability == Durability::EveryWrite,
         };
-        Owed { flushes: u16::from(must_flush) << range, must_pause: appended.is_compaction_late }
+        PendingFlush {
+            flushes: u16::from(must_flush) << range,
+            must_pause: appended.is_compaction_late,
+        }
     }
 
     /// Appends a compaction's copies of entries, and empties `record`.
@@ -126,10 +129,10 @@ impl Log {
         appended
     }
 
-    /// What a removal owes that found nothing. Another's removal may not be on the disk yet.
-    pub fn owed_for_absence(&self, range: usize) -> Owed {
+    /// What a removal that found nothing waits for. Another's removal may not be on the disk yet.
+    pub fn flush_for_absence(&self, range: usize) -> PendingFlush {
         let flushes = u16::from(self.durability == Durability::EveryWrite) << range;
-        Owed { flushes, must_pause: false }
+        PendingFlush { flushes, must_pause: false }
     }
 
     /// Gives up on a range's files, because a change to it could not be encoded.
@@ -139,14 +142,14 @@ impl Log {
         self.compactor_signal.wake();
     }
 
-    /// Waits for what a writer owes, unless this thread has put that off.
-    pub fn settle(&self, owed: Owed) {
+    /// Waits for the flush, unless this thread has put that off.
+    pub fn wait_for(&self, pending: PendingFlush) {
         match PUT_OFF.get() {
-            (log, earlier) if log == self.address() => PUT_OFF.set((log, earlier.and(owed))),
+            (log, earlier) if log == self.address() => PUT_OFF.set((log, earlier.and(pending))),
             _ => {
-                let is_owed = |range: &usize| owed.flushes >> range & 1 == 1;
-                (0..RANGES).filter(is_owed).for_each(|range| self.ranges[range].flush());
-                if owed.must_pause {
+                let is_pending = |range: &usize| pending.flushes >> range & 1 == 1;
+                (0..RANGES).filter(is_pending).for_each(|range| self.ranges[range].flush());
+                if pending.must_pause {
                     thread::sleep(PAUSE);
                 }
             }
@@ -154,16 +157,20 @@ impl Log {
     }
 
     /// Lets this thread's writes wait only once, when the guard is dropped. With `covers_absences`,
-    /// it then owes what a removal does that found nothing, in every range.
+    /// it then waits in every range as a removal does that found nothing.
     pub fn put_off_waits(&self, covers_absences: bool) -> impl Drop {
-        struct Guard<'a>(&'a Log, (usize, Owed));
+        struct Guard<'a>(&'a Log, (usize, PendingFlush));
         impl Drop for Guard<'_> {
             fn drop(&mut self) {
-                self.0.settle(PUT_OFF.replace(self.1).1);
+                self.0.wait_for(PUT_OFF.replace(self.1).1);
             }
         }
-        let absences = (0..RANGES).filter(|_| covers_absences).map(|it| self.owed_for_absence(it));
-        Guard(self, PUT_OFF.replace((self.address(), absences.fold(Owed::NOTHING, Owed::and))))
+        let absences = (0..RANGES).filter(|_| covers_absences).map(|it| self.flush_for_absence(it));
+        Guard(
+            self,
+            PUT_OFF
+                .replace((self.address(), absences.fold(PendingFlush::NOTHING, PendingFlush::and))),
+        )
     }
 
     /// Returns once all that has been appended is on the disk.

@@ -41,7 +41,6 @@ impl<V> fmt::Debug for LoadFinisher<V> {
 /// Other callers that load the key wait for it, and share its value. Dropping it passes the duty to
 /// one of them. Whoever holds it must not load the same key again, which would wait for ever.
 #[doc(alias = "PlaceholderGuard")]
-#[derive(Debug)]
 #[must_use = "dropping it leaves the load to the next caller"]
 pub struct LoadGuard<V> {
     load: Box<Load<V>>,
@@ -65,10 +64,21 @@ impl<V> LoadGuard<V> {
         now(self.finisher.0(*self.load, true))
     }
 
+    /// [`insert`](Self::insert) for a task, which it does not block on a remote slot.
+    pub async fn insert_async(self, value: V) -> Result<bool> {
+        self.insert_item_async(Item::new(value)).await
+    }
+
     /// [`insert_item`](Self::insert_item) for a task, which it does not block on a remote slot.
     pub async fn insert_item_async(mut self, item: Item<V>) -> Result<bool> {
         self.load.answer_one(Ok::<_, Infallible>(Some(item)));
         self.finisher.0(*self.load, false).await
+    }
+}
+
+impl<V> fmt::Debug for LoadGuard<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadGuard").finish_non_exhaustive()
     }
 }
 

@@ -39,7 +39,7 @@ pub trait Keyspace<V> {
     /// Stores a value that has no time, weight or label. It stays in `value` if it is too large, or
     /// if making room would mean waiting. The caller then takes the general path.
     #[inline(always)]
-    fn try_insert_bare(
+    fn try_insert_plain(
         &self,
         key: HashedKey<'_>,
         value: &mut Option<V>,
@@ -47,7 +47,7 @@ pub trait Keyspace<V> {
         self.write(
             Target::key(&key),
             #[inline(always)]
-            move |slot| slot.try_insert_bare(key, value),
+            move |slot| slot.try_insert_plain(key, value),
         )
     }
 
@@ -145,8 +145,12 @@ impl<V> Keyspace<V> for Arc<Store<V>> {
     }
 
     #[inline(always)]
-    fn try_insert_bare(&self, key: HashedKey<'_>, value: &mut Option<V>) -> Result<(), Infallible> {
-        Store::try_insert_bare(self, key, value);
+    fn try_insert_plain(
+        &self,
+        key: HashedKey<'_>,
+        value: &mut Option<V>,
+    ) -> Result<(), Infallible> {
+        Store::try_insert_plain(self, key, value);
         Ok(())
     }
 

@@ -69,6 +69,11 @@ impl<V> Refresh<V> {
         now((self.finish)(self.key, RefreshEnd::RetryAfter(pause), true))
     }
 
+    /// [`complete`](Self::complete) for a task, which it does not block on a remote slot.
+    pub async fn complete_async(self, value: V) -> Result<bool> {
+        self.complete_item_async(Item::new(value)).await
+    }
+
     /// [`complete_item`](Self::complete_item) for a task, which it does not block on a remote slot.
     pub async fn complete_item_async(self, item: Item<V>) -> Result<bool> {
         (self.finish)(self.key, RefreshEnd::Store(item, false), false).await

@@ -166,18 +166,18 @@ pub(super) fn insert_hashed<V, S: Keyspace<V>>(
     lifetime: Lifetime,
 ) -> Result<Result<()>, S::Error> {
     let mut unstored = Some(value);
-    if lifetime == Lifetime::Default && !space.config().describes_entries {
-        space.try_insert_bare(key, &mut unstored)?;
+    if lifetime == Lifetime::Default && !space.config().needs_prepare {
+        space.try_insert_plain(key, &mut unstored)?;
     }
     match unstored {
         None => Ok(Ok(())),
-        Some(value) => insert_described(space, key.bytes(), key.position(), value, lifetime),
+        Some(value) => insert_prepared(space, key.bytes(), key.position(), value, lifetime),
     }
 }
 
 /// It takes the key in parts, so that its caller's can stay in registers.
 #[inline(never)]
-fn insert_described<V, S: Keyspace<V>>(
+fn insert_prepared<V, S: Keyspace<V>>(
     space: &S,
     key: &[u8],
     position: Position,

@@ -46,7 +46,7 @@ impl<V> SlotWriter<'_, V> {
     /// Fails unless the log, if there is one, can take this many more bytes for the slot.
     #[inline]
     pub fn check_log_room(&self, bytes: usize) -> Result<()> {
-        self.partition.log().map_or(Ok(()), |log| log.make_room(self.slot, bytes))
+        self.partition.log().map_or(Ok(()), |log| log.reserve_space(self.slot, bytes))
     }
 
     /// Readies an edit for the journal, and for the log, whose codec must have edits.

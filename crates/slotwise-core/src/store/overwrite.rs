@@ -6,9 +6,9 @@ use super::{Store, Target, reaper};
 use crate::{change::Departures, key::HashedKey, partition::Partition, stats::Count};
 
 impl<V> Store<V> {
-    /// [`try_insert_bare`](super::SlotWriter::try_insert_bare) under the key's lock.
+    /// [`try_insert_plain`](super::SlotWriter::try_insert_plain) under the key's lock.
     #[inline(always)]
-    pub(crate) fn try_insert_bare(&self, key: HashedKey<'_>, value: &mut Option<V>) {
+    pub(crate) fn try_insert_plain(&self, key: HashedKey<'_>, value: &mut Option<V>) {
         self.assert_not_reentered();
         // An app's clock must not run under a lock that the thread is not marked as holding.
         let is_reclaiming_due = reaper::now_if_due(self).is_some();
@@ -17,7 +17,7 @@ impl<V> Store<V> {
         if let (Some(data), Some(new)) = (&mut attempt, &mut *value)
             && let Some(entry) = data.table.find_mut(key.hash(), |_| true)
             && entry.has_key(key)
-            && entry.is_bare()
+            && entry.is_plain()
             && !is_reclaiming_due
             && self.overwrite_needs_no_commit(partition)
         {
@@ -32,7 +32,7 @@ impl<V> Store<V> {
             #[inline(always)]
             move || self.lock_after_holds(Target::key(&key), partition, attempt),
             #[inline(always)]
-            move |slot| slot.try_insert_bare(key, value),
+            move |slot| slot.try_insert_plain(key, value),
         );
     }
 

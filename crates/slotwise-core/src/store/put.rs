@@ -57,7 +57,7 @@ impl<V> SlotWriter<'_, V> {
     ) -> Result<Prepared> {
         let config = self.config();
         let (mut meta, mut has_expired) = (Meta::default(), false);
-        if config.describes_entries || lifetime != Lifetime::Default || labels.is_some() {
+        if config.needs_prepare || lifetime != Lifetime::Default || labels.is_some() {
             meta.deadline = config.deadline(key.bytes(), value, lifetime);
             meta.idle_deadline = config.options.time_to_idle.map(|idle| config.time.after(idle));
             meta.refresh_at = config.options.refresh_after.map(|age| config.time.after(age));
@@ -126,7 +126,7 @@ impl<V> SlotWriter<'_, V> {
     /// [`try_insert`](Self::try_insert) where no option gives entries a time or a weight, so that
     /// the compiler can leave out most of it. If `value` stays, try that to learn why.
     #[inline(always)]
-    pub(crate) fn try_insert_bare(&mut self, key: HashedKey<'_>, value: &mut Option<V>) {
+    pub(crate) fn try_insert_plain(&mut self, key: HashedKey<'_>, value: &mut Option<V>) {
         if let Some(unstored) = value
             && self.check_entry(key, 0).is_ok()
         {
@@ -336,4 +336,26 @@ fn is_expired<V>(entry: &Entry<V>, time: &Time, frozen: Option<Timestamp>) -> bo
 #[cold]
 fn key_too_long(len: usize) -> Error {
     Error::new(ErrorKind::TooLarge, format!("a key of {len} bytes is over the limit of 512 MiB"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        config::{Options, StoreConfig},
+        key::Position,
+        store::Store,
+    };
+
+    #[test]
+    fn a_key_may_have_512_mib_and_no_more() {
+        let store = Store::<()>::new(StoreConfig::new(Options::default()));
+        // The zeros take no memory, since nothing hashes them.
+        let zeros = vec![0; (512 << 20) + 1];
+        let [longest, too_long] = [&zeros[1..], &zeros].map(|key| {
+            let key = HashedKey::from_parts(key, Position::new(Slot::FIRST, 0));
+            store.write_slot(Slot::FIRST, |slot| slot.prepare(key, &(), Lifetime::Default, None))
+        });
+        assert!(longest.is_ok() && too_long.unwrap_err().to_string().contains("512 MiB"));
+    }
 }

@@ -101,10 +101,10 @@ impl<V> Store<V> {
                 self.spare_what_fits(deferred);
             }
             let outcome = self.evict_some(&mut slot, deferred, |credit| {
-                self.budget.settle(mem::take(credit));
+                self.budget.return_credit(mem::take(credit));
                 !self.budget.is_exceeded()
             });
-            self.budget.settle(mem::take(&mut deferred.credit));
+            self.budget.return_credit(mem::take(&mut deferred.credit));
             // A listener may write, so it waits for the bounds, unless too many values would.
             if deferred.own.is_empty() {
                 deferred.departures.deliver(&self.config);
@@ -270,7 +270,7 @@ impl<V> Reservation<V> {
 
 impl<V> Drop for Reservation<V> {
     fn drop(&mut self) {
-        self.store.budget.settle(mem::take(&mut self.deferred.credit));
+        self.store.budget.return_credit(mem::take(&mut self.deferred.credit));
         self.store.reserved.fetch_sub(self.reserved, SeqCst);
         self.deferred.departures.finish(&self.store.config);
     }

@@ -217,11 +217,11 @@ impl<'a, V> SlotWriter<'a, V> {
     }
 }
 
-/// The credit is settled under the lock, so that the counts are right for whoever has it next.
+/// The credit is returned under the lock, so that the counts are right for whoever has it next.
 impl<V> Drop for SlotWriter<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.store().budget.settle(mem::take(&mut self.partition.deferred.credit));
+        self.store().budget.return_credit(mem::take(&mut self.partition.deferred.credit));
     }
 }
 

@@ -131,8 +131,8 @@ impl<V> Entry<V> {
 
     /// Whether it has no time, weight or label.
     #[inline(always)]
-    pub(crate) fn is_bare(&self) -> bool {
-        self.head.is_bare()
+    pub(crate) fn is_plain(&self) -> bool {
+        self.head.is_plain()
     }
 
     #[inline(always)]

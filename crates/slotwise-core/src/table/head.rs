@@ -172,7 +172,7 @@ impl Head {
     }
 
     #[inline(always)]
-    pub(super) fn is_bare(&self) -> bool {
+    pub(super) fn is_plain(&self) -> bool {
         match *self {
             Self::Inline { shape, .. } => shape & !INLINE_LEN == 0,
             Self::Spilled { shape, .. } => shape == 0,
@@ -321,7 +321,7 @@ mod tests {
                 assert!(has(&head, &key) && !has(&head, &[&key[..], &[0]].concat()));
                 assert_eq!(head.can_expire(), new.0.expires_at().is_some());
                 assert_eq!(head.labels().is_some(), new.1.is_some());
-                assert_eq!(head.is_bare(), new.0 == Meta::default() && new.1.is_none());
+                assert_eq!(head.is_plain(), new.0 == Meta::default() && new.1.is_none());
                 assert_eq!(head.marks().load(Relaxed), 77);
             }
         }

@@ -18,7 +18,7 @@ mod tests;
 
 use std::mem;
 
-use Extreme::{Small, Split};
+use Extreme::{Segmented, Small};
 use Layout::{Other, Single};
 use directory::Directory;
 pub(crate) use directory::SEGMENT_LIMIT;
@@ -48,7 +48,7 @@ enum Layout<V> {
 
 enum Extreme<V> {
     Small(SmallTable<V>),
-    Split(Box<Directory<V>>),
+    Segmented(Box<Directory<V>>),
 }
 
 /// What [`Table::extract_expired`] found.
@@ -72,14 +72,14 @@ impl<V> Table<V> {
         match &self.0 {
             Single(segment) => segment.len(),
             Other(Small(small)) => small.len(),
-            Other(Split(directory)) => directory.len,
+            Other(Segmented(directory)) => directory.len,
         }
     }
 
     /// The sum of the entries' weights, in no more time than one segment takes.
     pub(crate) fn weight(&self) -> u64 {
         match &self.0 {
-            Other(Split(directory)) => directory.weight,
+            Other(Segmented(directory)) => directory.weight,
             _ => self.iter().map(Entry::weight).sum(),
         }
     }
@@ -89,7 +89,7 @@ impl<V> Table<V> {
         match &self.0 {
             Single(segment) => segment.allocated(),
             Other(Small(small)) => small.allocated(),
-            Other(Split(directory)) => directory.allocated,
+            Other(Segmented(directory)) => directory.allocated,
         }
     }
 
@@ -109,7 +109,7 @@ impl<V> Table<V> {
     /// Starts loading the likely entry for `hash`, in a table that has no one address.
     #[inline]
     pub(crate) fn prefetch_in_segment(&self, hash: u32) {
-        if let Other(Split(directory)) = &self.0 {
+        if let Other(Segmented(directory)) = &self.0 {
             directory.prefetch(hash);
         }
     }
@@ -138,7 +138,7 @@ impl<V> Table<V> {
         let segment = match &mut self.0 {
             Single(segment) => segment,
             Other(Small(small)) => return small.find_mut(hash, is_it),
-            Other(Split(directory)) => &mut directory.part_mut(hash).segment,
+            Other(Segmented(directory)) => &mut directory.part_mut(hash).segment,
         };
         segment.find_mut(hash, is_it)
     }
@@ -154,7 +154,7 @@ impl<V> Table<V> {
         let segment = match &self.0 {
             Single(segment) => segment,
             Other(Small(small)) => return small.find(hash, is_it),
-            Other(Split(directory)) => directory.prefetch(hash),
+            Other(Segmented(directory)) => directory.prefetch(hash),
         };
         segment.find(hash, is_it)
     }
@@ -165,7 +165,7 @@ impl<V> Table<V> {
         match &mut self.0 {
             Other(Small(small)) if !small.is_full() => small.insert(hash, entry),
             Single(segment) if segment.len() < SEGMENT_LIMIT => segment.insert(hash, entry, hasher),
-            Other(Split(directory)) => directory.insert(hash, entry, hasher),
+            Other(Segmented(directory)) => directory.insert(hash, entry, hasher),
             _ => self.outgrow(hash, entry, hasher),
         }
     }
@@ -173,7 +173,7 @@ impl<V> Table<V> {
     #[cold]
     fn outgrow(&mut self, hash: u32, entry: Entry<V>, hasher: &KeyHasher) {
         match &mut self.0 {
-            Single(segment) => self.0 = Other(Split(Directory::boxed(mem::take(segment)))),
+            Single(segment) => self.0 = Other(Segmented(Directory::boxed(mem::take(segment)))),
             Other(_) => self.rebuild(SMALL_LIMIT + 1, hasher),
         }
         self.insert(hash, entry, hasher);
@@ -193,7 +193,7 @@ impl<V> Table<V> {
         match &mut self.0 {
             Single(segment) => segment.remove_if(hash, is_it, goes, out, hasher),
             Other(Small(small)) => return small.remove_if(hash, is_it, goes, out),
-            Other(Split(directory)) => directory.change(directory.index_of(hash), |part| {
+            Other(Segmented(directory)) => directory.change(directory.index_of(hash), |part| {
                 part.segment.remove_if(hash, is_it, goes, out, hasher);
             }),
         }
@@ -212,7 +212,7 @@ impl<V> Table<V> {
         match &mut self.0 {
             Single(segment) => segment.extract(goes, &mut gone, hasher),
             Other(Small(small)) => small.extract(goes, &mut gone),
-            Other(Split(directory)) => {
+            Other(Segmented(directory)) => {
                 for index in 0..directory.parts.len() {
                     directory.change(index, |it| it.segment.extract(&mut goes, &mut gone, hasher));
                 }
@@ -233,7 +233,7 @@ impl<V> Table<V> {
             }
             deadline <= now
         };
-        let Other(Split(directory)) = &mut self.0 else {
+        let Other(Segmented(directory)) = &mut self.0 else {
             return Expired { entries: self.extract(expired, hasher), visited, due };
         };
         let mut entries = Vec::new();
@@ -246,10 +246,10 @@ impl<V> Table<V> {
         Expired { entries, visited, due }
     }
 
-    /// Must follow every change to the entry at `hash`: a split table keeps sums.
+    /// Must follow every change to the entry at `hash`: a segmented table keeps sums.
     #[inline(always)]
     pub(crate) fn recount(&mut self, hash: u32, added_weight: i64, expires_at: Option<Timestamp>) {
-        if let Other(Split(directory)) = &mut self.0 {
+        if let Other(Segmented(directory)) = &mut self.0 {
             directory.recount(hash, added_weight, expires_at);
         }
     }
@@ -259,7 +259,7 @@ impl<V> Table<V> {
         let (entries, capacity) = match &self.0 {
             Single(segment) => (entries.min(SEGMENT_LIMIT), segment.capacity()),
             Other(Small(_)) => (entries.min(SEGMENT_LIMIT), SMALL_LIMIT),
-            Other(Split(_)) => return,
+            Other(Segmented(_)) => return,
         };
         if entries > capacity {
             self.rebuild(entries, hasher);
@@ -270,7 +270,7 @@ impl<V> Table<V> {
         let (small, single, parts) = match &self.0 {
             Single(segment) => (None, Some(segment), &[][..]),
             Other(Small(small)) => (Some(small), None, &[][..]),
-            Other(Split(directory)) => (None, None, &directory.parts[..]),
+            Other(Segmented(directory)) => (None, None, &directory.parts[..]),
         };
         let segments = single.into_iter().chain(parts.iter().map(|part| &part.segment));
         small.into_iter().flat_map(SmallTable::iter).chain(segments.flat_map(Segment::iter))
@@ -280,7 +280,7 @@ impl<V> Table<V> {
         let (small, single, parts) = match self.0 {
             Single(segment) => (None, Some(segment), Vec::new()),
             Other(Small(small)) => (Some(small), None, Vec::new()),
-            Other(Split(directory)) => (None, None, directory.parts),
+            Other(Segmented(directory)) => (None, None, directory.parts),
         };
         let segments = single.into_iter().chain(parts.into_iter().map(|part| part.segment));
         small
@@ -291,7 +291,7 @@ impl<V> Table<V> {
 
     /// The entries of the segment that holds `hash`.
     pub(crate) fn segment(&self, hash: u32) -> Page<'_, V> {
-        let Other(Split(directory)) = &self.0 else {
+        let Other(Segmented(directory)) = &self.0 else {
             return Page { entries: self.iter().collect(), next: None };
         };
         let entries = directory.part(hash).segment.iter().collect();
@@ -304,7 +304,7 @@ impl<V> Table<V> {
         match &self.0 {
             Single(segment) => segment.placement(),
             Other(Small(small)) => small.allocated() << 16,
-            Other(Split(_)) => usize::MAX,
+            Other(Segmented(_)) => usize::MAX,
         }
     }
 
@@ -312,7 +312,7 @@ impl<V> Table<V> {
         match &self.0 {
             Single(segment) => segment.address(),
             Other(Small(small)) => small.address(),
-            Other(Split(_)) => PrefetchAddress::default(),
+            Other(Segmented(_)) => PrefetchAddress::default(),
         }
     }
 
@@ -321,7 +321,7 @@ impl<V> Table<V> {
         let (len, too_few) = match &self.0 {
             Single(segment) => (segment.len(), SMALL_LIMIT - 2),
             Other(Small(_)) => return,
-            Other(Split(directory)) => (directory.len, SEGMENT_LIMIT / 4),
+            Other(Segmented(directory)) => (directory.len, SEGMENT_LIMIT / 4),
         };
         if len <= too_few {
             self.rebuild(len, hasher);

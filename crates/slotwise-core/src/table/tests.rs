@@ -37,7 +37,7 @@ impl Window {
         match &self.table.0 {
             Single(segment) => vec![segment.capacity()],
             Other(Small(small)) => vec![small.capacity()],
-            Other(Split(directory)) => {
+            Other(Segmented(directory)) => {
                 directory.parts.iter().map(|part| part.segment.capacity()).collect()
             }
         }

@@ -113,24 +113,24 @@ fn wall_time() -> SystemTime {
     SystemTime::now()
 }
 
-#[cfg(any(target_os = "linux", target_vendor = "apple"))]
+#[cfg(any(target_os = "linux", target_os = "android", target_vendor = "apple"))]
 fn uptime() -> Duration {
     // On these systems, the clock of `Instant` stops during sleep.
-    #[cfg(target_os = "linux")]
+    #[cfg(not(target_vendor = "apple"))]
     let time = clock_gettime(libc::CLOCK_BOOTTIME);
     #[cfg(target_vendor = "apple")]
     let time = clock_gettime(libc::CLOCK_MONOTONIC);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-#[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+#[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple")))]
 #[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
 fn uptime() -> Duration {
     static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
     START.elapsed()
 }
 
-#[cfg(any(target_os = "linux", target_vendor = "apple"))]
+#[cfg(any(target_os = "linux", target_os = "android", target_vendor = "apple"))]
 #[inline]
 fn clock_gettime(clock: libc::clockid_t) -> libc::timespec {
     // SAFETY: all zeros are a valid `timespec`, and the call writes only to the one it is given.

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::args::Args;
 use super::data::{hyperloglog, sort};
-use super::run::Held;
+use super::run::LockedSlot;
 use super::table::{self, Run, flags::STREAM, usage};
 use super::{Result, Writer, refusal};
 use crate::db::Tuning;
@@ -49,8 +49,10 @@ pub fn repeat(
     let slot = slotwise_core::Slot::of(prefix);
     match (command.run, command.name) {
         (Run::Write(run), _) => run(db, &args, out),
-        (_, "sort") => sort::run(&mut Held::Writing(slot, db), &args, sort::Caller::MASTER, out),
-        (_, "pfcount") => hyperloglog::count(&mut Held::Writing(slot, db), &args, out),
+        (_, "sort") => {
+            sort::run(&mut LockedSlot::Writing(slot, db), &args, sort::Caller::MASTER, out)
+        }
+        (_, "pfcount") => hyperloglog::count(&mut LockedSlot::Writing(slot, db), &args, out),
         _ => Err(refusal!("slotwise cannot repeat this command")),
     }
 }

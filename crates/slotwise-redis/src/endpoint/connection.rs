@@ -57,16 +57,16 @@ impl Connection {
     pub fn serve(
         &mut self,
         node: &mut Node,
-        slot: &mut Option<Box<Client>>,
+        client: &mut Option<Box<Client>>,
         buffer: &mut [u8],
     ) -> io::Result<()> {
         let is_open =
-            slot.as_ref().is_some_and(|it| !matches!(it.session.flow, Flow::Close | Flow::Drop));
+            client.as_ref().is_some_and(|it| !matches!(it.session.flow, Flow::Close | Flow::Drop));
         self.exhausted |= self.readable && self.read(buffer, is_open)? == Some(0);
         if is_open {
-            self.run(node, slot);
+            self.run(node, client);
         }
-        let Client { session, reply, .. } = slot.as_deref_mut().ok_or(ErrorKind::NotConnected)?;
+        let Client { session, reply, .. } = client.as_deref_mut().ok_or(ErrorKind::NotConnected)?;
         if self.exhausted && (!self.held || session.flow == Flow::Blocked) {
             // One who has left must not take an element.
             node.host.waiting.remove(session);
@@ -138,14 +138,15 @@ impl Connection {
         Ok(None)
     }
 
-    fn run(&mut self, node: &mut Node, slot: &mut Option<Box<Client>>) {
+    fn run(&mut self, node: &mut Node, client: &mut Option<Box<Client>>) {
         let Self { input, done, parser, held, .. } = self;
         let mut words = Vec::new();
-        slot.iter_mut()
+        client
+            .iter_mut()
             .filter(|it| it.session.flow == Flow::Retry)
             .for_each(|it| it.session.flow = Flow::Go);
-        node.settle_beside(slot, false);
-        while let Some(Client { session, reply, .. }) = slot.as_deref_mut() {
+        node.process_mail_beside(client, false);
+        while let Some(Client { session, reply, .. }) = client.as_deref_mut() {
             *held = reply.unsent().len() > limits::PAUSE_BYTES || session.flow == Flow::Blocked;
             if *held || session.flow != Flow::Go || reply.overflowed() {
                 break;
@@ -173,7 +174,7 @@ impl Connection {
                 }
             }
             words = recycle(words);
-            node.settle_beside(slot, true);
+            node.process_mail_beside(client, true);
         }
         if *done > input.len() / 2 {
             input.drain(..std::mem::take(done));

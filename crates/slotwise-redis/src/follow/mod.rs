@@ -31,6 +31,7 @@ use crate::{Servable, Value, backend};
 /// It attaches as a replica, so the user needs the commands `PSYNC`, `REPLCONF` and `INFO`. It removes
 /// the keys that the server lacks, and the app must only read the cache. It also keeps a whole copy of
 /// its own, whatever the cache's bounds. Dropping it stops it, and the cache keeps its keys.
+#[must_use = "dropping it stops following"]
 pub struct Follower {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<Worker>>,
@@ -107,7 +108,11 @@ impl Follower {
     ///
     /// # Errors
     /// If the server cannot be reached. A later outage only shows as lag.
-    pub fn start(options: Options, cache: &impl Servable<Value = Value>) -> Result<Self> {
+    pub fn start(
+        options: impl Into<Options>,
+        cache: &impl Servable<Value = Value>,
+    ) -> Result<Self> {
+        let options = options.into();
         let mut selection = Selection::new(options.names()?.namespace(), b"", b"*")?;
         selection.keeps_side_keys = false;
         let plan = Plan {

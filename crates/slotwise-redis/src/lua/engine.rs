@@ -305,7 +305,7 @@ impl Server for Loading {
         Err(refusal!("a library cannot call commands while it loads"))
     }
 
-    fn go_on(&mut self) -> Result {
+    fn check_limits(&mut self) -> Result {
         if self.0.elapsed() > LOAD_TIME { Err(refusal!("FUNCTION LOAD timeout")) } else { Ok(()) }
     }
 }

@@ -6,7 +6,7 @@ local native = ...
 local error, pairs, pcall, rawset, select, setfenv, setmetatable, tonumber, tostring, type, unpack, xpcall =
     error, pairs, pcall, rawset, select, setfenv, setmetatable, tonumber, tostring, type, unpack, xpcall
 local concat, insert, loadstring, rawget, resume = table.concat, table.insert, loadstring, rawget, coroutine.resume
-local go_on, message = native.go_on, native.message
+local check_limits, message = native.check_limits, native.message
 
 local READ_ONLY = "Attempt to modify a readonly table"
 -- Matching recurses in C, once for each part of a pattern.
@@ -39,7 +39,7 @@ local function refuse(text) error({ err = "ERR " .. text }) end
 
 -- What a script sees of an error. The error that stops a script is raised again.
 local function caught(problem)
-    go_on()
+    check_limits()
     if type(problem) == "string" then return (problem:gsub("^sandbox:%d+: ", "")) end
     if type(problem) ~= "userdata" then return problem end
     local text, is_reply = message(problem)
@@ -160,7 +160,7 @@ end
 function globals.xpcall(run, handler)
     -- A handler that is entered from the hook could not be interrupted.
     local worked, results = xpcall(function() return packed(run) end, function(problem)
-        if pcall(go_on) then return handler(caught(problem)) end
+        if pcall(check_limits) then return handler(caught(problem)) end
     end)
     if worked then return true, unpack(results, 1, results.n) end
     return settle(false, results)

@@ -25,7 +25,7 @@ pub trait Server {
     fn call(&mut self, args: &[&[u8]], out: &mut Reply) -> Result;
     fn may_run(&mut self, args: &[&[u8]]) -> Result<bool>;
     /// Called now and then. An error ends the script, which cannot catch it.
-    fn go_on(&mut self) -> Result;
+    fn check_limits(&mut self) -> Result;
 }
 
 scoped_thread_local!(pub static mut SERVER: for<'a> &'a mut (dyn Server + 'a));
@@ -55,16 +55,16 @@ impl Run {
         self.line.take();
     }
 
-    fn go_on(&self) -> mlua::Result<()> {
+    fn check_limits(&self) -> mlua::Result<()> {
         if self.stop.borrow().is_none() && SERVER.is_set() {
-            self.stop.replace(SERVER.with(|server| server.go_on()).err());
+            self.stop.replace(SERVER.with(|server| server.check_limits()).err());
         }
         self.stop.borrow().as_ref().map_or(Ok(()), |stop| fail(&stop.0))
     }
 
     /// Gives the command's reply. An error is raised, unless the call `is_protected`.
     fn call(&self, lua: &Lua, words: &[Word], is_protected: bool) -> mlua::Result<Value> {
-        self.go_on()?;
+        self.check_limits()?;
         let mut reply = self.reply.borrow_mut();
         if let Err(refusal) = with_args(words, |server, args| server.call(args, &mut reply)) {
             reply.error(&refusal.0);
@@ -137,10 +137,10 @@ fn with_args<T>(
 pub fn install(lua: &Lua, native: &Table, run: &Rc<Run>) -> mlua::Result<()> {
     let it = run.clone();
     lua.set_global_hook(HookTriggers::new().every_nth_instruction(HOOK_INTERVAL), move |_, _| {
-        it.go_on().map(|()| VmState::Continue)
+        it.check_limits().map(|()| VmState::Continue)
     })?;
     let it = run.clone();
-    native.set("go_on", lua.create_function(move |_, ()| it.go_on())?)?;
+    native.set("check_limits", lua.create_function(move |_, ()| it.check_limits())?)?;
     for (name, is_protected) in [("call", false), ("pcall", true)] {
         let it = run.clone();
         native.set(

@@ -11,7 +11,7 @@ use super::Intent;
 use crate::{
     Client,
     remote::{
-        BATCH, RemoteBackend, Visit,
+        BATCH, RemoteBackend, RemoteCall,
         protocol::{Change, ListCursor, Wanted},
     },
 };
@@ -76,9 +76,9 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 let slots = backend.slots();
                 let mut pages = backend.pages(Wanted { slots: &slots, tag: None, side: None });
                 while let Some(mut keys) = backend.wait(pages.next())? {
-                    let visit = backend.wait(Visit::begin(&backend, self.max_wait))?;
-                    keys.retain(|key| key.starts_with(prefix) && visit.serves(Slot::of(key)));
-                    removed += remove_all(&visit, keys)?;
+                    let remote_call = backend.wait(RemoteCall::begin(&backend, self.max_wait))?;
+                    keys.retain(|key| key.starts_with(prefix) && remote_call.serves(Slot::of(key)));
+                    removed += remove_all(&remote_call, keys)?;
                 }
             }
             if remotes.generation.load(SeqCst) == generation {
@@ -90,8 +90,10 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     /// Keeps the loads of keys with this prefix, in any process, from being stored.
     pub(super) fn void_remote_loads(&self, prefix: &[u8]) -> Result<()> {
         self.cluster.remotes.all().iter().try_for_each(|backend| {
-            let visit = backend.wait(Visit::begin(backend, self.max_wait))?;
-            visit.wait(visit.void_loads(&visit.slots(), None, |key| key.starts_with(prefix)))
+            let remote_call = backend.wait(RemoteCall::begin(backend, self.max_wait))?;
+            remote_call.wait(
+                remote_call.void_loads(&remote_call.slots(), None, |key| key.starts_with(prefix)),
+            )
         })
     }
 
@@ -149,11 +151,14 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
 }
 
 /// It decodes no value, so it works on another version's. Returns how many were there.
-fn remove_all<V: Send + Sync + 'static>(visit: &Visit<V>, keys: Vec<Vec<u8>>) -> Result<usize> {
-    let expired = keys.len() - visit.live_keys(keys.clone())?.len();
-    let sides = Vec::from_iter(keys.iter().flat_map(|key| visit.scratch.sides.removals(key)));
+fn remove_all<V: Send + Sync + 'static>(
+    remote_call: &RemoteCall<V>,
+    keys: Vec<Vec<u8>>,
+) -> Result<usize> {
+    let expired = keys.len() - remote_call.live_keys(keys.clone())?.len();
+    let sides = Vec::from_iter(keys.iter().flat_map(|key| remote_call.scratch.sides.removals(key)));
     let (count, removals) = (keys.len(), keys.into_iter().map(|key| (key, Change::Remove)));
-    let effects = visit.wait(visit.write(removals.chain(sides).collect()))?;
+    let effects = remote_call.wait(remote_call.write(removals.chain(sides).collect()))?;
     Ok(effects[..count].iter().filter(|&&had_effect| had_effect).count().saturating_sub(expired))
 }
 

@@ -14,7 +14,7 @@ use slotwise_core::{
 
 use crate::{
     Client, SlotSet,
-    remote::{Access, Race, RemoteBackend, Scope, Stage, Visit},
+    remote::{Access, Race, RemoteBackend, RemoteCall, Scope, Stage},
 };
 
 /// What a call will do, which decides the commands that it sends to a server.
@@ -98,7 +98,8 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
         if let Some(stage) = self.stage {
             return stage.read(target, f);
         }
-        self.client.read_or(target, f, |visit, target, f| self.read_at(visit, target, f))
+        self.client
+            .read_or(target, f, |remote_call, target, f| self.read_at(remote_call, target, f))
     }
 
     #[inline(always)]
@@ -110,20 +111,23 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
         if let Some(stage) = self.stage {
             return stage.write(target, f);
         }
-        self.client.write_or(target, f, |visit, target, f| self.write_at(visit, target, f))
+        self.client
+            .write_or(target, f, |remote_call, target, f| self.write_at(remote_call, target, f))
     }
 
     fn read_parts<R>(&self, slot: Slot, f: impl FnOnce(&[SlotReader<'_, V>]) -> R) -> Result<R> {
         if let Some(stage) = self.stage {
             return stage.read_parts(slot, f);
         }
-        self.client.read_parts_or(slot, f, |visit, f| {
-            self.read_at(visit, Target::slot(slot), |slot| f(&[slot]))
+        self.client.read_parts_or(slot, f, |remote_call, f| {
+            self.read_at(remote_call, Target::slot(slot), |slot| f(&[slot]))
         })
     }
 
     fn write_parts(&self, slot: Slot, f: impl FnMut(&mut SlotWriter<'_, V>)) -> Result<()> {
-        self.client.write_parts_or(slot, f, |visit, f| self.write_at(visit, Target::slot(slot), f))
+        self.client.write_parts_or(slot, f, |remote_call, f| {
+            self.write_at(remote_call, Target::slot(slot), f)
+        })
     }
 
     fn for_each_store(&self, f: impl FnMut(&Store<V>)) {
@@ -148,18 +152,18 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Call<'_, V, C> {
 impl<V: Send + Sync + 'static, C> Call<'_, V, C> {
     pub(crate) fn read_at<R>(
         &self,
-        visit: &Visit<V>,
+        remote_call: &RemoteCall<V>,
         target: Target<'_>,
         f: impl FnOnce(SlotReader<'_, V>) -> R,
     ) -> Result<R> {
-        let stage = self.open(visit, target, Access::Read)?;
+        let stage = self.open(remote_call, target, Access::Read)?;
         let result = stage.read(target, f)?;
-        self.commit(visit, stage).map(|()| result)
+        self.commit(remote_call, stage).map(|()| result)
     }
 
     pub(crate) fn write_at<R>(
         &self,
-        visit: &Visit<V>,
+        remote_call: &RemoteCall<V>,
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
@@ -169,14 +173,14 @@ impl<V: Send + Sync + 'static, C> Call<'_, V, C> {
             Intent::Add => Access::Add,
             _ => Access::Update,
         };
-        let stage = self.open(visit, target, access)?;
+        let stage = self.open(remote_call, target, access)?;
         let result = stage.write(target, f)?;
-        self.commit(visit, stage).map(|()| result)
+        self.commit(remote_call, stage).map(|()| result)
     }
 
     fn open<'a>(
         &self,
-        visit: &'a Visit<V>,
+        remote_call: &'a RemoteCall<V>,
         target: Target<'_>,
         access: Access,
     ) -> Result<Stage<'a, V>> {
@@ -185,17 +189,17 @@ impl<V: Send + Sync + 'static, C> Call<'_, V, C> {
             (_, Some(keys)) => Scope::keys(keys.iter().map(|key| key.bytes())),
             (Intent::LocalOnly, None) => Scope::Listed(Vec::new()),
             (Intent::AllSlots(listing), None) => {
-                Scope::Listed(listing.keys_of(visit, target.slot)?)
+                Scope::Listed(listing.keys_of(remote_call, target.slot)?)
             }
-            (_, None) => {
-                Scope::Listed(Vec::from_iter(visit.wait(visit.keys(&target.slot.into(), None))?))
-            }
+            (_, None) => Scope::Listed(Vec::from_iter(
+                remote_call.wait(remote_call.keys(&target.slot.into(), None))?,
+            )),
         };
-        visit.wait(Stage::open(visit, target.slot, scope, access))
+        remote_call.wait(Stage::open(remote_call, target.slot, scope, access))
     }
 
-    fn commit(&self, visit: &Visit<V>, stage: Stage<'_, V>) -> Result<()> {
-        visit.wait(stage.commit())?.inspect_err(|_| self.had_conflict.store(true, SeqCst))
+    fn commit(&self, remote_call: &RemoteCall<V>, stage: Stage<'_, V>) -> Result<()> {
+        remote_call.wait(stage.commit())?.inspect_err(|_| self.had_conflict.store(true, SeqCst))
     }
 }
 

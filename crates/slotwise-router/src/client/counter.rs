@@ -16,7 +16,8 @@ impl<V: AsRef<str> + From<String> + Send + Sync + 'static> Client<V, Text> {
     #[doc(alias("incr", "incrby"))]
     pub fn increment(&self, key: impl Key, by: i64) -> Result<i64> {
         let key = KeyBuf::of(key);
-        let counted = self.visit(Slot::of(&key))?.and_then(|it| it.wait(it.increment(&key, by)));
+        let counted =
+            self.begin_call(Slot::of(&key))?.and_then(|it| it.wait(it.increment(&key, by)));
         counted
             .unwrap_or_else(|| self.retrying(Intent::Any, |call| ops::increment(call, &key, by))?)
     }

@@ -10,7 +10,7 @@ use crate::{
     Client, Refusal,
     control::Timeout,
     node::{LocalNode, Mode},
-    remote::Visit,
+    remote::RemoteCall,
 };
 
 #[doc(hidden)]
@@ -24,7 +24,9 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
 
     #[inline(always)]
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
-        self.read_or(target, f, |visit, target, f| self.with(Intent::Any).read_at(visit, target, f))
+        self.read_or(target, f, |remote_call, target, f| {
+            self.with(Intent::Any).read_at(remote_call, target, f)
+        })
     }
 
     #[inline(always)]
@@ -33,8 +35,8 @@ impl<V: Send + Sync + 'static, C> Keyspace<V> for Client<V, C> {
         target: Target<'_>,
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> Result<R> {
-        self.write_or(target, f, |visit, target, f| {
-            self.with(Intent::Any).write_at(visit, target, f)
+        self.write_or(target, f, |remote_call, target, f| {
+            self.with(Intent::Any).write_at(remote_call, target, f)
         })
     }
 
@@ -80,7 +82,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&Visit<V>, Target<'_>, F) -> Result<R>,
+        remote: impl Fn(&RemoteCall<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
         let node = self.first_node(target, false);
         let f = match node.try_read_fast(target, self.routes.mode(false), f) {
@@ -89,7 +91,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         };
         let mut key = None;
         let target = target.copied(&mut key);
-        let remote = move |visit: &_, f| remote(visit, target, f);
+        let remote = move |remote_call: &_, f| remote(remote_call, target, f);
         self.route(target.slot, false, f, remote, move |it, mode, f| it.read(target, mode, f))
     }
 
@@ -98,7 +100,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         target: Target<'_>,
         f: F,
-        remote: impl Fn(&Visit<V>, Target<'_>, F) -> Result<R>,
+        remote: impl Fn(&RemoteCall<V>, Target<'_>, F) -> Result<R>,
     ) -> Result<R> {
         let node = self.first_node(target, true);
         let f = match self.tracking_write(
@@ -111,7 +113,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         };
         let mut key = None;
         let target = target.copied(&mut key);
-        let remote = move |visit: &_, f| remote(visit, target, f);
+        let remote = move |remote_call: &_, f| remote(remote_call, target, f);
         self.route(target.slot, true, f, remote, move |node, mode, f| {
             self.tracking_write(node, || node.write(target, mode, f))
         })
@@ -121,7 +123,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         slot: Slot,
         f: F,
-        remote: impl Fn(&Visit<V>, F) -> Result<R>,
+        remote: impl Fn(&RemoteCall<V>, F) -> Result<R>,
     ) -> Result<R> {
         self.route(slot, true, f, remote, |node, mode, f| {
             let mut f = Some(f);
@@ -146,7 +148,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         &self,
         slot: Slot,
         f: F,
-        remote: impl Fn(&Visit<V>, F) -> Result<()>,
+        remote: impl Fn(&RemoteCall<V>, F) -> Result<()>,
     ) -> Result<()> {
         self.route(slot, true, f, remote, |node, mode, mut f| {
             let outcome = self.tracking_write(node, || {
@@ -176,10 +178,10 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     /// Begins a call on the server that has `slot`, if one does.
-    pub(super) fn visit(&self, slot: Slot) -> Result<Option<Visit<V>>> {
+    pub(super) fn begin_call(&self, slot: Slot) -> Result<Option<RemoteCall<V>>> {
         let remotes = &self.cluster.remotes;
         if remotes.may_have(slot) {
-            remotes.wait(remotes.visit(slot, self.max_wait))
+            remotes.wait(remotes.begin_call(slot, self.max_wait))
         } else {
             Ok(None)
         }
@@ -201,7 +203,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         slot: Slot,
         at_master: bool,
         mut f: F,
-        remote: impl Fn(&Visit<V>, F) -> Result<R>,
+        remote: impl Fn(&RemoteCall<V>, F) -> Result<R>,
         attempt: impl Fn(&LocalNode<V>, Mode, F) -> Result<R, (F, Refusal)>,
     ) -> Result<R> {
         let mut route = Route::new(&self.cluster, &self.routes, slot, at_master);
@@ -212,8 +214,8 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 Ok(result) => return Ok(result),
                 Err(refused) => refused,
             };
-            if let Some(visit) = self.visit(slot)? {
-                return remote(&visit, f);
+            if let Some(remote_call) = self.begin_call(slot)? {
+                return remote(&remote_call, f);
             }
             if let Some(backoff) = route.refused(refusal)? {
                 let timeout =

@@ -6,13 +6,14 @@ use slotwise_core::{Key, KeyBuf, Refresh, Result, Slot, raw::ops};
 
 use crate::{
     Client,
-    remote::{Aged, Cloned, Form, Lookup, Shared},
+    remote::{Aged, Cloned, Lookup, ReturnAs, Shared},
 };
 
 /// What a key holds, or `None` if it is in a local slot.
 pub(super) type Remotely<T> = Result<Option<Option<T>>>;
 
 impl<V: Send + Sync + 'static, C> Client<V, C> {
+    /// [`look_up`](Self::look_up) in two functions, so that a near hit runs only the short one.
     #[inline(never)]
     pub(super) fn get_anywhere(&self, key: impl Key) -> Result<Option<V>>
     where
@@ -33,7 +34,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     #[inline(always)]
-    pub(super) fn near_copy<F: Form<V>>(
+    pub(super) fn near_copy<F: ReturnAs<V>>(
         &self,
         key: &impl Key,
         lookup: Lookup,
@@ -44,7 +45,11 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     #[inline]
-    pub(super) fn look_up<F: Form<V>>(&self, key: &impl Key, lookup: Lookup) -> Remotely<F::Out> {
+    pub(super) fn look_up<F: ReturnAs<V>>(
+        &self,
+        key: &impl Key,
+        lookup: Lookup,
+    ) -> Remotely<F::Out> {
         if !self.cluster.remotes.are_in_use() {
             return Ok(None);
         }
@@ -53,9 +58,9 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     }
 
     #[inline(never)]
-    fn ask_server<F: Form<V>>(&self, key: &impl Key, lookup: Lookup) -> Remotely<F::Out> {
-        let Some(visit) = self.visit(Slot::of(key))? else { return Ok(None) };
-        visit.wait(visit.get::<F>(KeyBuf::of(key).to_vec(), lookup)).map(Some)
+    fn ask_server<F: ReturnAs<V>>(&self, key: &impl Key, lookup: Lookup) -> Remotely<F::Out> {
+        let Some(remote_call) = self.begin_call(Slot::of(key))? else { return Ok(None) };
+        remote_call.wait(remote_call.get::<F>(KeyBuf::of(key).to_vec(), lookup)).map(Some)
     }
 
     /// Runs a closure on a remote value, under the rules of a local one.
@@ -73,12 +78,14 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
     {
         let Some(found) = self.look_up::<Shared>(key, Lookup::Get)? else { return Ok(None) };
         let Some(aged) = found else { return Ok(Some(None)) };
-        let visit = if aged.is_due(|| self.cluster.config.now()) {
-            self.visit(Slot::of(key))?
+        let remote_call = if aged.is_due(|| self.cluster.config.now()) {
+            self.begin_call(Slot::of(key))?
         } else {
             None
         };
-        let duty = visit.and_then(|visit| visit.wait(visit.claim_refresh(&KeyBuf::of(key), &aged)));
+        let duty = remote_call.and_then(|remote_call| {
+            remote_call.wait(remote_call.claim_refresh(&KeyBuf::of(key), &aged))
+        });
         Ok(Some(Some((aged.value.clone(), duty))))
     }
 }

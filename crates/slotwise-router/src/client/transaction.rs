@@ -77,7 +77,9 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         self.write_parts_or(
             tag.slot(),
             |slot| removed.set(removed.get() + slot.remove_tag(&tag)),
-            |visit, _| visit.wait(visit.remove_tag(&tag)).map(|count| removed.set(count)),
+            |remote_call, _| {
+                remote_call.wait(remote_call.remove_tag(&tag)).map(|count| removed.set(count))
+            },
         )?;
         Ok(removed.get())
     }

@@ -79,7 +79,7 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
         node: &LocalNode<V>,
         write: impl FnOnce() -> Result<R, E>,
     ) -> Result<R, E> {
-        let term = self.cluster.replication.copier.get().map(|_| node.log.end().history);
+        let term = self.cluster.replication.copier.get().map(|_| node.backlog.end().history);
         let result = write();
         if let (Some(term), Ok(_)) = (term, &result) {
             self.track(node, node.last_write_in(term));
@@ -94,8 +94,9 @@ impl<V: Send + Sync + 'static, C> Client<V, C> {
                 known.position.offset = known.position.offset.max(write.position.offset);
             }
             Some(known) => {
-                // Another thread's may be the later write, so only the log's end follows both.
-                *has_lost_one |= [*known, write].iter().any(|it| !node.log.has_passed(it.position));
+                // Another thread's may be the later write, so only the backlog's end follows both.
+                *has_lost_one |=
+                    [*known, write].iter().any(|it| !node.backlog.has_passed(it.position));
                 *known = node.last_write();
             }
             None => {

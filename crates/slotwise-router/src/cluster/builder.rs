@@ -7,11 +7,11 @@ use slotwise_core::{
 
 use crate::{
     Client, Cluster, SlotSet,
+    backlog::Copier,
     control::Handle,
     errors::invalid,
     gossip::{Millis, Rules},
     ids::MAX_NODES,
-    log::Copier,
     remote::protocol::{Connect, Remote},
     settings::Settings,
     slots::even_ranges,

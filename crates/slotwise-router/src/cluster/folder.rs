@@ -15,7 +15,7 @@ use slotwise_core::{
 };
 
 use crate::{
-    Cluster, ClusterBuilder, SlotSet, control::Shared, errors::invalid, log::Copier,
+    Cluster, ClusterBuilder, SlotSet, backlog::Copier, control::Shared, errors::invalid,
     node::SlotState, nodes_file::NodesFile, remote::protocol::Remote,
 };
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use slotwise_core::{Result, raw::StoreConfig};
 
 use super::{Control, Shared, driver::Driver};
-use crate::{log::Copier, settings::Settings, traffic::Traffic};
+use crate::{backlog::Copier, settings::Settings, traffic::Traffic};
 
 /// Keeps a cluster, and its driver, alive.
 pub(crate) struct Handle<V> {

@@ -1,7 +1,7 @@
 //! The control plane: it runs gossip and replication, and carries out what an operator asks.
 //!
 //! One lock makes each of its steps atomic, and requests for keys never take it. Locks are taken in
-//! this order: the count of moves, the control plane, a node's view, a partition, a node's log.
+//! this order: the count of moves, the control plane, a node's view, a partition, a node's backlog.
 
 mod driver;
 mod handle;

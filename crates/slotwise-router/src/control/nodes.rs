@@ -175,7 +175,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         Ok(())
     }
 
-    /// Ends a node's process: its data, its log and its connections are gone. The data stays, unserved,
+    /// Ends a node's process: its data, its backlog and its connections are gone. The data stays, unserved,
     /// if the folder has it: a compaction reads it from the node's store.
     fn shut_down(&mut self, node: NodeId, keeps_data: bool) {
         self.members.set_life(node, Life::Killed);

@@ -112,6 +112,18 @@ impl Gossip {
         self.abstains_in = Some(self.master_epoch);
     }
 
+    /// The epoch of this node's last vote, or 0.
+    pub fn last_vote_epoch(&self) -> Epoch {
+        self.last_vote.map_or(0, |(epoch, _)| epoch)
+    }
+
+    /// Gives no vote in this epoch or an earlier one, where its shard may have voted already.
+    pub fn abstain_through(&mut self, epoch: Epoch) {
+        if epoch > self.last_vote_epoch() {
+            self.last_vote = Some((epoch, self.me));
+        }
+    }
+
     /// Grants a vote or stays silent.
     pub(super) fn consider_vote(&mut self, now: Millis, from: &Header, epoch: Epoch, manual: bool) {
         let (candidate, master) = (from.sender, from.master_epoch.master);

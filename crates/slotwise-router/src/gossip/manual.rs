@@ -64,7 +64,7 @@ impl Gossip {
         self.manual.is_some()
     }
 
-    /// The node has obeyed [`ServingStatus::writes_paused`](super::ServingStatus), and its log ends here.
+    /// The node has obeyed [`ServingStatus::writes_paused`](super::ServingStatus), and its backlog ends here.
     pub fn writes_stopped(&mut self, offset: u64) {
         if let Some(pause) = &mut self.pause {
             pause.offset = Some(offset);

@@ -177,7 +177,7 @@ impl Gossip {
         }
     }
 
-    /// Tells the node how far its log has come. A replica calls it whenever its master feeds it.
+    /// Tells the node how far its backlog has come. A replica calls it whenever its master feeds it.
     pub fn replicated(&mut self, now: Millis, offset: u64) {
         (self.offset, self.fed_at) = (offset, now);
         if !self.is_master() {

@@ -229,3 +229,15 @@ fn a_forgotten_node_stays_out_for_a_minute() {
     net.run(5 * T);
     assert!(net.nodes[0].knows(id(4)));
 }
+
+#[test]
+fn a_master_that_hears_no_result_pauses_for_ten_seconds() {
+    let mut net = Net::new(3, 6);
+    net.nodes[3].fail_over(net.now, Failover::Graceful, 0);
+    net.run(100);
+    net.bus.cut(id(0), id(3));
+    net.run(9900);
+    assert!(net.nodes[0].serving_status().writes_paused);
+    net.run(100);
+    assert!(!net.nodes[0].serving_status().writes_paused);
+}

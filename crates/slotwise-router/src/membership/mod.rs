@@ -69,11 +69,11 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
                 .into_iter()
                 .for_each(|to| self.rewrite_in_log(to, slot));
         }
-        for output in view.gossip.take_output() {
+        for output in Vec::from_iter(view.gossip.take_output()) {
             match output {
                 Output::Send(to, message) => self.send(node, to, Packet::Gossip(message)),
                 Output::Event(kind) => {
-                    self.note_new_master(node, kind);
+                    self.note_new_master(node, view, kind);
                     self.record(node, kind);
                 }
             }
@@ -104,7 +104,7 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
         let view = self.node(node).view.lock();
         let mut topology = view.gossip.topology(self.now);
         topology.open_slots.extend(view.marks.iter().map(|(&slot, &mark)| (slot, mark)));
-        topology.update_offsets(|node| self.node(node).log.end().offset);
+        topology.update_offsets(|node| self.node(node).backlog.end().offset);
         topology
     }
 
@@ -155,13 +155,13 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
         self.follow_up(node, &mut view);
     }
 
-    /// Drops a node's data and its log.
+    /// Drops a node's data and its backlog.
     pub fn wipe(&mut self, node: NodeId) {
         self.node(node).wipe(&mut self.deferred);
         self.end_history(node);
     }
 
-    /// Drops a node's log, so that its replicas must copy it afresh.
+    /// Drops a node's backlog, so that its replicas must copy it afresh.
     pub fn end_history(&mut self, node: NodeId) {
         self.node(node).end_history(&mut self.roster.rng, &mut self.deferred);
     }
@@ -190,20 +190,20 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
     }
 
     /// Tells the masters that an election has replaced, which may not hear of it for long.
-    fn note_new_master(&self, node: NodeId, event: ClusterEventKind) {
+    fn note_new_master(&self, node: NodeId, view: &mut View, event: ClusterEventKind) {
         let (ClusterEventKind::Promoted { epoch } | ClusterEventKind::EpochCollision { epoch }) =
             event
         else {
             return;
         };
         self.node(node).replaced_in.store(0, SeqCst);
-        for sibling in self.nodes_of(self.node(node).shard()) {
-            if sibling != node
-                && self.ask(sibling, |it| it.is_master() && it.master_epoch().epoch < epoch)
-            {
+        for sibling in self.nodes_of(self.node(node).shard()).into_iter().filter(|&it| it != node) {
+            // While this election ran, the old master may have voted in a later one.
+            view.gossip.abstain_through(self.ask(sibling, Gossip::last_vote_epoch));
+            if self.ask(sibling, |it| it.is_master() && it.master_epoch().epoch < epoch) {
                 let node = self.node(sibling);
                 node.view.lock().gossip.abstain();
-                node.replaced_in.store(node.log.end().history, SeqCst);
+                node.replaced_in.store(node.backlog.end().history, SeqCst);
             }
         }
     }

@@ -9,10 +9,10 @@ use slotwise_core::{Result, Slot};
 
 use crate::{
     ClusterEvent, ClusterEventKind, NodeId, ShardId,
+    backlog::BacklogPosition,
     bus::Bus,
     errors::invalid,
     gossip::{Message, Millis},
-    log::Position,
     nodes_file::NodesFile,
 };
 
@@ -24,10 +24,10 @@ pub(crate) enum Packet {
     Gossip(Message),
     /// The sender's process is dead: its link broke, or it refused a connection.
     Reset,
-    /// A master tells its replica how far it may read the log.
-    Offer(Position),
+    /// A master tells its replica how far it may read the backlog.
+    Offer(BacklogPosition),
     /// A replica tells its master how far it has come.
-    Ack(Position),
+    Ack(BacklogPosition),
 }
 
 #[derive(Clone, Copy, Debug)]

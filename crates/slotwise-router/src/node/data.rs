@@ -11,7 +11,7 @@ use slotwise_core::{
 };
 
 use super::{LocalNode, SlotState};
-use crate::{SlotSet, log::Recorder};
+use crate::{SlotSet, backlog::Recorder};
 
 /// Work that runs an app's code, such as dropping values, put off until no lock is held.
 #[derive(Default)]
@@ -88,7 +88,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         });
     }
 
-    /// Takes the stores of the shard's other nodes, and keeps a log only if there are any.
+    /// Takes the stores of the shard's other nodes, and keeps a backlog only if there are any.
     pub fn set_siblings(
         &self,
         siblings: Vec<Arc<Store<V>>>,

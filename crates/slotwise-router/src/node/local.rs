@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     NodeId, ShardId, SlotMark, SlotSet,
+    backlog::{Backlog, BacklogPosition, Record, Recorder},
     gossip::Gossip,
-    log::{Log, Position, Record, Recorder},
 };
 
 /// Whether a node's process runs.
@@ -45,16 +45,16 @@ pub(crate) struct LocalNode<V> {
     status: AtomicU64,
     id: AtomicU64,
     shard: AtomicU64,
-    /// The history of this node's log when a sibling was last elected over it.
+    /// The history of this node's backlog when a sibling was last elected over it.
     pub replaced_in: AtomicU64,
     /// The node that last took slots from this one by hand-over.
     pub(super) handed_to: AtomicU64,
     /// How many imports have begun here, which tells an ASK from one for an earlier move.
     pub(super) imports: AtomicU64,
-    pub log: Arc<Log<Record<V>>>,
-    /// What feeds the log, once the node has had a sibling.
+    pub backlog: Arc<Backlog<Record<V>>>,
+    /// What feeds the backlog, once the node has had a sibling.
     pub recorder: OnceLock<Recorder<V>>,
-    /// The stores of the shard's other nodes, for which its master keeps a log.
+    /// The stores of the shard's other nodes, for which its master keeps a backlog.
     pub(super) siblings: RwLock<Vec<Arc<Store<V>>>>,
     /// What is large is boxed, since the cluster's table has room for every node there can be.
     pub view: Box<Mutex<View>>,
@@ -132,7 +132,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             departures: Box::default(),
             ack_wakers: Box::default(),
             imports: AtomicU64::new(0),
-            log: Arc::new(Log::new(backlog)),
+            backlog: Arc::new(Backlog::new(backlog)),
             recorder: OnceLock::new(),
             siblings: RwLock::default(),
             view: Box::new(Mutex::new(view)),
@@ -205,7 +205,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             self.shard.store(view.gossip.shard().0.into(), SeqCst);
         }
         if is_master && !was.has(Status::MASTER) {
-            self.log.fork(rng.u64(1..));
+            self.backlog.fork(rng.u64(1..));
             self.lead(deferred);
             // A writer that locked its slot before this has no journal, and must not be admitted.
             self.wait_for_writers(&view.used);
@@ -232,7 +232,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         }
         if serving.writes_paused && !was.has(Status::WRITES_PAUSED) {
             self.wait_for_writers(&view.writable());
-            view.gossip.writes_stopped(self.log.end().offset);
+            view.gossip.writes_stopped(self.backlog.end().offset);
         }
     }
 
@@ -274,12 +274,13 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         }
     }
 
-    /// Voids the tickets and drops the log of a node that takes no more writes.
+    /// Voids the tickets and drops the backlog of a node that takes no more writes.
     pub fn end_history(&self, rng: &mut fastrand::Rng, deferred: &mut DeferredDrops) {
         if self.is_master() {
             self.void_tickets(&self.view.lock().used.clone());
         }
-        deferred.add(self.log.restart(Position { history: rng.u64(1..), offset: 0 }, None));
+        deferred
+            .add(self.backlog.restart(BacklogPosition { history: rng.u64(1..), offset: 0 }, None));
     }
 
     /// Drops all the data of such a node.

@@ -105,7 +105,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
         f: impl FnOnce(&mut SlotWriter<'_, V>) -> R,
     ) -> R {
         let Ok(result) = self.store.write(target, f);
-        self.log.drop_overflow();
+        self.backlog.drop_overflow();
         result
     }
 

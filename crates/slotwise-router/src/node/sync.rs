@@ -1,4 +1,4 @@
-//! A replica's side: reading its master's log, or copying all of its data.
+//! A replica's side: reading its master's backlog, or copying all of its data.
 
 use slotwise_core::{
     Slot,
@@ -6,7 +6,7 @@ use slotwise_core::{
 };
 
 use super::LocalNode;
-use crate::log::{Chunk, Copier, Position, Record};
+use crate::backlog::{BacklogPosition, Chunk, Copier, Record};
 
 /// How many records ahead the slot's lock is fetched from memory.
 const LOOK_AHEAD: usize = 8;
@@ -15,18 +15,18 @@ const LOOK_AHEAD: usize = 8;
 const MAX_SHARED_ENTRIES: usize = 64;
 
 impl<V: Send + Sync + 'static> LocalNode<V> {
-    /// Redis's partial resync. False if the master's log no longer reaches back to this replica.
+    /// Redis's partial resync. False if the master's backlog no longer reaches back to this replica.
     pub fn continue_from(&self, master: &Self, up_to: u64, copier: &Copier<V>) -> bool {
-        let from = self.log.end();
-        let Some(chunks) = master.log.read(from) else { return false };
-        let end = Position { offset: up_to.max(from.offset), ..master.log.end() };
+        let from = self.backlog.end();
+        let Some(chunks) = master.backlog.read(from) else { return false };
+        let end = BacklogPosition { offset: up_to.max(from.offset), ..master.backlog.end() };
         if end != from {
             // Should a value's `Clone` panic, the next sync is a full one.
-            self.log.invalidate();
+            self.backlog.invalidate();
             for chunk in &chunks {
                 self.apply(chunk, copier, |_, offset| (from.offset..end.offset).contains(&offset));
             }
-            self.log.restart(end, Some(&master.log));
+            self.backlog.restart(end, Some(&master.backlog));
         }
         true
     }
@@ -34,10 +34,10 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
     /// Redis's full sync. It copies a slot at a time while the master's writers go on, and then
     /// applies what each slot has gained since.
     pub fn copy_all_from(&self, master: &Self, copier: &Copier<V>) {
-        self.log.invalidate();
-        let held = master.log.hold();
-        let start = master.log.end();
-        // From each of these slots on, the log was this long when the slot was copied.
+        self.backlog.invalidate();
+        let held = master.backlog.hold();
+        let start = master.backlog.end();
+        // From each of these slots on, the backlog was this long when the slot was copied.
         let mut copied_at = vec![(0, start.offset)];
         let used = master.view.lock().used.clone();
         let used = used.union(&self.view.lock().used);
@@ -51,7 +51,7 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
                 let copy = |entry: &Entry<V>| entry.with_value((copier.value)(entry.value()));
                 let entries = slot.including_expired().entries().map(copy);
                 let entries = (!slot.is_empty()).then(|| entries.collect::<Vec<_>>());
-                (entries, master.log.end().offset, *slot.locked_slots().end())
+                (entries, master.backlog.end().offset, *slot.locked_slots().end())
             });
             if copied_at.last().is_some_and(|last| last.1 != offset) {
                 copied_at.push((slot.index(), offset));
@@ -72,17 +72,17 @@ impl<V: Send + Sync + 'static> LocalNode<V> {
             }
             their_last.min(our_last)
         });
-        let end = master.log.end();
+        let end = master.backlog.end();
         let is_news = |slot: Slot, offset| {
             let copied = copied_at[copied_at.partition_point(|run| run.0 <= slot.index()) - 1].1;
             (copied..end.offset).contains(&offset)
         };
-        let chunks = master.log.read(start).expect("a held log keeps everything");
+        let chunks = master.backlog.read(start).expect("a held backlog keeps everything");
         drop(held);
         for chunk in chunks {
             self.apply(&chunk, copier, is_news);
         }
-        self.log.restart(end, Some(&master.log));
+        self.backlog.restart(end, Some(&master.backlog));
     }
 
     fn apply(

@@ -36,7 +36,7 @@ pub(crate) fn mark<V: Send + Sync + 'static>(
         let node = members.node(node);
         node.set_mark(&mut node.view.lock(), slot, mark);
     }
-    // From here on, the shard's log holds no key of the slot that a replica has yet to get.
+    // From here on, the shard's backlog holds no key of the slot that a replica has yet to get.
     if let (Some(SlotMark::Migrating(_)), Ok(master)) = (mark, members.master_of(shard)) {
         replication.flush(members, master);
     }

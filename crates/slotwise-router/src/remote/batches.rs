@@ -9,10 +9,10 @@ use slotwise_core::{
 
 use super::{
     BATCH, Remotes,
+    call::RemoteCall,
     lookup::Lookup,
     near::Cloned,
     stage::{Access, Stage},
-    visit::Visit,
 };
 
 impl<V: Send + Sync + 'static> Remotes<V> {
@@ -38,11 +38,11 @@ impl<V: Send + Sync + 'static> Remotes<V> {
             if unread(&values).is_empty() {
                 continue;
             }
-            let visit = Visit::begin(&backend, max_wait).await?;
+            let remote_call = RemoteCall::begin(&backend, max_wait).await?;
             for positions in unread(&values).chunks(BATCH) {
                 let names: Vec<_> = positions.iter().map(|&at| keys[at].to_vec()).collect();
                 for (&at, found) in
-                    positions.iter().zip(visit.get_many::<Cloned>(&names, Lookup::Get).await)
+                    positions.iter().zip(remote_call.get_many::<Cloned>(&names, Lookup::Get).await)
                 {
                     values[at] = Some(found?);
                 }
@@ -64,21 +64,26 @@ impl<V: Send + Sync + 'static> Remotes<V> {
             if !entries.iter().any(|(key, _)| slots.contains(Slot::of(key))) {
                 continue;
             }
-            let (visit, mut changes) = (Visit::begin(&backend, max_wait).await?, Vec::new());
+            let (remote_call, mut changes) =
+                (RemoteCall::begin(&backend, max_wait).await?, Vec::new());
             let slots = backend.slots();
             let theirs: Vec<_> =
                 entries.extract_if(.., |(key, _)| slots.contains(Slot::of(&*key))).collect();
             for (key, value) in theirs {
-                let stage =
-                    Stage::blind(&visit, Slot::of(&key), vec![key.to_vec()], Access::Overwrite);
+                let stage = Stage::blind(
+                    &remote_call,
+                    Slot::of(&key),
+                    vec![key.to_vec()],
+                    Access::Overwrite,
+                );
                 outcome = outcome
                     .and(ops::insert(&stage, &key, value, Lifetime::Default).and_then(|it| it));
                 changes.append(&mut stage.changes.lock());
                 if changes.len() >= BATCH {
-                    visit.write(std::mem::take(&mut changes)).await?;
+                    remote_call.write(std::mem::take(&mut changes)).await?;
                 }
             }
-            visit.write(changes).await?;
+            remote_call.write(changes).await?;
         }
         Ok(outcome)
     }

@@ -3,11 +3,11 @@
 use slotwise_core::{Result, Slot};
 
 use super::{
+    call::RemoteCall,
     lease::Lease,
     protocol::Change,
     record::Record,
     stage::{Access, Stage},
-    visit::Visit,
 };
 
 /// A renewal of the lease, or a touch of the key, aborts a commit and changes nothing.
@@ -22,7 +22,7 @@ pub(super) enum Landed {
     LeaseVoid,
 }
 
-impl<V: Send + Sync + 'static> Visit<V> {
+impl<V: Send + Sync + 'static> RemoteCall<V> {
     /// If the lease holds and `expected` accepts the key's value, commits what `store` does.
     pub(super) async fn land(
         &self,

@@ -58,7 +58,7 @@ impl Lease {
             (claim.name.clone(), Change::Add(text(claim.token.clone(), Some(claim.deadline()))))
         };
         let outcomes = server.write(leases.iter().map(add).collect()).await;
-        let settle = |(mut lease, outcome): (Self, Result<bool>)| {
+        let with_outcome = |(mut lease, outcome): (Self, Result<bool>)| {
             lease.may_be_held =
                 outcome.as_ref().map_or_else(|it| it.kind() == ErrorKind::OutcomeUnknown, |&it| it);
             Ok(outcome?.then(|| {
@@ -67,7 +67,7 @@ impl Lease {
                 lease
             }))
         };
-        leases.into_iter().zip(outcomes).map(settle).collect()
+        leases.into_iter().zip(outcomes).map(with_outcome).collect()
     }
 
     /// Removes those of these leases that are for a refresh. Their values are gone, so they could not

@@ -16,6 +16,7 @@ use slotwise_core::{
 
 use super::{
     RemoteBackend, Remotes,
+    call::RemoteCall,
     drops::drop_later,
     landing::Landed,
     lease::Lease,
@@ -23,7 +24,6 @@ use super::{
     near::Cloned,
     protocol::{Answer, Side},
     record::Record,
-    visit::Visit,
 };
 
 /// How long a process waits before it looks again at another's load.
@@ -89,7 +89,7 @@ impl<V: Clone + Send + Sync + 'static> Remotes<V> {
                     .filter_map(|key| is_open_at(key, backend).then_some(key))
                     .collect();
                 if !keys.is_empty() {
-                    Visit::begin(backend, max_wait).await?.claim(keys).await?;
+                    RemoteCall::begin(backend, max_wait).await?.claim(keys).await?;
                     load.started = backend.scratch.store.config().now();
                 }
             }
@@ -143,7 +143,7 @@ fn is_open_at<V: 'static>(key: &mut KeyLoad<V>, backend: &Arc<RemoteBackend<V>>)
         && remote_of(key).is_some_and(|it| Arc::ptr_eq(&it.backend, backend))
 }
 
-impl<V: Clone + Send + Sync + 'static> Visit<V> {
+impl<V: Clone + Send + Sync + 'static> RemoteCall<V> {
     async fn claim(&self, mut keys: Vec<&mut KeyLoad<V>>) -> Result<()> {
         for key in keys.extract_if(.., |key| !self.serves(Slot::of(&key.key))) {
             if key.ticket().is_some() {
@@ -175,13 +175,13 @@ impl<V: Clone + Send + Sync + 'static> Visit<V> {
     }
 
     async fn look_first(&self, mut keys: Vec<&mut KeyLoad<V>>) -> Result<()> {
-        let settle = |key: &mut KeyLoad<V>, found: Option<V>| {
+        let answer = |key: &mut KeyLoad<V>, found: Option<V>| {
             key.has_read = true;
             found.into_iter().for_each(|value| key.state = KeyState::Done(Some(value)));
         };
         keys.retain_mut(|key| {
             let found = self.near.as_ref().and_then(|near| near.get::<Cloned>(&key.key, true));
-            found.map(|found| settle(key, found)).is_none()
+            found.map(|found| answer(key, found)).is_none()
         });
         let found = match &keys[..] {
             [key] => vec![self.get::<Cloned>(key.key.to_vec(), Lookup::Load).await],
@@ -191,13 +191,13 @@ impl<V: Clone + Send + Sync + 'static> Visit<V> {
             if found.as_ref().is_err_and(|error| self.is_outage(error)) {
                 self.scratch.store.count_read(false);
             }
-            settle(key, self.or_miss(found)?);
+            answer(key, self.or_miss(found)?);
         }
         Ok(())
     }
 
     async fn look_again(&self, keys: Vec<&mut KeyLoad<V>>) -> Result<()> {
-        let found = self.get_many::<Cloned>(&names(&keys), Lookup::Again).await;
+        let found = self.get_many::<Cloned>(&names(&keys), Lookup::Recheck).await;
         for (key, found) in keys.into_iter().zip(found) {
             self.or_miss(found)?.into_iter().for_each(|value| key.finish(Some(value), true));
         }
@@ -271,13 +271,14 @@ async fn store<V: Clone + Send + Sync + 'static>(
     lease: Option<&mut Lease>,
     max_wait: Duration,
 ) -> Result<Landed> {
-    let visit = Visit::begin(backend, max_wait).await?;
-    if !visit.serves(Slot::of(&key.key)) {
+    let remote_call = RemoteCall::begin(backend, max_wait).await?;
+    if !remote_call.serves(Slot::of(&key.key)) {
         return Ok(Landed::Refused);
     }
-    let is_old = |record: &Record| visit.scratch.decode(&key.key, record).map(drop_later).is_err();
+    let is_old =
+        |record: &Record| remote_call.scratch.decode(&key.key, record).map(drop_later).is_err();
     let is_free = |found: Option<&Record>| {
-        found.is_none_or(|it| visit.features.replaces_old_values && is_old(it))
+        found.is_none_or(|it| remote_call.features.replaces_old_values && is_old(it))
     };
-    visit.land((&key.key, lease), is_free, |stage| key.store(stage)?).await
+    remote_call.land((&key.key, lease), is_free, |stage| key.store(stage)?).await
 }

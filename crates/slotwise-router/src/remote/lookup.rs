@@ -9,10 +9,10 @@ use slotwise_core::{
 
 use super::{
     backend::Read,
-    near::{Form, Held},
+    call::RemoteCall,
+    near::{CachedValue, ReturnAs},
     protocol::{Detail, KeyChange},
     record::Record,
-    visit::Visit,
 };
 
 /// How long a caller waits for another's read of its key. That may be a future that nobody polls.
@@ -28,7 +28,7 @@ pub(crate) enum Lookup {
     /// A loader's [`Get`](Self::Get), to which an old value may be a miss.
     Load,
     /// A loader's later look, which does not count.
-    Again,
+    Recheck,
 }
 
 impl Lookup {
@@ -38,9 +38,13 @@ impl Lookup {
     }
 }
 
-impl<V: Send + Sync + 'static> Visit<V> {
+impl<V: Send + Sync + 'static> RemoteCall<V> {
     /// Reads a key that has no near copy. Callers that do so at once share one read.
-    pub async fn get<F: Form<V>>(&self, key: Vec<u8>, lookup: Lookup) -> Result<Option<F::Out>> {
+    pub async fn get<F: ReturnAs<V>>(
+        &self,
+        key: Vec<u8>,
+        lookup: Lookup,
+    ) -> Result<Option<F::Out>> {
         let ticket = match self.near.as_ref().map(|near| (near, near.claim(&key))) {
             None => None,
             Some((_, Claim::Granted(ticket))) => Some(ticket),
@@ -62,7 +66,7 @@ impl<V: Send + Sync + 'static> Visit<V> {
     }
 
     /// Reads keys from the server, whatever the near cache has.
-    pub async fn get_many<F: Form<V>>(
+    pub async fn get_many<F: ReturnAs<V>>(
         &self,
         keys: &[Vec<u8>],
         lookup: Lookup,
@@ -75,7 +79,7 @@ impl<V: Send + Sync + 'static> Visit<V> {
         self.fetch::<F>(keys, tickets, lookup).await
     }
 
-    async fn fetch<F: Form<V>>(
+    async fn fetch<F: ReturnAs<V>>(
         &self,
         keys: &[Vec<u8>],
         tickets: Vec<Ticket>,
@@ -83,10 +87,10 @@ impl<V: Send + Sync + 'static> Visit<V> {
     ) -> Vec<Result<Option<F::Out>>> {
         let (reads, mut touches) = (self.read(keys, self.detail()).await, Vec::new());
         let mut tickets = tickets.into_iter();
-        let settle = |(key, read): (&Vec<u8>, Result<Read>)| {
+        let decode_reply = |(key, read): (&Vec<u8>, Result<Read>)| {
             let ticket = tickets.next();
             match read {
-                Ok(read) => self.take_in::<F>((key, ticket), read, lookup, &mut touches),
+                Ok(read) => self.decode_and_fill::<F>((key, ticket), read, lookup, &mut touches),
                 Err(error) if error.kind() == ErrorKind::Unreachable => {
                     let outage = self.near.as_ref().zip(self.features.serve_in_outage);
                     outage
@@ -98,7 +102,7 @@ impl<V: Send + Sync + 'static> Visit<V> {
                 Err(error) => Err(error),
             }
         };
-        let found = keys.iter().zip(reads).map(settle).collect();
+        let found = keys.iter().zip(reads).map(decode_reply).collect();
         if !touches.is_empty() {
             let _the_next_read_tries_again = Box::pin(self.write(touches)).await;
         }
@@ -116,7 +120,7 @@ impl<V: Send + Sync + 'static> Visit<V> {
         }
     }
 
-    fn take_in<F: Form<V>>(
+    fn decode_and_fill<F: ReturnAs<V>>(
         &self,
         (key, ticket): (&[u8], Option<Ticket>),
         (record, trust): Read,
@@ -126,7 +130,7 @@ impl<V: Send + Sync + 'static> Visit<V> {
         let deadlines = &self.scratch.deadlines;
         let record = record.filter(|it| !deadlines.has_own_clock() || deadlines.is_live(key, it));
         let is_lenient =
-            self.features.replaces_old_values && matches!(lookup, Lookup::Load | Lookup::Again);
+            self.features.replaces_old_values && matches!(lookup, Lookup::Load | Lookup::Recheck);
         let found = match record.as_ref().map(|record| (record, self.scratch.decode(key, record))) {
             None => None,
             Some((_, Err(_))) if is_lenient => None,
@@ -144,17 +148,17 @@ impl<V: Send + Sync + 'static> Visit<V> {
         match (&record, &found) {
             (None, _) => near.fill(
                 (key, ticket),
-                (|| Held::Absent, trust),
+                (|| CachedValue::Absent, trust),
                 (Timestamp::MAX, Lifetime::Default),
             ),
             (Some(record), Some(value)) => {
                 // In an outage, a call that needs another form could not read the key again.
                 let at = self.features.serve_in_outage.map(|_| deadlines.refresh_at(key, record));
                 let bytes = record.stored.payload.len().try_into().unwrap_or(u32::MAX);
-                let held = || F::keep(value, bytes, at);
-                near.fill((key, ticket), (held, trust), self.end_of_copy(key, record));
+                let cached = || F::keep(value, bytes, at);
+                near.fill((key, ticket), (cached, trust), self.end_of_copy(key, record));
             }
-            // An old value is no absence to other calls.
+            // The value did not decode. It is not cached as absent: other reads must see the error.
             (Some(_), None) => ticket.finish(|| None),
         }
         Ok(found)

@@ -4,11 +4,12 @@
 //! serving, copies again what changed meanwhile, and switches sides with writers held for the last
 //! few keys. So a move that fails leaves every slot served, and at worst some copies to delete.
 //!
-//! A call on a server is a [`Visit`]. A read goes through `lookup`, and fills the `near` cache. Any
+//! A call on a server is a [`RemoteCall`]. A read goes through `lookup`, and fills the `near` cache. Any
 //! other operation runs on a [`Stage`]. All of them are futures, which a thread blocks on.
 
 mod backend;
 mod batches;
+mod call;
 mod deadlines;
 pub(crate) mod drops;
 mod events;
@@ -26,7 +27,6 @@ mod refresh;
 pub(crate) mod scratch;
 mod stage;
 mod stats;
-mod visit;
 
 use std::{
     sync::{
@@ -40,17 +40,17 @@ use std::{
 };
 
 pub(crate) use backend::{BATCH, RemoteBackend};
+pub(crate) use call::RemoteCall;
 pub(crate) use gate::Stopped;
 pub(crate) use lookup::Lookup;
 use near::Near;
-pub(crate) use near::{Aged, Cloned, Form, Shared};
+pub(crate) use near::{Aged, Cloned, ReturnAs, Shared};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use protocol::{Executor, Remote};
 pub(crate) use race::Race;
 use slotwise_core::{Codec, Key, Result, Slot, raw::StoreConfig};
 pub(crate) use stage::{Access, Scope, Stage};
 pub use stats::RemoteStats;
-pub(crate) use visit::Visit;
 
 use crate::{Move, ShardId, SlotSet, errors::refused};
 
@@ -166,16 +166,25 @@ impl<V: Send + Sync + 'static> Remotes<V> {
 
     /// What a key holds, if the near cache knows.
     #[inline(always)]
-    pub fn near_copy<F: Form<V>>(&self, key: &impl Key, lookup: Lookup) -> Option<Option<F::Out>> {
+    pub fn near_copy<F: ReturnAs<V>>(
+        &self,
+        key: &impl Key,
+        lookup: Lookup,
+    ) -> Option<Option<F::Out>> {
         self.near.get()?.get::<F>(key, lookup.counts())
     }
 
     /// Begins a call on the server that has `slot`, if one does.
-    pub async fn visit(&self, slot: Slot, max_wait: Duration) -> Result<Option<Visit<V>>> {
+    pub async fn begin_call(
+        &self,
+        slot: Slot,
+        max_wait: Duration,
+    ) -> Result<Option<RemoteCall<V>>> {
         let Some(backend) = self.may_have(slot).then(|| self.serving(slot)).flatten() else {
             return Ok(None);
         };
-        Ok(Some(Visit::begin(&backend, max_wait).await?).filter(|visit| visit.serves(slot)))
+        Ok(Some(RemoteCall::begin(&backend, max_wait).await?)
+            .filter(|remote_call| remote_call.serves(slot)))
     }
 
     /// Makes the servers that have any of these slots announce their changes.

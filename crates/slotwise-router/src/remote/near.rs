@@ -32,7 +32,7 @@ pub(crate) struct Near<V> {
 }
 
 pub(crate) struct NearCopy<V> {
-    held: Held<V>,
+    cached: CachedValue<V>,
     trust: Arc<Trust>,
     /// On the system's clock. An invalidation sets it to 0.
     until: AtomicU64,
@@ -40,17 +40,17 @@ pub(crate) struct NearCopy<V> {
 
 impl<V> NearCopy<V> {
     #[inline(always)]
-    fn take<F: Form<V>>(
+    fn read<F: ReturnAs<V>>(
         &self,
         trusted_until: impl FnOnce(&Trust) -> Timestamp,
     ) -> Option<Option<F::Out>> {
         let until = Timestamp::from_bits(self.until.load(SeqCst)).min(trusted_until(&self.trust));
-        if until.has_passed() { None } else { F::take(&self.held) }
+        if until.has_passed() { None } else { F::read(&self.cached) }
     }
 }
 
 /// A value comes with the size of its encoding.
-pub(crate) enum Held<V> {
+pub(crate) enum CachedValue<V> {
     Absent,
     Owned(V, u32),
     Shared(Arc<Aged<V>>, u32),
@@ -63,41 +63,41 @@ pub(crate) struct Aged<V> {
 }
 
 /// How a caller takes a value.
-pub(crate) trait Form<V> {
+pub(crate) trait ReturnAs<V> {
     type Out: Send + Sync;
 
     fn new(value: V, refresh_at: Timestamp) -> Self::Out;
 
     /// With a time of refresh, the copy can give every form.
-    fn keep(out: &Self::Out, bytes: u32, refresh_at: Option<Timestamp>) -> Held<V>;
+    fn keep(out: &Self::Out, bytes: u32, refresh_at: Option<Timestamp>) -> CachedValue<V>;
 
     /// `None` if the copy cannot give this form.
-    fn take(held: &Held<V>) -> Option<Option<Self::Out>>;
+    fn read(cached: &CachedValue<V>) -> Option<Option<Self::Out>>;
 }
 
 /// A clone, from a copy that lies in the table itself.
 pub(crate) struct Cloned;
 
-impl<V: Clone + Send + Sync> Form<V> for Cloned {
+impl<V: Clone + Send + Sync> ReturnAs<V> for Cloned {
     type Out = V;
 
     fn new(value: V, _: Timestamp) -> V {
         value
     }
 
-    fn keep(value: &V, bytes: u32, refresh_at: Option<Timestamp>) -> Held<V> {
+    fn keep(value: &V, bytes: u32, refresh_at: Option<Timestamp>) -> CachedValue<V> {
         match refresh_at {
-            None => Held::Owned(value.clone(), bytes),
-            Some(at) => Held::Shared(Shared::new(value.clone(), at), bytes),
+            None => CachedValue::Owned(value.clone(), bytes),
+            Some(at) => CachedValue::Shared(Shared::new(value.clone(), at), bytes),
         }
     }
 
     #[inline(always)]
-    fn take(held: &Held<V>) -> Option<Option<V>> {
-        Some(match held {
-            Held::Owned(value, _) => Some(value.clone()),
-            Held::Shared(aged, _) => Some(aged.value.clone()),
-            Held::Absent => None,
+    fn read(cached: &CachedValue<V>) -> Option<Option<V>> {
+        Some(match cached {
+            CachedValue::Owned(value, _) => Some(value.clone()),
+            CachedValue::Shared(aged, _) => Some(aged.value.clone()),
+            CachedValue::Absent => None,
         })
     }
 }
@@ -105,32 +105,32 @@ impl<V: Clone + Send + Sync> Form<V> for Cloned {
 /// A pointer. An app's closure then runs with no lock held that an invalidation would wait for.
 pub(crate) struct Shared;
 
-impl<V: Send + Sync> Form<V> for Shared {
+impl<V: Send + Sync> ReturnAs<V> for Shared {
     type Out = Arc<Aged<V>>;
 
     fn new(value: V, refresh_at: Timestamp) -> Self::Out {
         Arc::new(Aged { value, refresh_at: refresh_at.to_bits().into() })
     }
 
-    fn keep(aged: &Self::Out, bytes: u32, _: Option<Timestamp>) -> Held<V> {
-        Held::Shared(aged.clone(), bytes)
+    fn keep(aged: &Self::Out, bytes: u32, _: Option<Timestamp>) -> CachedValue<V> {
+        CachedValue::Shared(aged.clone(), bytes)
     }
 
     #[inline(always)]
-    fn take(held: &Held<V>) -> Option<Option<Self::Out>> {
-        match held {
-            Held::Shared(aged, _) => Some(Some(aged.clone())),
-            Held::Absent => Some(None),
-            Held::Owned(..) => None,
+    fn read(cached: &CachedValue<V>) -> Option<Option<Self::Out>> {
+        match cached {
+            CachedValue::Shared(aged, _) => Some(Some(aged.clone())),
+            CachedValue::Absent => Some(None),
+            CachedValue::Owned(..) => None,
         }
     }
 }
 
 impl<V: Send + Sync + 'static> Near<V> {
     pub fn new(bounds: Bounds, cluster: &Options<V>) -> Self {
-        let weigh = |_: &[u8], copy: &NearCopy<V>| match copy.held {
-            Held::Absent => 0,
-            Held::Owned(_, bytes) | Held::Shared(_, bytes) => bytes as usize,
+        let weigh = |_: &[u8], copy: &NearCopy<V>| match copy.cached {
+            CachedValue::Absent => 0,
+            CachedValue::Owned(_, bytes) | CachedValue::Shared(_, bytes) => bytes as usize,
         };
         let weigher = bounds.bytes.map(|_| Box::new(weigh) as _);
         let (clock, seed) = (cluster.clock.clone(), cluster.seed);
@@ -140,7 +140,7 @@ impl<V: Send + Sync + 'static> Near<V> {
 
     /// What a key holds, if there is a copy to trust.
     #[inline(always)]
-    pub fn get<F: Form<V>>(&self, key: &impl Key, counts: bool) -> Option<Option<F::Out>> {
+    pub fn get<F: ReturnAs<V>>(&self, key: &impl Key, counts: bool) -> Option<Option<F::Out>> {
         self.get_while::<F>(
             key,
             counts,
@@ -150,7 +150,7 @@ impl<V: Send + Sync + 'static> Near<V> {
     }
 
     /// [`get`](Self::get), from a server that was heard within `time`.
-    pub fn get_in_outage<F: Form<V>>(
+    pub fn get_in_outage<F: ReturnAs<V>>(
         &self,
         key: &[u8],
         counts: bool,
@@ -160,7 +160,7 @@ impl<V: Send + Sync + 'static> Near<V> {
     }
 
     #[inline(always)]
-    fn get_while<F: Form<V>>(
+    fn get_while<F: ReturnAs<V>>(
         &self,
         key: &impl Key,
         counts: bool,
@@ -173,7 +173,7 @@ impl<V: Send + Sync + 'static> Near<V> {
                 self.store.read_target(
                     Target::key(&key),
                     #[inline(always)]
-                    move |slot| slot.touch(key)?.value().take::<F>(trusted_until),
+                    move |slot| slot.touch(key)?.value().read::<F>(trusted_until),
                 )
             },
         )?;
@@ -197,11 +197,11 @@ impl<V: Send + Sync + 'static> Near<V> {
     pub fn fill(
         &self,
         (key, ticket): (&[u8], Ticket),
-        (held, trust): (impl Fn() -> Held<V>, Arc<Trust>),
+        (cached, trust): (impl Fn() -> CachedValue<V>, Arc<Trust>),
         (until, lifetime): (Timestamp, Lifetime),
     ) {
         let copy =
-            || NearCopy { held: held(), trust: trust.clone(), until: until.to_bits().into() };
+            || NearCopy { cached: cached(), trust: trust.clone(), until: until.to_bits().into() };
         let key = self.store.config().key(key);
         let _too_large_to_keep =
             ops::insert_if(&self.store, key, copy(), lifetime, None, |slot| slot.honours(&ticket));
@@ -209,13 +209,13 @@ impl<V: Send + Sync + 'static> Near<V> {
     }
 
     /// What a key holds, if the fill that the caller has waited for gave a copy to trust.
-    pub fn take_filled<F: Form<V>>(
+    pub fn take_filled<F: ReturnAs<V>>(
         &self,
         outcome: Outcome,
         counts: bool,
     ) -> Option<Option<F::Out>> {
         let Outcome::Value(copy) = outcome else { return None };
-        let found = copy.downcast_ref::<NearCopy<V>>()?.take::<F>(Trust::until)?;
+        let found = copy.downcast_ref::<NearCopy<V>>()?.read::<F>(Trust::until)?;
         Some(self.counted(found, counts))
     }
 

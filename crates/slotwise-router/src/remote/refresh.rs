@@ -17,12 +17,12 @@ use slotwise_core::{
 
 use super::{
     RemoteBackend,
+    call::RemoteCall,
     landing::Landed,
     lease::Lease,
     near::Aged,
     record::{Record, fresh_marker},
     stage::Stage,
-    visit::Visit,
 };
 
 /// How long the readers of a near copy leave its refresh to another, before one asks again.
@@ -44,7 +44,7 @@ impl<V> Aged<V> {
     }
 }
 
-impl<V: Send + Sync + 'static> Visit<V> {
+impl<V: Send + Sync + 'static> RemoteCall<V> {
     /// The duty to refresh a value that is due, unless another has it or the server cannot give it.
     pub async fn claim_refresh(&self, key: &[u8], aged: &Aged<V>) -> Option<Refresh<V>> {
         let (store, config) = (&self.scratch.store, self.scratch.store.config());
@@ -84,24 +84,24 @@ impl<V: Send + Sync + 'static> Visit<V> {
 impl<V: Send + Sync + 'static> Duty<V> {
     async fn finish(self, key: KeyBuf, end: RefreshEnd<V>) -> Result<bool> {
         let Self { backend, ticket, mut lease, version, max_wait } = self;
-        let visit = Visit::begin(&backend, max_wait).await?;
-        if !visit.serves(Slot::of(&key)) {
+        let remote_call = RemoteCall::begin(&backend, max_wait).await?;
+        if !remote_call.serves(Slot::of(&key)) {
             return Ok(false);
         }
         let store = |stage: &Stage<'_, V>| match end {
             _ if !ticket.is_valid() => Ok(false),
             RefreshEnd::Store(item, _) => ops::insert_item(stage, &key, item)?.map(|()| true),
             RefreshEnd::RetryAfter(pause) => {
-                let refresh_at = visit.scratch.store.config().now().saturating_add(pause);
-                stage
-                    .changes
-                    .lock()
-                    .push(fresh_marker(&key, visit.scratch.deadlines.to_steady(&key, refresh_at)));
+                let refresh_at = remote_call.scratch.store.config().now().saturating_add(pause);
+                stage.changes.lock().push(fresh_marker(
+                    &key,
+                    remote_call.scratch.deadlines.to_steady(&key, refresh_at),
+                ));
                 Ok(true)
             }
         };
         let is_same = |found: Option<&Record>| found.is_some_and(|it| it.version() == version);
-        let _writing = visit.writing(vec![key.to_vec()]);
-        Ok(visit.land((&key, lease.as_mut()), is_same, store).await? == Landed::Stored)
+        let _writing = remote_call.writing(vec![key.to_vec()]);
+        Ok(remote_call.land((&key, lease.as_mut()), is_same, store).await? == Landed::Stored)
     }
 }

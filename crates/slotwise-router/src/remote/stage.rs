@@ -11,11 +11,11 @@ use slotwise_core::{
 };
 
 use super::{
+    call::{RemoteCall, Writing, half_written},
     protocol::{Change, KeyChange, Watch},
     race::{Race, conflict},
     record::Record,
     scratch::Fetched,
-    visit::{Visit, Writing, half_written},
 };
 use crate::SlotSet;
 
@@ -53,7 +53,7 @@ impl Scope {
 }
 
 pub(crate) struct Stage<'a, V: Send + Sync + 'static> {
-    visit: &'a Visit<V>,
+    remote_call: &'a RemoteCall<V>,
     slot: Slot,
     access: Access,
     keys: Vec<Vec<u8>>,
@@ -65,27 +65,32 @@ pub(crate) struct Stage<'a, V: Send + Sync + 'static> {
 
 impl<'a, V: Send + Sync + 'static> Stage<'a, V> {
     /// One that knows nothing of what its keys hold.
-    pub fn blind(visit: &'a Visit<V>, slot: Slot, keys: Vec<Vec<u8>>, access: Access) -> Self {
+    pub fn blind(
+        remote_call: &'a RemoteCall<V>,
+        slot: Slot,
+        keys: Vec<Vec<u8>>,
+        access: Access,
+    ) -> Self {
         let (found, watch, changes, _writing) = Default::default();
-        Self { visit, slot, access, keys, found, watch, changes, _writing }
+        Self { remote_call, slot, access, keys, found, watch, changes, _writing }
     }
 
     /// Reads as much as the call needs.
     pub async fn open(
-        visit: &'a Visit<V>,
+        remote_call: &'a RemoteCall<V>,
         slot: Slot,
         scope: Scope,
         access: Access,
     ) -> Result<Self> {
         let (keys, is_listed) = match scope {
-            Scope::Tag(tag) => return Box::pin(Self::open_tag(visit, &tag, access)).await,
+            Scope::Tag(tag) => return Box::pin(Self::open_tag(remote_call, &tag, access)).await,
             Scope::Keys(keys) => (keys, false),
             Scope::Listed(keys) => (keys, true),
         };
-        let mut stage = Self::blind(visit, slot, keys, access);
+        let mut stage = Self::blind(remote_call, slot, keys, access);
         // A call that changes nothing, or fails, still shows the process what the keys hold.
         let is_checked = !is_listed && !matches!(access, Access::Read | Access::Overwrite);
-        stage._writing = is_checked.then(|| visit.writing(stage.keys.clone()));
+        stage._writing = is_checked.then(|| remote_call.writing(stage.keys.clone()));
         match access {
             _ if stage.keys.is_empty() => {}
             Access::Overwrite | Access::Add => {}
@@ -97,43 +102,50 @@ impl<'a, V: Send + Sync + 'static> Stage<'a, V> {
 
     /// What the keys hold: at one moment, if the server keeps them in one slot.
     async fn fetch(&self, is_listed: bool) -> Result<Vec<Option<Record>>> {
-        let (visit, keys, sides) = (self.visit, &self.keys, self.visit.scratch.sides);
+        let (remote_call, keys, sides) =
+            (self.remote_call, &self.keys, self.remote_call.scratch.sides);
         if keys.len() > 1 {
-            match visit.server.read_together(&sides.names(keys)).await {
+            match remote_call.server.read_together(&sides.names(keys)).await {
                 Err(error) if error.kind() == ErrorKind::CrossSlot && is_listed => {}
                 found => return Ok(sides.records(keys.len(), found?)),
             }
         }
-        visit.records(keys).await
+        remote_call.records(keys).await
     }
 
     async fn watch(&mut self) -> Result<()> {
         // Its own earlier watch would have the slot's turn.
         self.watch = None;
-        let (keys, sides) = (&self.keys, self.visit.scratch.sides);
-        let (found, watch) = self.visit.server.watch(&sides.names(keys), keys.len() > 1).await?;
+        let (keys, sides) = (&self.keys, self.remote_call.scratch.sides);
+        let (found, watch) =
+            self.remote_call.server.watch(&sides.names(keys), keys.len() > 1).await?;
         (self.found, self.watch) = (sides.records(keys.len(), found), Some(watch));
         Ok(())
     }
 
     /// A server cannot watch a tag itself, so its keys are listed before the watch begins, and
     /// again after it.
-    async fn open_tag(visit: &'a Visit<V>, tag: &HashedTag, access: Access) -> Result<Self> {
+    async fn open_tag(
+        remote_call: &'a RemoteCall<V>,
+        tag: &HashedTag,
+        access: Access,
+    ) -> Result<Self> {
         let (slots, mut race) = (SlotSet::from(tag.slot()), Race::default());
-        let mut listed = visit.keys(&slots, Some(tag.bytes())).await?;
+        let mut listed = remote_call.keys(&slots, Some(tag.bytes())).await?;
         // A watch needs a key, though the tag may have none.
         listed.insert([b"{", tag.bytes(), b"}"].concat());
         loop {
             let mut stage =
-                Self::blind(visit, tag.slot(), listed.iter().cloned().collect(), access);
+                Self::blind(remote_call, tag.slot(), listed.iter().cloned().collect(), access);
             stage.watch().await?;
-            listed.extend(visit.keys(&slots, Some(tag.bytes())).await?);
+            listed.extend(remote_call.keys(&slots, Some(tag.bytes())).await?);
             if listed.len() == stage.keys.len() {
                 return Ok(stage);
             }
-            let pause = race.next_pause(visit.max_wait).ok_or_else(|| conflict(&stage.keys[0]))?;
+            let pause =
+                race.next_pause(remote_call.max_wait).ok_or_else(|| conflict(&stage.keys[0]))?;
             drop(stage);
-            visit.executor.sleep(pause).await;
+            remote_call.executor.sleep(pause).await;
         }
     }
 
@@ -142,30 +154,31 @@ impl<'a, V: Send + Sync + 'static> Stage<'a, V> {
         let fetched = Fetched {
             is_current: self.watch.is_some(),
             skips_unreadable: self.access == Access::Remove
-                && self.visit.features.replaces_old_values,
+                && self.remote_call.features.replaces_old_values,
             ..Fetched::new(self.slot, &self.keys, &self.found)
         };
-        let ((), changes) = self.visit.garbage.collect(|| self.visit.scratch.run(fetched, step))?;
+        let ((), changes) =
+            self.remote_call.garbage.collect(|| self.remote_call.scratch.run(fetched, step))?;
         self.changes.lock().extend(changes);
         Ok(())
     }
 
     /// Writes what the operation changed. The inner error says that it lost a race, and had no effect.
     pub async fn commit(mut self) -> Result<Result<()>> {
-        let (visit, changes) = (self.visit, mem::take(self.changes.get_mut()));
+        let (remote_call, changes) = (self.remote_call, mem::take(self.changes.get_mut()));
         // Removing a key that is absent serves only to void its lease.
-        let is_needless = visit.features.lease_time.is_none()
+        let is_needless = remote_call.features.lease_time.is_none()
             && self.found.iter().all(Option::is_none)
             && changes.iter().all(|(_, change)| matches!(change, Change::Remove));
         match (self.watch.take(), self.access) {
-            (_, Access::Read) => _ = visit.write(changes).await,
+            (_, Access::Read) => _ = remote_call.write(changes).await,
             (Some(_), _) if is_needless => {}
             (Some(watch), _) => {
-                let is_committed = visit.commit(watch, changes).await?;
+                let is_committed = remote_call.commit(watch, changes).await?;
                 return Ok(is_committed.then_some(()).ok_or_else(|| conflict(&self.keys[0])));
             }
             (None, Access::Add) => Box::pin(self.add(changes)).await?,
-            (None, _) => _ = visit.write(changes).await?,
+            (None, _) => _ = remote_call.write(changes).await?,
         }
         Ok(Ok(()))
     }
@@ -173,23 +186,24 @@ impl<'a, V: Send + Sync + 'static> Stage<'a, V> {
     async fn add(&mut self, changes: Vec<KeyChange>) -> Result<()> {
         let Some(((key, change), sides)) = changes.split_first() else { return Ok(()) };
         if let Change::Put(stored) = change
-            && self.visit.write(vec![(key.clone(), Change::Add(stored.clone()))]).await? == [true]
+            && self.remote_call.write(vec![(key.clone(), Change::Add(stored.clone()))]).await?
+                == [true]
         {
-            return self.visit.write(sides.into()).await.map(drop).map_err(half_written);
+            return self.remote_call.write(sides.into()).await.map(drop).map_err(half_written);
         }
         // What is in the way may have expired by our clock.
-        let (found, watch) = self.visit.server.watch(slice::from_ref(key), false).await?;
-        let found = self.visit.scratch.sides.record(&mut found.into_iter());
+        let (found, watch) = self.remote_call.server.watch(slice::from_ref(key), false).await?;
+        let found = self.remote_call.scratch.sides.record(&mut found.into_iter());
         let is_free =
-            found.is_none_or(|record| !self.visit.scratch.deadlines.is_live(key, &record));
-        if is_free && self.visit.commit(watch, changes.clone()).await? {
+            found.is_none_or(|record| !self.remote_call.scratch.deadlines.is_live(key, &record));
+        if is_free && self.remote_call.commit(watch, changes.clone()).await? {
             return Ok(());
         }
         Err(Error::new(ErrorKind::KeyExists, format!("the key {} exists", quoted(key))))
     }
 }
 
-impl<V: Send + Sync + 'static> Visit<V> {
+impl<V: Send + Sync + 'static> RemoteCall<V> {
     /// Removes a tag's keys without decoding them, so that it works on another version's values.
     pub async fn remove_tag(&self, tag: &HashedTag) -> Result<usize> {
         self.void_loads(&tag.slot().into(), Some(tag.bytes()), |key| tag.covers(key)).await?;
@@ -215,7 +229,7 @@ impl<V: Send + Sync + 'static> Keyspace<V> for Stage<'_, V> {
     type Error = Error;
 
     fn config(&self) -> &StoreConfig<V> {
-        self.visit.scratch.store.config()
+        self.remote_call.scratch.store.config()
     }
 
     fn read<R>(&self, target: Target<'_>, f: impl FnOnce(SlotReader<'_, V>) -> R) -> Result<R> {
@@ -229,10 +243,10 @@ impl<V: Send + Sync + 'static> Keyspace<V> for Stage<'_, V> {
     }
 
     fn for_each_store(&self, mut f: impl FnMut(&Store<V>)) {
-        f(&self.visit.scratch.store);
+        f(&self.remote_call.scratch.store);
     }
 
     fn allow_labels(&self, slot: Slot) -> Result<()> {
-        Err(self.visit.refuse_labels(slot))
+        Err(self.remote_call.refuse_labels(slot))
     }
 }

@@ -10,8 +10,8 @@ use slotwise_core::{
 use super::ReplicationState;
 use crate::{
     ClusterEventKind, NodeId,
+    backlog::BacklogPosition,
     gossip::Millis,
-    log::Position,
     membership::{Members, Packet},
     node::Write,
 };
@@ -26,9 +26,9 @@ const LONGEST_BACKOFF: Millis = 1000;
 pub(super) struct Feed {
     master: NodeId,
     replica: NodeId,
-    offered: Option<(Position, Millis)>,
-    acked: Option<(Position, Millis)>,
-    /// When the replica last read the log.
+    offered: Option<(BacklogPosition, Millis)>,
+    acked: Option<(BacklogPosition, Millis)>,
+    /// When the replica last read the backlog.
     read_at: Millis,
     /// When it last copied everything because writers had outrun it.
     outrun_at: Option<Millis>,
@@ -69,7 +69,7 @@ pub(crate) struct Replication<'a, V> {
 }
 
 impl<V: Send + Sync + 'static> Replication<'_, V> {
-    /// Lays a link between any two nodes of a shard, and keeps a log only where there is one.
+    /// Lays a link between any two nodes of a shard, and keeps a backlog only where there is one.
     pub fn rewire_feeds(&mut self, members: &mut Members<'_, V>) {
         let (old, now) = (std::mem::take(&mut *self.feeds), members.now);
         for member in members.list.clone() {
@@ -108,7 +108,7 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
             if !members.node(master).can_feed() {
                 continue;
             }
-            let end = members.node(master).log.end();
+            let end = members.node(master).backlog.end();
             let is_acked = acked.is_some_and(|(acked, _)| acked == end);
             let period = if is_acked { heartbeat } else { rules.tick() };
             if offered.is_none_or(|(offered, at)| offered != end || now - at >= period) {
@@ -123,13 +123,13 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
         members: &mut Members<'_, V>,
         master: NodeId,
         replica: NodeId,
-        offered: Position,
+        offered: BacklogPosition,
     ) {
-        let is_current = members.node(master).log.end().history == offered.history;
+        let is_current = members.node(master).backlog.end().history == offered.history;
         let is_wanted =
             members.follows(replica, master) && !self.must_back_off(members, master, replica);
         if is_current && is_wanted && members.node(master).can_feed() {
-            let reached = self.read_log(members, master, replica, offered.offset);
+            let reached = self.read_backlog(members, master, replica, offered.offset);
             members.send(replica, master, Packet::Ack(reached));
         }
     }
@@ -139,7 +139,7 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
         members: &mut Members<'_, V>,
         master: NodeId,
         replica: NodeId,
-        position: Position,
+        position: BacklogPosition,
     ) {
         let now = members.now;
         if let Some(feed) = self.feed(master, replica) {
@@ -155,8 +155,12 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
         for at in 0..self.feeds_of(master).len() {
             let replica = self.feeds_of(master)[at].replica;
             if members.node(master).can_feed() && members.is_fed(replica, master) {
-                let reached =
-                    self.read_log(members, master, replica, members.node(master).log.end().offset);
+                let reached = self.read_backlog(
+                    members,
+                    master,
+                    replica,
+                    members.node(master).backlog.end().offset,
+                );
                 self.accept_ack(members, master, replica, reached);
             }
         }
@@ -164,7 +168,7 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
 
     /// How many replicas have acknowledged this much of a master's present history.
     pub fn replicas_at(&self, members: &Members<'_, V>, master: NodeId, offset: u64) -> usize {
-        let wanted = Position { offset, ..members.node(master).log.end() };
+        let wanted = BacklogPosition { offset, ..members.node(master).backlog.end() };
         let feeds = self.feeds_of(master).iter();
         feeds.filter(|feed| feed.acked.is_some_and(|(acked, _)| acked.includes(wanted))).count()
     }
@@ -174,8 +178,8 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
         let Some((wanted, max_lag)) = members.settings.min_replicas else { return };
         for member in &members.list {
             let node = members.node(member.id);
-            let is_good = |&(acked, at): &(Position, Millis)| {
-                acked.history == node.log.end().history && members.now - at <= max_lag
+            let is_good = |&(acked, at): &(BacklogPosition, Millis)| {
+                acked.history == node.backlog.end().history && members.now - at <= max_lag
             };
             let feeds = self.feeds_of(member.id).iter();
             node.set_lacks_replicas(
@@ -184,34 +188,34 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
         }
     }
 
-    fn read_log(
+    fn read_backlog(
         &mut self,
         members: &mut Members<'_, V>,
         master: NodeId,
         replica: NodeId,
         up_to: u64,
-    ) -> Position {
+    ) -> BacklogPosition {
         let (source, copy) = (members.node(master), members.node(replica));
-        let (before, now) = (copy.log.end(), members.now);
+        let (before, now) = (copy.backlog.end(), members.now);
         let read_at = self.feed(master, replica).map(|it| std::mem::replace(&mut it.read_at, now));
         let was_cut_off = read_at.is_some_and(|at| now - at > members.settings.rules.node_timeout);
         let copier = self.state.copier();
         if !copy.continue_from(source, up_to, copier) {
             copy.copy_all_from(source, copier);
             members.record(replica, ClusterEventKind::FullSync);
-            let was_outrun = copy.log.end().history == before.history;
+            let was_outrun = copy.backlog.end().history == before.history;
             self.feed(master, replica).into_iter().for_each(|it| {
                 it.outrun_at = was_outrun.then_some(now);
             });
-        } else if was_cut_off || copy.log.end().history != before.history {
+        } else if was_cut_off || copy.backlog.end().history != before.history {
             members.record(replica, ClusterEventKind::PartialSync);
         }
-        let reached = copy.log.end();
-        members.tell(master, |gossip, now| gossip.replicated(now, source.log.end().offset));
+        let reached = copy.backlog.end();
+        members.tell(master, |gossip, now| gossip.replicated(now, source.backlog.end().offset));
         members.tell(replica, |gossip, now| gossip.replicated(now, reached.offset));
 
         let replicas = self.feeds_of(master).iter();
-        source.log.trim(replicas.map(|feed| members.node(feed.replica).log.end()));
+        source.backlog.trim(replicas.map(|feed| members.node(feed.replica).backlog.end()));
         reached
     }
 
@@ -220,7 +224,7 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
         let backoff = members.settings.rules.node_timeout.min(LONGEST_BACKOFF);
         let feed = self.feeds_of(master).iter().find(|feed| feed.replica == replica);
         feed.and_then(|feed| feed.outrun_at).is_some_and(|at| members.now - at < backoff)
-            && members.node(master).log.has_dropped(members.node(replica).log.end())
+            && members.node(master).backlog.has_dropped(members.node(replica).backlog.end())
     }
 
     fn feeds_of(&self, master: NodeId) -> &[Feed] {
@@ -264,8 +268,8 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
 
     pub fn status_of(&self, members: &Members<'_, V>, write: Write) -> WriteStatus {
         let Ok(master) = members.master_of(write.shard) else { return WriteStatus::Moved };
-        let log = &members.node(master).log;
-        if log.has_passed(write.position) {
+        let backlog = &members.node(master).backlog;
+        if backlog.has_passed(write.position) {
             WriteStatus::Acknowledged(self.replicas_at(members, master, write.position.offset))
         } else if members.ask(master, |gossip| gossip.has_data()) {
             WriteStatus::Lost
@@ -280,7 +284,7 @@ impl<V: Send + Sync + 'static> Replication<'_, V> {
         self.feeds.iter().any(|&Feed { master, replica, .. }| {
             members.node(master).can_feed()
                 && members.is_fed(replica, master)
-                && !members.node(master).log.can_read(members.node(replica).log.end())
+                && !members.node(master).backlog.can_read(members.node(replica).backlog.end())
         })
     }
 }

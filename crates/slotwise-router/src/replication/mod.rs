@@ -1,6 +1,6 @@
 //! Copies a master's changes to its replicas.
 //!
-//! The bus carries only offsets: a master offers one, the replica reads the master's log up to it,
+//! The bus carries only offsets: a master offers one, the replica reads the master's backlog up to it,
 //! and acknowledges. So a partition, a delay or a lost message holds replication back as it would
 //! on a network, while no value is copied more often than it must be.
 
@@ -16,7 +16,7 @@ pub(crate) use feed::{Replication, WriteStatus};
 use slotwise_core::raw::sync::Mutex;
 
 use crate::{
-    log::{Copier, Recorder},
+    backlog::{Copier, Recorder},
     node::LocalNode,
 };
 
@@ -42,7 +42,7 @@ impl<V> ReplicationState<V> {
     }
 
     fn recorder_for(&self, node: &LocalNode<V>) -> Recorder<V> {
-        let (log, store) = (Arc::clone(&node.log), Arc::downgrade(&node.store));
-        Recorder { log, store, copy: self.copier().value, driver: Arc::clone(&self.driver) }
+        let (backlog, store) = (Arc::clone(&node.backlog), Arc::downgrade(&node.store));
+        Recorder { backlog, store, copy: self.copier().value, driver: Arc::clone(&self.driver) }
     }
 }

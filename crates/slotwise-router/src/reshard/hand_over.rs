@@ -104,7 +104,7 @@ fn hand_over_batch<V: Send + Sync + 'static>(
         // The move stands, and the replicas start afresh.
         for replica in control.members.nodes_of(to).into_iter().filter(|&node| node != target.id())
         {
-            control.members.node(replica).log.invalidate();
+            control.members.node(replica).backlog.invalidate();
         }
         control.replication.reset_feeds(&mut control.members, target.id());
         resume_unwind(panic);

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use slotwise_core::{Error, ErrorKind, Result};
 
-use super::{export::Export, import::import, plan_move, run};
+use super::{from_server::import, plan_move, run, to_server::Export};
 use crate::{
     ExistingKeys, Move, Problem, Progress, SlotSet, control::Control, control::Handle,
     errors::refused, remote::RemoteBackend,

@@ -1,6 +1,7 @@
 //! A cluster, as an app uses it.
 
 mod failover;
+mod losses;
 mod replication;
 mod resharding;
 mod routing;

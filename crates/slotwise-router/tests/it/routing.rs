@@ -156,3 +156,23 @@ fn clusters_on_one_thread_sample_their_traffic_apart() {
     assert_eq!(exact.hottest_slots(1)[0].requests, 10_000);
     assert!(sparse.slot_usage().iter().all(|slot| slot.requests < 50_000));
 }
+
+#[test]
+fn a_cluster_of_1025_nodes_is_refused_by_name() {
+    for builder in [manual(0).shards(1025), manual(4).shards(205)] {
+        assert!(builder.build().unwrap_err().to_string().contains("1 to 1024 nodes"));
+    }
+}
+
+#[test]
+fn a_call_that_gives_up_has_had_no_effect() {
+    let (cluster, client) = filled(manual(0).max_wait(SECOND), 0);
+    let keys = ["{t}a", "{t}b"];
+    client.insert(keys[0], 1).unwrap();
+    let to = other_than(&cluster, owner(&cluster, "t"));
+    let moving = cluster.begin_move(Slot::of("t"), to).unwrap();
+    let outcome = client.transaction(&keys, |tx| keys.iter().try_for_each(|key| tx.insert(key, 2)));
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TryAgain);
+    moving.finish().unwrap();
+    assert_eq!(client.get_many(&keys).unwrap(), [Some(1), None]);
+}

@@ -1,6 +1,6 @@
 use slotwise_core::raw::ops;
 
-use super::reached;
+use super::infallible;
 use crate::{Cache, Key, Result, Text};
 
 /// # Counting
@@ -16,6 +16,6 @@ impl<V: AsRef<str> + From<String> + Send + Sync + 'static> Cache<V, Text> {
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the sum does not fit.
     #[doc(alias("incr", "incrby"))]
     pub fn increment(&self, key: impl Key, by: i64) -> Result<i64> {
-        reached(ops::increment(&self.store, key, by))
+        infallible(ops::increment(&self.store, key, by))
     }
 }

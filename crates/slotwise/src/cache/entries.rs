@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use slotwise_core::raw::{Lifetime, ops};
 
-use super::reached;
+use super::infallible;
 use crate::{Cache, Item, Key, Result, Update};
 
 /// # Reading and writing
@@ -13,7 +13,7 @@ impl<V, C> Cache<V, C> {
     where
         V: Clone,
     {
-        reached(ops::get(&self.store, key))
+        infallible(ops::get(&self.store, key))
     }
 
     /// [`get`](Self::get) that leaves no trace. It is no hit or miss, does not keep the entry from
@@ -22,18 +22,18 @@ impl<V, C> Cache<V, C> {
     where
         V: Clone,
     {
-        reached(ops::peek(&self.store, key))
+        infallible(ops::peek(&self.store, key))
     }
 
     /// Runs `f` on a key's value, [under its slot's lock](Cache#closures-and-locks).
     #[inline]
     pub fn read<R>(&self, key: impl Key, f: impl FnOnce(&V) -> R) -> Option<R> {
-        reached(ops::read(&self.store, key, f))
+        infallible(ops::read(&self.store, key, f))
     }
 
     /// Whether a key has a value. This is no read: it neither counts nor keeps the entry alive.
     pub fn contains_key(&self, key: impl Key) -> bool {
-        reached(ops::contains_key(&self.store, key))
+        infallible(ops::contains_key(&self.store, key))
     }
 
     /// The values of keys, in their order. In a large cache this is several times faster than a
@@ -42,7 +42,7 @@ impl<V, C> Cache<V, C> {
     where
         V: Clone,
     {
-        reached(ops::get_many(&self.store, keys))
+        infallible(ops::get_many(&self.store, keys))
     }
 
     /// Stores a value, first evicting others if its room is needed. It can be read at once.
@@ -53,24 +53,24 @@ impl<V, C> Cache<V, C> {
     /// value is then removed, since it is no longer current.
     #[inline]
     pub fn insert(&self, key: impl Key, value: V) -> Result<()> {
-        reached(ops::insert(&self.store, key, value, Lifetime::Default))
+        infallible(ops::insert(&self.store, key, value, Lifetime::Default))
     }
 
     /// [`insert`](Self::insert), with a lifetime of its own.
     #[inline]
     pub fn insert_with_ttl(&self, key: impl Key, value: V, ttl: Duration) -> Result<()> {
-        reached(ops::insert(&self.store, key, value, Lifetime::For(ttl)))
+        infallible(ops::insert(&self.store, key, value, Lifetime::For(ttl)))
     }
 
     /// [`insert`](Self::insert), with labels and perhaps a lifetime of its own.
     pub fn insert_item(&self, key: impl Key, item: Item<V>) -> Result<()> {
-        reached(ops::insert_item(&self.store, key, item))
+        infallible(ops::insert_item(&self.store, key, item))
     }
 
     /// [`insert`](Self::insert), unless the key has a value. Returns whether it stored this one.
     #[doc(alias = "or_insert")]
     pub fn insert_if_absent(&self, key: impl Key, value: V) -> Result<bool> {
-        reached(ops::insert_if_absent(&self.store, key, value, Lifetime::Default))
+        infallible(ops::insert_if_absent(&self.store, key, value, Lifetime::Default))
     }
 
     /// [`insert`](Self::insert)s each pair in turn, faster than a loop would.
@@ -79,7 +79,7 @@ impl<V, C> Cache<V, C> {
     /// That of the first value that can never fit. The others are stored all the same; for all or
     /// nothing, use a [`transaction`](Self::transaction).
     pub fn insert_many<K: Key>(&self, entries: impl IntoIterator<Item = (K, V)>) -> Result<()> {
-        reached(ops::insert_many(&self.store, entries))
+        infallible(ops::insert_many(&self.store, entries))
     }
 
     /// Decides a key's next value from its present one, atomically and
@@ -133,7 +133,7 @@ impl<V, C> Cache<V, C> {
         key: impl Key,
         decide: impl FnOnce(Option<&V>) -> (Update<V>, R),
     ) -> Result<R> {
-        reached(ops::update(&self.store, key, decide))
+        infallible(ops::update(&self.store, key, decide))
     }
 
     /// Changes a key's value in place, [under its slot's lock](Cache#closures-and-locks), and keeps
@@ -143,14 +143,14 @@ impl<V, C> Cache<V, C> {
     /// [`TooLarge`](crate::ErrorKind::TooLarge) if the value has outgrown the bounds. It is removed.
     #[doc(alias = "replace")]
     pub fn modify<R>(&self, key: impl Key, change: impl FnOnce(&mut V) -> R) -> Result<Option<R>> {
-        reached(ops::modify(&self.store, key, change))
+        infallible(ops::modify(&self.store, key, change))
     }
 
     /// Removes a key and returns its value. A load of it that is under way will not be cached.
     #[doc(alias = "invalidate")]
     #[inline]
     pub fn remove(&self, key: impl Key) -> Option<V> {
-        reached(ops::remove(&self.store, key))
+        infallible(ops::remove(&self.store, key))
     }
 
     /// Removes the entries that `keep` refuses, some slots at a time and
@@ -158,13 +158,13 @@ impl<V, C> Cache<V, C> {
     /// its key, since `keep` cannot be asked about its value.
     #[doc(alias = "invalidate_entries_if")]
     pub fn retain(&self, keep: impl FnMut(&[u8], &V) -> bool) {
-        reached(ops::retain(&self.store, keep));
+        infallible(ops::retain(&self.store, keep));
     }
 
     /// Removes the keys that start with these bytes, and returns how many there were. Loads of such
     /// keys that are under way will not be cached. It visits every entry, some slots at a time.
     pub fn invalidate_prefix(&self, prefix: impl Key) -> usize {
-        reached(ops::invalidate_prefix(&self.store, prefix))
+        infallible(ops::invalidate_prefix(&self.store, prefix))
     }
 
     /// Removes the entries that have a [label](Item), and returns how many there were. It visits only
@@ -180,13 +180,13 @@ impl<V, C> Cache<V, C> {
     /// # Ok::<_, slotwise::Error>(())
     /// ```
     pub fn invalidate_label(&self, label: impl Key) -> usize {
-        reached(ops::invalidate_label(&self.store, label))
+        infallible(ops::invalidate_label(&self.store, label))
     }
 
     /// Removes every entry, some slots at a time. No load that is under way will be cached.
     #[doc(alias = "invalidate_all")]
     pub fn clear(&self) {
-        reached(ops::clear(&self.store));
+        infallible(ops::clear(&self.store));
         self.store.maintain();
     }
 }

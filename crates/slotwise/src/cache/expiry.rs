@@ -5,7 +5,7 @@ use std::{
 
 use slotwise_core::raw::{Store, ops};
 
-use super::reached;
+use super::infallible;
 use crate::{Cache, Key, Result, Ttl, Upkeep};
 
 /// # Deadlines
@@ -15,24 +15,24 @@ use crate::{Cache, Key, Result, Ttl, Upkeep};
 impl<V, C> Cache<V, C> {
     /// How long a key has left, or `None` if it has no value.
     pub fn ttl(&self, key: impl Key) -> Option<Ttl> {
-        reached(ops::ttl(&self.store, key))
+        infallible(ops::ttl(&self.store, key))
     }
 
     /// Makes a key expire after `ttl`. Returns whether it has a value.
     pub fn expire(&self, key: impl Key, ttl: Duration) -> bool {
         let deadline = self.store.config().now().saturating_add(ttl);
-        reached(ops::set_deadline(&self.store, key, Some(deadline)))
+        infallible(ops::set_deadline(&self.store, key, Some(deadline)))
     }
 
     /// Makes a key expire at `deadline`. Returns whether it has a value.
     pub fn expire_at(&self, key: impl Key, deadline: SystemTime) -> bool {
         let deadline = self.store.config().wall_offset().timestamp(deadline);
-        reached(ops::set_deadline(&self.store, key, Some(deadline)))
+        infallible(ops::set_deadline(&self.store, key, Some(deadline)))
     }
 
     /// Clears a key's deadline. Returns whether it has a value.
     pub fn persist(&self, key: impl Key) -> bool {
-        reached(ops::set_deadline(&self.store, key, None))
+        infallible(ops::set_deadline(&self.store, key, None))
     }
 
     /// Reclaims every expired entry now.

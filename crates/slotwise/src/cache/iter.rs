@@ -2,7 +2,7 @@ use std::{fmt, iter::FusedIterator, sync::Arc};
 
 use slotwise_core::raw::{Store, ops};
 
-use super::reached;
+use super::infallible;
 use crate::{Cache, Cursor, ScanPage};
 
 /// # Listing
@@ -29,7 +29,7 @@ impl<V, C> Cache<V, C> {
     /// # Ok::<_, slotwise::Error>(())
     /// ```
     pub fn scan(&self, cursor: Cursor, count: usize) -> ScanPage {
-        reached(ops::scan(&self.store, cursor, count, |entry| entry.key().to_vec())).into_page()
+        infallible(ops::scan(&self.store, cursor, count, |entry| entry.key().to_vec())).into_page()
     }
 
     /// Every key with a clone of its value. They are read a few hundred at a time.
@@ -53,7 +53,7 @@ impl<V: Clone> Iterator for Iter<'_, V> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let scan = |cursor, count, item| ops::scan(self.store, cursor, count, item);
-        self.pager.next(self.store.config(), scan).map(reached)
+        self.pager.next(self.store.config(), scan).map(infallible)
     }
 }
 

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use slotwise_core::raw::ops::{self, LoadFinisher, Need, blocking, in_task, present};
 
-use super::reached;
+use super::infallible;
 use crate::{Cache, Item, Key, LoadGuard, LoadTask, Refresh};
 
 /// # Loading
@@ -40,7 +40,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<V, E>,
     ) -> Result<V, Arc<E>> {
-        present(reached(ops::load(&blocking(&self.store), key, Need::Value, || {
+        present(infallible(ops::load(&blocking(&self.store), key, Need::Value, || {
             ops::plain(loader())
         })))
     }
@@ -52,7 +52,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<(V, Duration), E>,
     ) -> Result<V, Arc<E>> {
-        present(reached(ops::load(&blocking(&self.store), key, Need::Value, || {
+        present(infallible(ops::load(&blocking(&self.store), key, Need::Value, || {
             ops::with_ttl(loader())
         })))
     }
@@ -75,7 +75,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         key: impl Key,
         loader: impl FnOnce() -> Result<Option<Item<V>>, E>,
     ) -> Result<Option<V>, Arc<E>> {
-        reached(ops::load(&blocking(&self.store), key, Need::Answer, loader))
+        infallible(ops::load(&blocking(&self.store), key, Need::Answer, loader))
     }
 
     /// A key's value, or else the duty to load it.
@@ -96,7 +96,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     #[doc(alias = "get_value_or_guard")]
     pub fn get_or_guard(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
         let finisher = || LoadFinisher::in_place(self.store.clone());
-        reached(ops::now(ops::get_or_guard(&blocking(&self.store), key, finisher)))
+        infallible(ops::now(ops::get_or_guard(&blocking(&self.store), key, finisher)))
     }
 
     /// [`get_or_insert_with`](Self::get_or_insert_with) for a task.
@@ -115,7 +115,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     ) -> V {
         let runner = in_task(&self.store);
         let load = ops::load_async(&runner, key, Need::Value, loader, |it| ops::plain(Ok(it)));
-        ops::loaded(present(reached(load.await)))
+        ops::loaded(present(infallible(load.await)))
     }
 
     /// [`try_get_or_insert_with`](Self::try_get_or_insert_with) for a task.
@@ -128,7 +128,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         loader: impl FnOnce() -> F,
     ) -> Result<V, Arc<E>> {
         let runner = in_task(&self.store);
-        present(reached(ops::load_async(&runner, key, Need::Value, loader, ops::plain).await))
+        present(infallible(ops::load_async(&runner, key, Need::Value, loader, ops::plain).await))
     }
 
     /// [`try_get_or_insert_with_ttl`](Self::try_get_or_insert_with_ttl) for a task.
@@ -141,7 +141,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         loader: impl FnOnce() -> F,
     ) -> Result<V, Arc<E>> {
         let runner = in_task(&self.store);
-        present(reached(ops::load_async(&runner, key, Need::Value, loader, ops::with_ttl).await))
+        present(infallible(ops::load_async(&runner, key, Need::Value, loader, ops::with_ttl).await))
     }
 
     /// [`optionally_get_or_insert_with`](Self::optionally_get_or_insert_with) for a task.
@@ -151,7 +151,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         loader: impl FnOnce() -> F,
     ) -> Option<V> {
         let runner = in_task(&self.store);
-        ops::loaded(reached(
+        ops::loaded(infallible(
             ops::load_async(&runner, key, Need::Answer, loader, ops::optional).await,
         ))
     }
@@ -165,14 +165,14 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     where
         F: Future<Output = Result<Option<Item<V>>, E>>,
     {
-        reached(ops::load_async(&in_task(&self.store), key, Need::Answer, loader, |it| it).await)
+        infallible(ops::load_async(&in_task(&self.store), key, Need::Answer, loader, |it| it).await)
     }
 
     /// [`get_or_guard`](Self::get_or_guard) for a task.
     #[doc(alias = "get_value_or_guard_async")]
     pub async fn get_or_guard_async(&self, key: impl Key) -> Result<V, LoadGuard<V>> {
         let finisher = || LoadFinisher::in_place(self.store.clone());
-        reached(ops::get_or_guard(&in_task(&self.store), key, finisher).await)
+        infallible(ops::get_or_guard(&in_task(&self.store), key, finisher).await)
     }
 
     /// [`try_get_or_insert_with_async`](Self::try_get_or_insert_with_async), with the loader in a task
@@ -193,7 +193,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
         let finisher = || LoadFinisher::in_place(self.store.clone());
-        reached(ops::load_spawned(&in_task(&self.store), key, finisher, spawn, loader).await)
+        infallible(ops::load_spawned(&in_task(&self.store), key, finisher, spawn, loader).await)
     }
 
     /// The values of keys, in their order, with all the missing ones from one call of `loader`.
@@ -219,7 +219,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     where
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        reached(ops::load_many(&blocking(&self.store), keys, loader))
+        infallible(ops::load_many(&blocking(&self.store), keys, loader))
     }
 
     /// [`try_get_many_or_insert_with`](Self::try_get_many_or_insert_with) for a task.
@@ -239,7 +239,7 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
         F: Future<Output = Result<Found, E>>,
         Found: IntoIterator<Item = (FoundKey, V)>,
     {
-        reached(ops::load_many_async(&in_task(&self.store), keys, loader).await)
+        infallible(ops::load_many_async(&in_task(&self.store), keys, loader).await)
     }
 
     /// A key's value, at once. Past [`refresh_after`](crate::CacheBuilder::refresh_after), one
@@ -260,6 +260,6 @@ impl<V: Clone + Send + Sync + 'static, C> Cache<V, C> {
     /// # Ok::<_, slotwise::Error>(())
     /// ```
     pub fn get_or_refresh(&self, key: impl Key) -> Option<(V, Option<Refresh<V>>)> {
-        reached(ops::get_or_refresh(&self.store, key))
+        infallible(ops::get_or_refresh(&self.store, key))
     }
 }

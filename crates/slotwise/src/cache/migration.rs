@@ -2,19 +2,19 @@
 
 use slotwise_core::raw::{self, ops};
 
-use super::{Cache, reached};
+use super::{Cache, infallible};
 use crate::{Batch, Codec, Result, Slot, SlotExport};
 
 /// # Moving a slot
 impl<V, C> Cache<V, C> {
     /// How many live keys a slot has.
     pub fn count_keys_in_slot(&self, slot: Slot) -> usize {
-        reached(ops::count_keys_in_slot(&self.store, slot))
+        infallible(ops::count_keys_in_slot(&self.store, slot))
     }
 
     /// Up to `limit` of a slot's keys, in no order.
     pub fn keys_in_slot(&self, slot: Slot, limit: usize) -> Vec<Vec<u8>> {
-        reached(ops::keys_in_slot(&self.store, slot, limit))
+        infallible(ops::keys_in_slot(&self.store, slot, limit))
     }
 }
 

@@ -147,7 +147,7 @@ impl<V, C> Cache<V, C> {
 
 /// A plain store always reaches its slots.
 #[inline(always)]
-fn reached<T>(result: Result<T, Infallible>) -> T {
+fn infallible<T>(result: Result<T, Infallible>) -> T {
     let Ok(value) = result;
     value
 }

@@ -1,7 +1,7 @@
 use slotwise_core::raw::ops;
 use slotwise_txn::raw as txn;
 
-use super::reached;
+use super::infallible;
 use crate::{Cache, Error, Key, Result, Transaction, Watch};
 
 /// # Transactions and tags
@@ -101,12 +101,12 @@ impl<V, C> Cache<V, C> {
 
     /// The keys of a tag, at one moment.
     pub fn keys_of_tag(&self, tag: impl Key) -> Vec<Vec<u8>> {
-        reached(ops::keys_of_tag(&self.store, tag))
+        infallible(ops::keys_of_tag(&self.store, tag))
     }
 
     /// Removes the keys of a tag atomically, and returns how many there were. It visits that tag's
     /// slot only. No load of one of its keys that is under way will be cached.
     pub fn invalidate_tag(&self, tag: impl Key) -> usize {
-        reached(ops::invalidate_tag(&self.store, tag))
+        infallible(ops::invalidate_tag(&self.store, tag))
     }
 }

@@ -20,16 +20,21 @@ const _: () = {
     crosses_threads::<(Watch, Refresh<Opaque>, Subscription, Filter, Event, ManualClock)>();
     crosses_threads::<(KeyBuf, Tag<u64>, Slot, Cursor, ScanPage, Batch, BatchItem<'_>)>();
     crosses_threads::<(RestoreOptions, SaveReport, LoadReport, Stats, Bounds, Ttl)>();
+    crosses_threads::<(WeakCache<Opaque>, LoadGuard<Opaque>, Item<u64>, Upkeep, Eviction)>();
+    crosses_threads::<(EventStream, Removals<u64>, Removal<u64>)>();
+    crosses_threads::<(FolderOptions, FolderStatus, OpenReport, Durability)>();
     is_a_handle::<Cache<Opaque>>();
     is_an_error::<Error>();
 
     use cluster::{ClientIter, Node, Plan, Request, SlotMove, Topology};
     crosses_threads::<(Cluster<Opaque>, ClusterBuilder<Opaque>, Client<Opaque>, Node<Opaque>)>();
     crosses_threads::<(Request<'_, Opaque>, ClientIter<'_, Opaque>, SlotMove<Opaque>)>();
-    crosses_threads::<(Plan, Topology)>();
+    crosses_threads::<(Plan, Topology, WeakClient<Opaque>, cluster::RemoteStats)>();
     is_a_handle::<(Cluster<Opaque>, Client<Opaque>)>();
     #[cfg(feature = "redis")]
-    crosses_threads::<(redis::Value, redis::Endpoint, redis::EndpointBuilder)>();
+    crosses_threads::<(redis::Value, redis::Endpoint, redis::EndpointBuilder, redis::StreamId)>();
+    #[cfg(all(feature = "redis", feature = "remote"))]
+    crosses_threads::<(redis::Follower, redis::FollowerStatus, remote::WeakAsyncClient<Opaque>)>();
     #[cfg(feature = "remote")]
     crosses_threads::<(remote::AsyncClient<Opaque>, remote::RemoteShard, remote::Options)>();
 };

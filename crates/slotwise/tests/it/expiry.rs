@@ -85,3 +85,15 @@ fn the_system_clock_is_the_default() {
         matches!(cache.ttl("kept"), Some(Ttl::Left(left)) if (3000..=3600).contains(&left.as_secs()))
     );
 }
+
+/// A manual clock would skip the switch from the coarse clock to the exact one.
+#[test]
+fn the_coarse_clock_serves_nothing_late() {
+    let (cache, lifetime) = (Cache::new(10), Duration::from_micros(200));
+    for _ in 0..20 {
+        cache.insert_with_ttl("k", 1, lifetime).unwrap();
+        let start = std::time::Instant::now();
+        while start.elapsed() <= 2 * lifetime {}
+        assert_eq!(cache.get("k"), None);
+    }
+}

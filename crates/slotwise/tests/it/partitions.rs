@@ -92,3 +92,13 @@ fn a_split_under_other_threads_loses_no_key_and_no_invalidation() {
         cache.raw_store().audit();
     }
 }
+
+#[test]
+fn an_insert_passes_over_4000_locked_victims() {
+    let cache = Cache::builder().max_entries(5000).eviction(Eviction::Lru).seed(1).build();
+    let key = |n| if n < 4000 { format!("{{t}}{n}") } else { format!("{n}") };
+    (0..5000).for_each(|n| cache.insert(key(n), n).unwrap());
+    let insert = || thread::scope(|scope| scope.spawn(|| cache.insert("other", 1)).join());
+    cache.compute("{t}0", |_| (Update::Keep, insert())).unwrap().unwrap().unwrap();
+    assert!(cache.contains_key("other") && !cache.contains_key(key(4000)));
+}

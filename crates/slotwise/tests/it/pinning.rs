@@ -66,3 +66,19 @@ fn a_client_is_refused_alike() {
     client.insert("pinned", false).unwrap();
     client.insert("other", false).unwrap();
 }
+
+#[test]
+fn pinned_entries_outlast_a_lowered_bound() {
+    for eviction in [Eviction::Adaptive, Eviction::Lru] {
+        let cache =
+            Cache::builder().max_entries(10).eviction(eviction).pinned_if(is_in_use).build();
+        let pins = Vec::from_iter((0..5).map(Arc::new));
+        cache.insert_many(pins.iter().map(|it| (**it, it.clone()))).unwrap();
+        cache.insert("loose", Arc::new(9)).unwrap();
+        cache.set_max_entries(2);
+        assert!((0..5).all(|key| cache.contains_key(key)) && cache.len() == 5);
+        drop(pins);
+        cache.insert("new", Arc::new(9)).unwrap();
+        assert_eq!(cache.len(), 2);
+    }
+}

@@ -10,7 +10,7 @@ use crate::{
     config::Folder,
     format::log::{Operation, RecordBuffer, range_of, slots_of},
     key::Position,
-    log::Owed,
+    log::PendingFlush,
     log::{Log, Source},
     node::write_both,
     store::{SlotReader, Store, Target},
@@ -111,10 +111,10 @@ pub fn rewrite_slot<V>(store: &Store<V>, other_half: Option<&Store<V>>, slot: Sl
         Ok(mut record) => folder.log.append(range_of(slot), &mut record),
         Err(error) => {
             folder.log.break_off(range_of(slot), error);
-            Owed::NOTHING
+            PendingFlush::NOTHING
         }
     };
-    folder.log.settle(match other_half {
+    folder.log.wait_for(match other_half {
         None => store.read_slot(slot, |whole| rewrite(&[whole])),
         Some(other) => write_both((store, other), slot, |a, b| rewrite(&[a.reader(), b.reader()])),
     });

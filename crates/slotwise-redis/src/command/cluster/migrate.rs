@@ -8,7 +8,7 @@ use crate::backend::Access;
 use crate::command::args::{self, Args, Options};
 use crate::command::cluster::orders::{node, node_at};
 use crate::command::cluster::replication::note_write;
-use crate::command::run::{access, explain, take};
+use crate::command::run::{access, explain, redirect_or_retry};
 use crate::command::table::flags::WRITE;
 use crate::resp::Reply;
 
@@ -59,7 +59,7 @@ pub fn migrate(cx: &mut Context, args: Args, out: &mut Reply) -> Result {
         present.extend(keys.iter().copied().filter(|key| db.contains(key)));
     });
     if let Err(redirect) = looked {
-        return take(cx, redirect);
+        return redirect_or_retry(cx, redirect);
     }
     if present.is_empty() {
         out.status("NOKEY");

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use slotwise_core::Slot;
 
-use super::{Context, Held, Reader, Result, Writer, refusal};
+use super::{Context, LockedSlot, Reader, Result, Writer, refusal};
 use crate::command::args::{self, Args};
 use crate::host::{Blocked, Flow, Replies, unix_time};
 use crate::resp::Reply;
@@ -65,11 +65,11 @@ impl<'a> Wait<'a> {
     /// Runs `pop` if one of the keys is there, or if nothing may wait.
     pub fn or_pop(
         self,
-        (cx, held, args): (&mut Context, &mut Held, Args),
+        (cx, locked, args): (&mut Context, &mut LockedSlot, Args),
         out: &mut Reply,
         pop: impl FnOnce(&mut Writer, &mut Reply) -> Result,
     ) -> Result {
-        let db = held.writer()?;
+        let db = locked.writer()?;
         if self.keys.iter().any(|key| db.contains(key)) || !self.begin(cx, args) {
             pop(db, out)
         } else {
@@ -80,13 +80,13 @@ impl<'a> Wait<'a> {
 
 /// `BLPOP`, `BZPOPMIN` and their kin: runs `pop` on the first of the keys that is there.
 pub fn pop_first(
-    (cx, held, args): (&mut Context, &mut Held, Args),
+    (cx, locked, args): (&mut Context, &mut LockedSlot, Args),
     type_name: &'static str,
     out: &mut Reply,
     pop: impl FnOnce(&mut Writer, &[u8], &mut Reply) -> Result,
 ) -> Result {
     let keys = &args[1..args.len() - 1];
-    Wait::new(keys, type_name, args[args.len() - 1])?.or_pop((cx, held, args), out, |db, out| {
+    Wait::new(keys, type_name, args[args.len() - 1])?.or_pop((cx, locked, args), out, |db, out| {
         let Some(&key) = keys.iter().find(|key| db.contains(key)) else {
             out.null_array();
             return Ok(());

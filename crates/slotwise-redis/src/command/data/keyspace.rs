@@ -7,7 +7,7 @@ use super::scan::{self, ScanOptions};
 use super::{Refusal, Result, refusal};
 use crate::command::args::{self, Args, Keyword};
 use crate::command::cluster::replication::{is_replica, note_write};
-use crate::command::run::take;
+use crate::command::run::redirect_or_retry;
 use crate::glob;
 use crate::mailbox::Mail;
 use crate::resp::Reply;
@@ -48,7 +48,7 @@ fn flush(
     mailbox.send(Mail::Flushed);
     cx.host.stats.changes += keys.saturating_sub(cx.backend.usage().keys) as u64;
     if let Err(redirect) = cleared {
-        return take(cx, redirect);
+        return redirect_or_retry(cx, redirect);
     }
     note_write(cx);
     out.ok();

@@ -1,7 +1,7 @@
 //! The commands of lists.
 
 use super::blocking::{Wait, pop_first};
-use super::{Context, Held, Reader, Refusal, Result, Writer, refusal};
+use super::{Context, LockedSlot, Reader, Refusal, Result, Writer, refusal};
 use crate::command::args::{self, Args, Keyword, MultiPop, Options};
 use crate::resp::Reply;
 use crate::value::{Bytes, Edit, End, List, weight_of_elements};
@@ -114,20 +114,20 @@ pub fn lmpop(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     pop_many(db, MultiPop::parse(args, End::parse)?, out)
 }
 
-pub fn blmpop(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+pub fn blmpop(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
     let pop = MultiPop::parse(&args[1..], End::parse)?;
     Wait::new(pop.keys, "list", args[1])?
-        .or_pop((cx, held, args), out, |db, out| pop_many(db, pop, out))
+        .or_pop((cx, locked, args), out, |db, out| pop_many(db, pop, out))
 }
 
 pub fn blocking_pop(
     cx: &mut Context,
-    held: &mut Held,
+    locked: &mut LockedSlot,
     args: Args,
     out: &mut Reply,
     end: End,
 ) -> Result {
-    pop_first((cx, held, args), "list", out, |db, key, out| {
+    pop_first((cx, locked, args), "list", out, |db, key, out| {
         out.array(2);
         out.bulk(key);
         pop(db, &[args[0], key], out, end)
@@ -135,13 +135,13 @@ pub fn blocking_pop(
 }
 
 /// `BLMOVE`, and `BRPOPLPUSH`, which names no ends.
-pub fn blmove(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+pub fn blmove(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
     let (from, to) = match args[3..] {
         [from, to, _] => (End::parse(from)?, End::parse(to)?),
         _ => (End::Right, End::Left),
     };
     let wait = Wait::new(&args[1..2], "list", args[args.len() - 1])?;
-    wait.or_pop((cx, held, args), out, |db, out| transfer(db, args, out, from, to))
+    wait.or_pop((cx, locked, args), out, |db, out| transfer(db, args, out, from, to))
 }
 
 fn pop_many(

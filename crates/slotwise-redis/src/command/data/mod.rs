@@ -21,5 +21,5 @@ pub mod sorted_set;
 pub mod stream;
 pub mod string;
 
-use super::run::Held;
+use super::run::LockedSlot;
 use super::{Context, Reader, Refusal, Result, Writer, quote, refusal};

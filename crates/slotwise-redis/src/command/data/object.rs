@@ -1,6 +1,6 @@
 //! `OBJECT`.
 
-use super::{Context, Held, Reader, Result, refusal};
+use super::{Context, LockedSlot, Reader, Result, refusal};
 use crate::Value;
 use crate::command::args::Args;
 use crate::host::{Number, Settings};
@@ -8,8 +8,10 @@ use crate::resp::Reply;
 use crate::resp::number::parse_integer;
 
 /// Each type has one layout here. This names the one in which Valkey would load the value.
-pub fn encoding(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
-    out.optional(held.reader()?.value(args[2]).map(|value| encoding_of(value, &cx.host.settings)));
+pub fn encoding(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
+    out.optional(
+        locked.reader()?.value(args[2]).map(|value| encoding_of(value, &cx.host.settings)),
+    );
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use slotwise_core::Slot;
 use slotwise_core::raw::hash_tag;
 
-use super::{Context, Held, Reader, Refusal, Result, refusal};
+use super::{Context, LockedSlot, Reader, Refusal, Result, refusal};
 use crate::command::args::{self, Args, Keyword, Options};
 use crate::resp::Reply;
 use crate::resp::number::parse_float;
@@ -184,18 +184,18 @@ impl Query<'_> {
     }
 }
 
-pub fn sort(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+pub fn sort(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
     let caller = Caller {
         may_read_any_key: cx.session.user.may_read_any_key(),
         is_script: cx.session.is_in_script,
     };
-    run(held, args, caller, out)
+    run(locked, args, caller, out)
 }
 
-pub fn run(held: &mut Held, args: Args, caller: Caller, out: &mut Reply) -> Result {
+pub fn run(locked: &mut LockedSlot, args: Args, caller: Caller, out: &mut Reply) -> Result {
     let query = parse(caller, args)?;
     let results =
-        query.run(held.reader()?, args[1], query.destination.is_some() || caller.is_script)?;
+        query.run(locked.reader()?, args[1], query.destination.is_some() || caller.is_script)?;
     let Some(destination) = query.destination else {
         out.array(results.len());
         results.into_iter().for_each(|result| out.optional(result));
@@ -206,5 +206,5 @@ pub fn run(held: &mut Held, args: Args, caller: Caller, out: &mut Reply) -> Resu
     }
     let list: List = results.into_iter().map(Option::unwrap_or_default).collect();
     out.integer(list.len());
-    held.writer()?.replace(destination, list)
+    locked.writer()?.replace(destination, list)
 }

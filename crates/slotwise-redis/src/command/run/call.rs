@@ -15,13 +15,13 @@ use crate::mailbox::Mail;
 use crate::resp::{Mark, Reply};
 
 /// The slot that is locked while a command runs.
-pub enum Held<'a, 'b, 'c> {
+pub enum LockedSlot<'a, 'b, 'c> {
     Nothing,
     Reading(Slot, Result<&'a dyn Reader>),
     Writing(Slot, &'a mut Writer<'b, 'c>),
 }
 
-impl<'b, 'c> Held<'_, 'b, 'c> {
+impl<'b, 'c> LockedSlot<'_, 'b, 'c> {
     #[cfg_attr(not(feature = "lua"), allow(dead_code))]
     pub fn slot(&self) -> Option<Slot> {
         match self {
@@ -65,17 +65,20 @@ pub fn writes(cx: &Context, flags: Flags) -> bool {
 
 /// Runs `run` with the slot of `keys` locked as commands with these flags need it.
 #[inline]
-pub fn hold(
+pub fn with_locked_slot(
     cx: &mut Context,
     keys: Args,
     flags: Flags,
-    mut run: impl FnMut(&mut Context, &mut Held),
+    mut run: impl FnMut(&mut Context, &mut LockedSlot),
 ) -> Result<Routed<()>> {
     let (access, backend) = (access(cx, keys, flags)?, cx.backend);
     if !writes(cx, flags) {
-        return Ok(backend.read(&access, &mut |db| run(cx, &mut Held::Reading(access.slot, db))));
+        return Ok(
+            backend.read(&access, &mut |db| run(cx, &mut LockedSlot::Reading(access.slot, db)))
+        );
     }
-    let served = backend.write(&access, &mut |db| run(cx, &mut Held::Writing(access.slot, db)));
+    let served =
+        backend.write(&access, &mut |db| run(cx, &mut LockedSlot::Writing(access.slot, db)));
     Ok(served.map(|()| replication::note_write(cx)))
 }
 
@@ -83,7 +86,7 @@ pub fn hold(
 #[inline]
 pub fn call(
     cx: &mut Context,
-    held: &mut Held,
+    locked: &mut LockedSlot,
     command: &'static Command,
     (args, keys): (Args, Args),
     out: &mut Reply,
@@ -94,26 +97,26 @@ pub fn call(
     if is_script {
         monitor::show(cx, command, args);
     }
-    if let Held::Writing(_, db) = held {
+    if let LockedSlot::Writing(_, db) = locked {
         (db.notes.tuning, db.notes.event) = (cx.host.settings.tuning, command.event);
     }
     let outcome = match command.run {
-        Run::Read(run) => held.reader().and_then(|db| run(db, args, out)),
-        Run::Write(run) => match held {
-            Held::Nothing => remove(cx, keys, out),
-            _ => held.writer().and_then(|db| run(db, args, out)),
+        Run::Read(run) => locked.reader().and_then(|db| run(db, args, out)),
+        Run::Write(run) => match locked {
+            LockedSlot::Nothing => remove(cx, keys, out),
+            _ => locked.writer().and_then(|db| run(db, args, out)),
         },
-        Run::Slot(run) => run(cx, held, args, out),
+        Run::Slot(run) => run(cx, locked, args, out),
         Run::Session(run) | Run::Node(run) | Run::Control(run) => run(cx, args, out),
     };
-    if let Held::Writing(_, db) = held {
+    if let LockedSlot::Writing(_, db) = locked {
         cx.host.stats.changes += std::mem::take(&mut db.notes.changes);
         db.notes.notices.drain(..).for_each(|notice| cx.host.mailbox.send(Mail::Notice(notice)));
     }
     if let Err(refusal) = &outcome {
         refuse(cx, out, start, refusal);
     } else if command.has(READ) {
-        note_read(cx, held, keys);
+        note_read(cx, locked, keys);
     }
     if cx.session.flow == Flow::Retry {
         return;
@@ -138,13 +141,13 @@ pub fn call(
 fn remove(cx: &mut Context, keys: Args, out: &mut Reply) -> Result {
     match cx.backend.remove(&access(cx, keys, WRITE)?) {
         Ok(count) => out.integer(count),
-        Err(redirect) => return take(cx, redirect),
+        Err(redirect) => return redirect_or_retry(cx, redirect),
     }
     Ok(())
 }
 
 #[inline]
-fn note_read(cx: &mut Context, held: &Held, keys: Args) {
+fn note_read(cx: &mut Context, locked: &LockedSlot, keys: Args) {
     for &key in keys.iter().filter(|_| Tracking::covers(cx.session)) {
         // Earlier writes of this transaction or script are still in the mail, and would undo the note.
         match cx.session.executing {
@@ -153,7 +156,7 @@ fn note_read(cx: &mut Context, held: &Held, keys: Args) {
         }
     }
     if cx.host.settings.tuning.classes & Class::MISS != 0
-        && let Ok(db) = held.reader()
+        && let Ok(db) = locked.reader()
     {
         let missing = keys.iter().filter(|key| !db.contains(key));
         missing.for_each(|&key| {
@@ -181,7 +184,7 @@ pub fn access<'a>(cx: &Context, keys: Args<'a>, flags: Flags) -> Result<Access<'
 }
 
 /// Tells the client where to go instead, or has it wait here, as a paused server does.
-pub fn take(cx: &mut Context, redirect: Redirect) -> Result {
+pub fn redirect_or_retry(cx: &mut Context, redirect: Redirect) -> Result {
     if matches!(redirect, Redirect::WritesPaused | Redirect::Unreachable) && !cx.session.executing {
         cx.session.flow = Flow::Retry;
         return Ok(());

@@ -1,7 +1,8 @@
 //! The checks that a request passes before it runs, in Redis's order.
 
 use super::{
-    Context, Held, Refusal, Result, call, hold, refusal, refuse, rights, take, transaction,
+    Context, LockedSlot, Refusal, Result, call, redirect_or_retry, refusal, refuse, rights,
+    transaction, with_locked_slot,
 };
 use crate::command::args::Args;
 use crate::command::server::persistence;
@@ -28,7 +29,7 @@ pub fn dispatch(cx: &mut Context, args: Args, out: &mut Reply) {
     }
     (session.last_command, session.active_at) =
         (if name.is_empty() { "NULL" } else { name }, cx.host.now);
-    // Each covers the next command, or all of the transaction that the next command opens.
+    // ASKING and CLIENT CACHING apply to the next command, or to the whole MULTI that it opens.
     if session.transaction.is_none() {
         session.asking &= !was_asking || name == "asking";
         session.tracking.iter_mut().for_each(|it| it.is_excepted &= name.starts_with("client|"));
@@ -100,12 +101,12 @@ pub(super) fn run(
 ) -> Result {
     let keys = command.routed_keys(args);
     if !command.needs_slot(&keys) || cx.host.setup.read_only && command.has(WRITE) {
-        call(cx, &mut Held::Nothing, command, (args, &keys), out);
+        call(cx, &mut LockedSlot::Nothing, command, (args, &keys), out);
         return Ok(());
     }
     let flags = flags_of(cx, command, args);
-    hold(cx, &keys, flags, |cx, held| call(cx, held, command, (args, &keys), out))?
-        .or_else(|redirect| take(cx, redirect))
+    with_locked_slot(cx, &keys, flags, |cx, locked| call(cx, locked, command, (args, &keys), out))?
+        .or_else(|redirect| redirect_or_retry(cx, redirect))
 }
 
 /// A command's flags, less what a script has promised not to do.

@@ -1,20 +1,22 @@
 //! From a request to its reply, and what follows from it for other clients.
 //!
-//! `dispatch` checks a request, `call` locks its slot and runs it, and `settle` then tells the clients
+//! `dispatch` checks a request, `call` locks its slot and runs it, and `notify` then tells the clients
 //! that wait for its keys, track them or have subscribed to them.
 
 mod call;
 mod dispatch;
+mod notify;
 pub mod rights;
-mod settle;
 pub mod transaction;
 mod upkeep;
 
-pub use call::{Held, access, call, explain, hold, refuse, take, writes};
+pub use call::{
+    LockedSlot, access, call, explain, redirect_or_retry, refuse, with_locked_slot, writes,
+};
 pub use dispatch::dispatch;
 #[cfg(feature = "lua")]
 pub use dispatch::{check_room, check_writable};
-pub use settle::time_out;
+pub use notify::time_out;
 pub use upkeep::Upkeep;
 
 use super::{Reader, Refusal, Result, Writer, refusal};

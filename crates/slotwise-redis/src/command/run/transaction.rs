@@ -3,7 +3,8 @@
 //! As in Redis, and unlike in a Rust transaction, a command that fails undoes none before it.
 
 use super::{
-    Context, Held, Refusal, Result, access, call, hold, refusal, refuse, rights, take, writes,
+    Context, LockedSlot, Refusal, Result, access, call, redirect_or_retry, refusal, refuse, rights,
+    with_locked_slot, writes,
 };
 use crate::backend::Redirect;
 use crate::command::args::{self, Args};
@@ -61,7 +62,7 @@ fn check_route(cx: &mut Context, keys: Args, flags: Flags) -> Result {
     }
     match cx.backend.check(&access, writes(cx, flags)) {
         Ok(()) | Err(Redirect::WritesPaused | Redirect::Unreachable) => Ok(()),
-        Err(redirect) => take(cx, redirect),
+        Err(redirect) => redirect_or_retry(cx, redirect),
     }
 }
 
@@ -129,24 +130,27 @@ fn execute(
 
     // The watches are checked, and the first stretch of commands is run, in one hold of the lock.
     let mut rest = &steps[..];
-    let first = hold(cx, &keys, flags, |cx, held| {
+    let first = with_locked_slot(cx, &keys, flags, |cx, locked| {
         cx.session.executing = watches.by_key.values().all(|key| cx.backend.honours(key));
         if cx.session.executing {
             out.array(steps.len());
-            run_stretch(cx, held, &mut rest, out);
+            run_stretch(cx, locked, &mut rest, out);
         } else {
             out.null_array();
             rest = &[];
         }
     })?;
     if let Err(redirect) = first {
-        return take(cx, redirect);
+        return redirect_or_retry(cx, redirect);
     }
     while let [step, later @ ..] = rest {
         if step.command.takes_own_locks(&step.keys) {
-            run_step(cx, &mut Held::Nothing, step, out);
+            run_step(cx, &mut LockedSlot::Nothing, step, out);
             rest = later;
-        } else if hold(cx, &keys, flags, |cx, held| run_stretch(cx, held, &mut rest, out))?.is_err()
+        } else if with_locked_slot(cx, &keys, flags, |cx, locked| {
+            run_stretch(cx, locked, &mut rest, out)
+        })?
+        .is_err()
         {
             // Not a redirect, which would have the client run the whole transaction again.
             out.error("ERR this node stopped serving the slot in the middle of the transaction");
@@ -157,24 +161,24 @@ fn execute(
 }
 
 /// Runs steps up to the first that works on the whole node, which must not meet a locked slot.
-fn run_stretch(cx: &mut Context, held: &mut Held, steps: &mut &[Step], out: &mut Reply) {
-    held.stop_time();
+fn run_stretch(cx: &mut Context, locked: &mut LockedSlot, steps: &mut &[Step], out: &mut Reply) {
+    locked.stop_time();
     while let [step, later @ ..] = steps
         && !step.command.takes_own_locks(&step.keys)
     {
-        run_step(cx, held, step, out);
+        run_step(cx, locked, step, out);
         *steps = later;
     }
 }
 
 fn run_step(
     cx: &mut Context,
-    held: &mut Held,
+    locked: &mut LockedSlot,
     Step { command, args, keys }: &Step,
     out: &mut Reply,
 ) {
     let Err(reason) = rights::enforce(cx, command, args) else {
-        return call(cx, held, command, (args, keys), out);
+        return call(cx, locked, command, (args, keys), out);
     };
     let reason = match reason.rsplit(' ').next() {
         Some("key") => "no permission to touch the specified keys",

@@ -5,7 +5,7 @@ use slotwise_router::Life;
 use slotwise_router::raw::Mode;
 
 use super::Node;
-use super::settle::note_flush;
+use super::notify::note_flush;
 use crate::Hash;
 use crate::backend::Access;
 use crate::host::Kind;
@@ -42,7 +42,7 @@ impl Upkeep {
         let may_write = !node.host.setup.read_only && !node.host.is_paused(true);
         let has_more = may_write
             && (self.expire_fields(node) | node.backend.reclaim_expired(ENTRIES_PER_STEP));
-        node.settle(None);
+        node.process_mail(None);
         has_more
     }
 

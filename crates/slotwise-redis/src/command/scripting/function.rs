@@ -7,7 +7,8 @@ use slotwise_core::{Error, ErrorKind};
 use slotwise_router::raw::shard_number;
 
 use super::{
-    Args, Context, Held, Keyword, Refusal, Result, engine, inputs, is_flush_mode, refusal, running,
+    Args, Context, Keyword, LockedSlot, Refusal, Result, engine, inputs, is_flush_mode, refusal,
+    running,
 };
 use crate::backend::Backend;
 use crate::command::args::{self, Options};
@@ -85,12 +86,12 @@ fn change(cx: &Context, edit: impl FnOnce(&mut Catalog) -> Result) -> Result {
     Ok(())
 }
 
-pub fn fcall(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+pub fn fcall(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
     let (library, at) =
         libraries(cx).find(args[1]).ok_or_else(|| refusal!("Function not found"))?;
     let inputs = inputs(args, Refusal::new("ERR Bad number of keys provided"))?;
     let program = engine(cx)?.function(&library, at)?;
-    running::run(cx, held, &program, args, inputs, out)
+    running::run(cx, locked, &program, args, inputs, out)
 }
 
 pub fn load(cx: &mut Context, args: Args, out: &mut Reply) -> Result {

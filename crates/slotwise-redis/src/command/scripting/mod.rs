@@ -6,7 +6,7 @@ mod running;
 pub use function::{libraries, open_libraries};
 
 use super::args::{Args, Keyword};
-use super::run::Held;
+use super::run::LockedSlot;
 use super::table::Command;
 use super::{Context, Refusal, Result, refusal};
 use crate::lua::{self, Engine, Flags, Sha};
@@ -51,17 +51,18 @@ pub fn promises_no_writes(cx: &Context, command: &Command, args: Args) -> bool {
     flags.is_some_and(|flags| flags.has(Flags::NO_WRITES))
 }
 
-pub fn eval(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+pub fn eval(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
     let inputs = inputs(args, Refusal::NOT_INTEGER)?;
-    let sha = if args[0].len() >= "evalsha".len() && args[0][4] != b'_' {
-        name(args[1]).ok_or(NO_SCRIPT)?
-    } else {
-        let (sha, has_evicted) = engine(cx)?.add_script(args[1], true)?;
-        cx.host.stats.evicted_scripts += u64::from(has_evicted);
-        sha
-    };
+    let (sha, has_evicted) = engine(cx)?.add_script(args[1], true)?;
+    cx.host.stats.evicted_scripts += u64::from(has_evicted);
     let program = engine(cx)?.script(&sha).ok_or(NO_SCRIPT)?;
-    running::run(cx, held, &program, args, inputs, out)
+    running::run(cx, locked, &program, args, inputs, out)
+}
+
+pub fn evalsha(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
+    let (inputs, sha) = (inputs(args, Refusal::NOT_INTEGER)?, name(args[1]).ok_or(NO_SCRIPT)?);
+    let program = engine(cx)?.script(&sha).ok_or(NO_SCRIPT)?;
+    running::run(cx, locked, &program, args, inputs, out)
 }
 
 pub fn load(cx: &mut Context, args: Args, out: &mut Reply) -> Result {

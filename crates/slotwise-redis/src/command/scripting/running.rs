@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use slotwise_core::Slot;
 use slotwise_router::Life;
 
-use super::{Args, Command, Context, Held, Result, refusal};
+use super::{Args, Command, Context, LockedSlot, Result, refusal};
 use crate::backend::Redirect;
 use crate::command::args;
-use crate::command::run::{access, call, check_room, check_writable, hold, rights};
+use crate::command::run::{access, call, check_room, check_writable, rights, with_locked_slot};
 use crate::command::table::{self, flags::*};
 use crate::host::{Number, RunningScript};
 use crate::lua::{Flags, Program, Server};
@@ -22,13 +22,15 @@ const SERVE_INTERVAL: Duration = Duration::from_millis(1);
 
 pub fn run(
     cx: &mut Context,
-    held: &mut Held,
+    locked: &mut LockedSlot,
     program: &Program,
     args: Args,
     inputs: (Args, Args),
     out: &mut Reply,
 ) -> Result {
-    let (flags, is_read_form) = (program.flags, matches!(args[0], [.., b'_', _, _]));
+    let is_read_form =
+        args[0].last_chunk().is_some_and(|end: &[u8; 3]| end.eq_ignore_ascii_case(b"_ro"));
+    let flags = program.flags;
     if flags.has(Flags::NO_CLUSTER) {
         return Err(refusal!("Can not run script on cluster, 'no-cluster' flag is set."));
     } else if is_read_form && !flags.has(Flags::UNDECLARED | Flags::NO_WRITES) {
@@ -40,11 +42,11 @@ pub fn run(
     let (started, was_executing) =
         (cx.host.now, std::mem::replace(&mut cx.session.executing, true));
     (cx.session.is_in_script, cx.session.script_time) = (true, None);
-    held.stop_time();
-    let (may_write, slot) = (!is_read_form && !flags.has(Flags::NO_WRITES), held.slot());
+    locked.stop_time();
+    let (may_write, slot) = (!is_read_form && !flags.has(Flags::NO_WRITES), locked.slot());
     let mut running = Running {
         cx,
-        held,
+        locked,
         program,
         args,
         keys: inputs.0,
@@ -63,7 +65,7 @@ pub fn run(
 
 struct Running<'a, 'cx, 'h, 'b, 'c> {
     cx: &'a mut Context<'cx>,
-    held: &'a mut Held<'h, 'b, 'c>,
+    locked: &'a mut LockedSlot<'h, 'b, 'c>,
     program: &'a Program,
     args: Args<'a>,
     keys: Args<'a>,
@@ -109,7 +111,7 @@ impl Running<'_, '_, '_, '_, '_> {
         let elsewhere =
             || refusal!("Script attempted to access keys that do not hash to the same slot");
         let slot = access(self.cx, keys, 0).map_err(|_| elsewhere())?.slot;
-        let is_locked = self.held.slot().is_some();
+        let is_locked = self.locked.slot().is_some();
         if *self.slot.get_or_insert(slot) != slot
             && (is_locked || !self.program.flags.has(Flags::UNDECLARED | Flags::ALLOW_CROSS_SLOT))
         {
@@ -117,7 +119,7 @@ impl Running<'_, '_, '_, '_, '_> {
         }
         // While the slot moves, a key that is not here may be on the other node.
         if is_locked && self.cx.backend.member().is_some_and(|member| member.is_open(slot)) {
-            let db = self.held.reader()?;
+            let db = self.locked.reader()?;
             if keys.iter().any(|key| !db.contains(key) && !self.keys.contains(key)) {
                 return Err(refusal!(
                     "Unable to execute a command on an undeclared key in script because undergoing migration"
@@ -139,22 +141,24 @@ impl Server for Running<'_, '_, '_, '_, '_> {
         let keys = command.routed_keys(args);
         self.check_keys(&keys)?;
         self.has_written |= command.has(WRITE);
-        if self.held.slot().is_some() && command.takes_own_locks(&keys) {
+        if self.locked.slot().is_some() && command.takes_own_locks(&keys) {
             return Err(refusal!(
                 "'{}' works on the whole node, so only a script that names no keys may call it",
                 command.name
             ));
-        } else if self.held.slot().is_some() || !command.needs_slot(&keys) {
-            call(self.cx, self.held, command, (args, &keys), out);
+        } else if self.locked.slot().is_some() || !command.needs_slot(&keys) {
+            call(self.cx, self.locked, command, (args, &keys), out);
             return Ok(());
         }
-        hold(self.cx, &keys, command.flags, |cx, held| call(cx, held, command, (args, &keys), out))?
-            .map_err(|redirect| match redirect {
-                Redirect::Moved { .. } | Redirect::Ask { .. } => {
-                    refusal!("Script attempted to access a non local key in a cluster node")
-                }
-                other => crate::command::run::explain(self.cx, other),
-            })
+        with_locked_slot(self.cx, &keys, command.flags, |cx, locked| {
+            call(cx, locked, command, (args, &keys), out)
+        })?
+        .map_err(|redirect| match redirect {
+            Redirect::Moved { .. } | Redirect::Ask { .. } => {
+                refusal!("Script attempted to access a non local key in a cluster node")
+            }
+            other => crate::command::run::explain(self.cx, other),
+        })
     }
 
     fn may_run(&mut self, args: Args) -> Result<bool> {
@@ -166,7 +170,7 @@ impl Server for Running<'_, '_, '_, '_, '_> {
         Ok(rights::check(&self.cx.session.user, command, args).is_ok())
     }
 
-    fn go_on(&mut self) -> Result {
+    fn check_limits(&mut self) -> Result {
         self.calls += 1;
         // Most scripts end before the clock is worth reading.
         if self.calls < 8 {

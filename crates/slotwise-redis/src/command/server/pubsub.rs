@@ -8,7 +8,7 @@ use slotwise_router::raw::Mode;
 use super::{Context, Result, refusal, scan};
 use crate::backend::{Access, Redirect};
 use crate::command::args::{self, Args};
-use crate::command::run::{access, take};
+use crate::command::run::{access, redirect_or_retry};
 use crate::host::{Flow, Kind};
 use crate::mailbox::Message;
 use crate::resp::Reply;
@@ -25,7 +25,8 @@ fn serves(cx: &mut Context, channels: Args) -> Result<bool> {
     if cx.session.executing {
         return Err(refusal!("this node does not serve the slot of the shard channel"));
     }
-    take(cx, cx.backend.check(&access, false).err().unwrap_or(Redirect::TryAgain)).map(|()| false)
+    redirect_or_retry(cx, cx.backend.check(&access, false).err().unwrap_or(Redirect::TryAgain))
+        .map(|()| false)
 }
 
 pub fn subscribe(cx: &mut Context, args: Args, out: &mut Reply, kind: Kind) -> Result {

@@ -13,7 +13,7 @@ pub use keys::{KeySpec, Place, usage};
 pub use rows::{GROUPS, LEFT_OUT};
 
 use super::args::{Args, Keyword};
-use super::run::Held;
+use super::run::LockedSlot;
 use super::{Context, Reader, Refusal, Result, Writer, quote, refusal};
 use crate::resp::Reply;
 
@@ -33,7 +33,7 @@ pub struct Command {
 pub type Flags = u64;
 pub type ReadFn = fn(&dyn Reader, Args, &mut Reply) -> Result;
 pub type WriteFn = fn(&mut Writer, Args, &mut Reply) -> Result;
-pub type SlotFn = fn(&mut Context, &mut Held, Args, &mut Reply) -> Result;
+pub type SlotFn = fn(&mut Context, &mut LockedSlot, Args, &mut Reply) -> Result;
 pub type ContextFn = fn(&mut Context, Args, &mut Reply) -> Result;
 
 /// What a command runs on.

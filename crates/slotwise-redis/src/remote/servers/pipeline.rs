@@ -52,12 +52,12 @@ impl Servers {
         let mut batches = self.round(commands, all).await;
         match &mut batches[..] {
             [only] if only.outcomes.iter().all(Result::is_ok) => mem::take(&mut only.outcomes),
-            _ => Box::pin(self.settle(commands, batches)).await,
+            _ => Box::pin(self.retry_failed(commands, batches)).await,
         }
     }
 
     /// Gathers the outcomes of a round, and tries again what may pass.
-    async fn settle(&self, commands: &Commands, mut batches: Batches) -> Vec<Result<Reply>> {
+    async fn retry_failed(&self, commands: &Commands, mut batches: Batches) -> Vec<Result<Reply>> {
         let (mut outcomes, mut patience) =
             (vec![Ok(Reply::default()); commands.len()], self.patience());
         loop {

@@ -24,12 +24,12 @@ const MAX_READS: usize = 32;
 pub(super) type ReadReplies = [Value; 3];
 
 impl Servers {
-    /// Calls `settle` with the index of each key and what it holds. Big values are asked for a few
+    /// Calls `on_record` with the index of each key and what it holds. Big values are asked for a few
     /// at a time, since a server keeps all the replies to a pipeline in memory until they are read.
     pub async fn read_sparingly(
         &self,
         keys: &[impl AsRef<[u8]>],
-        mut settle: impl FnMut(usize, Result<Option<Stored>>) -> Result<()>,
+        mut on_record: impl FnMut(usize, Result<Option<Stored>>) -> Result<()>,
     ) -> Result<()> {
         let (keys, mut weighing) =
             (Vec::from_iter(keys.iter().map(|it| it.as_ref().to_vec())), Commands::default());
@@ -48,7 +48,7 @@ impl Servers {
             for (index, found) in
                 (start..).zip(self.read(&keys[start..][..count], Detail::Deadline).await)
             {
-                settle(index, found.map(|found| found.stored))?;
+                on_record(index, found.map(|found| found.stored))?;
             }
             start += count;
         }

@@ -32,7 +32,7 @@ fn summary(stored: &Option<Stored>) -> Option<Summary> {
     stored.as_ref().map(|stored| (stored.payload.last_chunk().copied(), stored.deadline))
 }
 
-type Held = Vec<Option<Stored>>;
+type Values = Vec<Option<Stored>>;
 
 impl Servers {
     /// Watches `keys`, of which there must be one, and reads them: at one moment, if `is_atomic`.
@@ -40,17 +40,17 @@ impl Servers {
         &self,
         keys: &[Vec<u8>],
         is_atomic: bool,
-    ) -> Result<(Held, Watched)> {
+    ) -> Result<(Values, Watched)> {
         self.persist(|| self.try_watching(keys, is_atomic)).await
     }
 
     /// Reads keys of one slot at one moment.
-    pub(in crate::remote) async fn read_together(&self, keys: &[Vec<u8>]) -> Result<Held> {
+    pub(in crate::remote) async fn read_together(&self, keys: &[Vec<u8>]) -> Result<Values> {
         let read = |node, asking| self.read_together_at(node, asking, keys);
         self.persist(|| self.at_owner(Slot::of(&keys[0]), read)).await
     }
 
-    async fn try_watching(&self, keys: &[Vec<u8>], is_atomic: bool) -> Result<(Held, Watched)> {
+    async fn try_watching(&self, keys: &[Vec<u8>], is_atomic: bool) -> Result<(Values, Watched)> {
         let watch = |node, asking| self.watch_at(node, asking, keys, is_atomic);
         self.at_owner(Slot::of(&keys[0]), watch).await
     }
@@ -61,7 +61,7 @@ impl Servers {
         asking: bool,
         keys: &[Vec<u8>],
         is_atomic: bool,
-    ) -> Result<(Held, Watched), Missed> {
+    ) -> Result<(Values, Watched), Missed> {
         let (slot, mut watch) = (Slot::of(&keys[0]), Commands::default());
         watch.push(slot, "UNWATCH").push(slot, ("WATCH", keys));
         let (mut link, sent_at) = (Link::pooled(&node).await?, steady_millis());
@@ -84,7 +84,7 @@ impl Servers {
         node: Arc<Node>,
         asking: bool,
         keys: &[Vec<u8>],
-    ) -> Result<Held, Missed> {
+    ) -> Result<Values, Missed> {
         let (mut link, sent_at) = (Link::shared(&node, false).await?, steady_millis());
         let reads = |mut reads: Commands| {
             keys.iter().for_each(|key| self.push_read(&mut reads, key));
@@ -108,7 +108,7 @@ impl Servers {
         keys: &[Vec<u8>],
         replies: Vec<Value>,
         sent_at: u64,
-    ) -> Result<Held> {
+    ) -> Result<Values> {
         let (mut replies, mut held) = (replies.into_iter(), Vec::new());
         for key in keys {
             let mut next =

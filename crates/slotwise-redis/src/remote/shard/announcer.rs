@@ -173,3 +173,18 @@ impl Announcer {
         open_tracking(&master.address, options, move |push| queue.push(push), || ()).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_past_8_mib_count_as_missed() {
+        let (queue, name) = (Queue::default(), vec![b'k'; 1024 - size_of::<Vec<u8>>()]);
+        (0..8192).for_each(|_| queue.push(Push::Changed(&name)));
+        assert!(!queue.changes.lock().has_gap);
+        queue.push(Push::Changed(&name));
+        let changes = queue.changes.lock();
+        assert_eq!((changes.names.len(), changes.has_gap), (8192, true));
+    }
+}

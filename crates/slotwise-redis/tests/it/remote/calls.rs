@@ -134,3 +134,12 @@ fn a_call_that_cannot_work_on_a_server_says_so() -> Result<(), Error> {
     assert_eq!(client.invalidate_tag("far")?, 1);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_256th_remote_shard_is_refused_by_name() {
+    let (server, cluster) = (Server::start(), Cluster::<u64>::builder().build().unwrap());
+    let add = || cluster.add_remote(RemoteShard::connect(server.url()).unwrap());
+    (0..255).for_each(|_| _ = add().unwrap());
+    assert!(add().unwrap_err().to_string().contains("255 remote shards"));
+}

@@ -10,7 +10,7 @@ use crate::{
         call::{Call, Intent},
         lookup::Remotely,
     },
-    remote::{Access, Form, Lookup, Race, Scope, Stage, Visit},
+    remote::{Access, Lookup, Race, RemoteCall, ReturnAs, Scope, Stage},
 };
 
 /// What a call is on.
@@ -63,18 +63,18 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         self.run(call).await
     }
 
-    pub(super) async fn visit(&self, slot: Slot) -> Result<Option<Visit<V>>> {
-        self.0.cluster.remotes.visit(slot, self.0.max_wait).await
+    pub(super) async fn begin_call(&self, slot: Slot) -> Result<Option<RemoteCall<V>>> {
+        self.0.cluster.remotes.begin_call(slot, self.0.max_wait).await
     }
 
     /// Reads a key that has no near copy from its server, if it has one.
-    pub(super) async fn ask_server<F: Form<V>>(
+    pub(super) async fn ask_server<F: ReturnAs<V>>(
         &self,
         key: &KeyBuf,
         lookup: Lookup,
     ) -> Remotely<F::Out> {
-        let Some(visit) = self.visit(Slot::of(key)).await? else { return Ok(None) };
-        visit.get::<F>(key.to_vec(), lookup).await.map(Some)
+        let Some(remote_call) = self.begin_call(Slot::of(key)).await? else { return Ok(None) };
+        remote_call.get::<F>(key.to_vec(), lookup).await.map(Some)
     }
 
     /// Runs an operation on one key, wherever that is.
@@ -105,13 +105,14 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
         // The operation itself refuses keys of several slots.
         let slot = slots.first().copied().filter(|first| slots.iter().all(|slot| slot == first));
         while let Some(slot) = slot
-            && let Some(visit) = self.visit(slot).await?
+            && let Some(remote_call) = self.begin_call(slot).await?
         {
-            let stage = Box::pin(Stage::open(&visit, slot, on.scope(), access)).await?;
+            let stage = Box::pin(Stage::open(&remote_call, slot, on.scope(), access)).await?;
             let result = operation(&self.0.on_stage(&stage));
             let Err(conflict) = Box::pin(stage.commit()).await? else { return result };
-            let pause = visit.executor.sleep(race.next_pause(self.0.max_wait).ok_or(conflict)?);
-            drop(visit);
+            let pause =
+                remote_call.executor.sleep(race.next_pause(self.0.max_wait).ok_or(conflict)?);
+            drop(remote_call);
             pause.await;
         }
         self.on_slots(slot, move |client| {

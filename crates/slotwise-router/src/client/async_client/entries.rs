@@ -9,7 +9,7 @@ use super::AsyncClient;
 use crate::{
     Client,
     client::entries::was_added,
-    remote::{Access, Cloned, Form, Lookup, Shared},
+    remote::{Access, Cloned, Lookup, ReturnAs, Shared},
 };
 
 /// For an operation that is never run again, since it looks at nothing that could change under it.
@@ -76,7 +76,7 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
     }
 
     /// Gives `finish` what a key's server holds, or `None` if its slot is local.
-    async fn look_up<F: Form<V>, R: Send + 'static>(
+    async fn look_up<F: ReturnAs<V>, R: Send + 'static>(
         &self,
         key: KeyBuf,
         lookup: Lookup,
@@ -229,8 +229,8 @@ impl<V: AsRef<str> + From<String> + Send + Sync + 'static> AsyncClient<V, Text> 
     /// [`Client::increment`].
     pub async fn increment(&self, key: impl Key, by: i64) -> Result<i64> {
         let key = KeyBuf::of(key);
-        if let Some(visit) = self.visit(Slot::of(&key)).await?
-            && let Some(counted) = visit.increment(&key, by).await
+        if let Some(remote_call) = self.begin_call(Slot::of(&key)).await?
+            && let Some(counted) = remote_call.increment(&key, by).await
         {
             return counted;
         }

@@ -102,9 +102,9 @@ impl<V: Clone + Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, 
         let Some(aged) = found else { return Ok(None) };
         let mut duty = None;
         if aged.is_due(|| self.0.cluster.config.now())
-            && let Some(visit) = self.visit(Slot::of(&key)).await?
+            && let Some(remote_call) = self.begin_call(Slot::of(&key)).await?
         {
-            duty = Box::pin(visit.claim_refresh(&key, &aged)).await;
+            duty = Box::pin(remote_call.claim_refresh(&key, &aged)).await;
         }
         Ok(Some((aged.value.clone(), duty)))
     }

@@ -96,8 +96,8 @@ impl<V: Send + Sync + 'static, C: Send + Sync + 'static> AsyncClient<V, C> {
     pub async fn invalidate_tag(&self, tag: impl Key) -> Result<usize> {
         let tag = KeyBuf::of(tag);
         let hashed = HashedTag::new(&tag);
-        match self.visit(hashed.slot()).await? {
-            Some(visit) => visit.remove_tag(&hashed).await,
+        match self.begin_call(hashed.slot()).await? {
+            Some(remote_call) => remote_call.remove_tag(&hashed).await,
             None => self.on_slots([hashed.slot()], |client| client.invalidate_tag(tag)).await,
         }
     }

@@ -4,7 +4,7 @@ mod sketch;
 
 use sketch::{CACHE, Damaged, Registers, STALE, Sketch, estimate, no_registers};
 
-use super::{Context, Held, Reader, Refusal, Result, Writer, quote, refusal};
+use super::{Context, LockedSlot, Reader, Refusal, Result, Writer, quote, refusal};
 use crate::command::args::{Args, Keyword};
 use crate::resp::Reply;
 use crate::value::Edit;
@@ -66,21 +66,21 @@ pub fn pfadd(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     if has_changed { save(db, args[1], sketch) } else { Ok(()) }
 }
 
-pub fn pfcount(_: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
-    count(held, args, out)
+pub fn pfcount(_: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
+    count(locked, args, out)
 }
 
-pub fn count(held: &mut Held, args: Args, out: &mut Reply) -> Result {
-    let only = if args.len() == 2 { sketch(held.reader()?, args[1])? } else { None };
+pub fn count(locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
+    let only = if args.len() == 2 { sketch(locked.reader()?, args[1])? } else { None };
     if let Some(cache) =
         only.as_ref().and_then(|it| it.0[CACHE].first_chunk()).filter(|it| it[7] & STALE == 0)
     {
         out.integer(u64::from_le_bytes(*cache));
         return Ok(());
     }
-    let count = estimate(&union(held.reader()?, &args[1..])?.0).min(i64::MAX as u64);
+    let count = estimate(&union(locked.reader()?, &args[1..])?.0).min(i64::MAX as u64);
     out.integer(count);
-    if let Some(db) = only.and(held.writer().ok()) {
+    if let Some(db) = only.and(locked.writer().ok()) {
         // It is only a cache, so a full disk need not fail the count.
         _ = db.grow(
             args[1],

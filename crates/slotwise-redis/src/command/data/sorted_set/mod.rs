@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::blocking::{Wait, pop_first};
 use super::sample::{self, Sample};
-use super::{Context, Held, Reader, Refusal, Result, Writer, scan};
+use super::{Context, LockedSlot, Reader, Refusal, Result, Writer, scan};
 use crate::command::args::{self, Args, Keyword, MultiPop};
 use crate::resp::Reply;
 use crate::resp::number::format_float;
@@ -170,20 +170,20 @@ pub fn zmpop(db: &mut Writer, args: Args, out: &mut Reply) -> Result {
     pop_many(db, MultiPop::parse(args, End::parse)?, out)
 }
 
-pub fn bzmpop(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
+pub fn bzmpop(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
     let pop = MultiPop::parse(&args[1..], End::parse)?;
     Wait::new(pop.keys, "zset", args[1])?
-        .or_pop((cx, held, args), out, |db, out| pop_many(db, pop, out))
+        .or_pop((cx, locked, args), out, |db, out| pop_many(db, pop, out))
 }
 
 pub fn blocking_pop(
     cx: &mut Context,
-    held: &mut Held,
+    locked: &mut LockedSlot,
     args: Args,
     out: &mut Reply,
     end: End,
 ) -> Result {
-    pop_first((cx, held, args), "zset", out, |db, key, out| {
+    pop_first((cx, locked, args), "zset", out, |db, key, out| {
         let set = sorted(db, key)?;
         let ranks = end.narrow(0..set.len(), 0, 1);
         out.array(1 + 2 * ranks.len());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{change, deliver, group_of, id, write_entries, write_entry, write_id};
 use crate::command::args::{self, Args, Keyword, Options};
 use crate::command::data::blocking::Wait;
-use crate::command::run::Held;
+use crate::command::run::LockedSlot;
 use crate::command::{Context, Reader, Refusal, Result, Writer, quote, refusal};
 use crate::resp::{Mark, Reply};
 use crate::value::stream::{Stream, StreamEdit, StreamId};
@@ -101,8 +101,8 @@ fn write_key(out: &mut Reply, key: &[u8]) {
     out.bulk(key);
 }
 
-pub fn xread(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
-    let (request, db) = (parse(args, false)?, held.reader()?);
+pub fn xread(cx: &mut Context, locked: &mut LockedSlot, args: Args, out: &mut Reply) -> Result {
+    let (request, db) = (parse(args, false)?, locked.reader()?);
     let (start, mut found, mut resolved) = (out.mark(), 0, Vec::new());
     for (&key, &word) in request.keys.iter().zip(request.ids) {
         let stream = db.stream(key)?;
@@ -138,8 +138,13 @@ pub fn xread(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> 
     Ok(())
 }
 
-pub fn xreadgroup(cx: &mut Context, held: &mut Held, args: Args, out: &mut Reply) -> Result {
-    let (request, db) = (parse(args, true)?, held.writer()?);
+pub fn xreadgroup(
+    cx: &mut Context,
+    locked: &mut LockedSlot,
+    args: Args,
+    out: &mut Reply,
+) -> Result {
+    let (request, db) = (parse(args, true)?, locked.writer()?);
     let (group, consumer) =
         request.reader.ok_or_else(|| refusal!("Missing GROUP option for XREADGROUP"))?;
     let position = |(key, word): (&&[u8], &&[u8])| {

@@ -99,8 +99,8 @@ pub const HASHES: &[Command] = &[
 pub const LISTS: &[Command] = &[
     slot("blmove", 6, WRITE | LIST | BLOCKING | DENY_OOM, &[key(1, RW | ACCESS | DELETE), key(2, RW | INSERT)], list::blmove),
     slot("blmpop", -5, WRITE | LIST | BLOCKING, &[counted(2, 1, RW | ACCESS | DELETE)], list::blmpop),
-    slot("blpop", -3, WRITE | LIST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, held, args, out| list::blocking_pop(cx, held, args, out, Left)),
-    slot("brpop", -3, WRITE | LIST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, held, args, out| list::blocking_pop(cx, held, args, out, Right)),
+    slot("blpop", -3, WRITE | LIST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, locked, args, out| list::blocking_pop(cx, locked, args, out, Left)),
+    slot("brpop", -3, WRITE | LIST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, locked, args, out| list::blocking_pop(cx, locked, args, out, Right)),
     slot("brpoplpush", 4, WRITE | LIST | BLOCKING | DENY_OOM, &[key(1, RW | ACCESS | DELETE), key(2, RW | INSERT)], list::blmove),
     read("lindex", 3, LIST, &[key(1, RO | ACCESS)], list::lindex),
     write("linsert", 5, LIST | DENY_OOM, &[key(1, RW | INSERT)], list::linsert),
@@ -145,8 +145,8 @@ pub const SETS: &[Command] = &[
 #[rustfmt::skip]
 pub const SORTED_SETS: &[Command] = &[
     slot("bzmpop", -5, WRITE | SORTED_SET | BLOCKING, &[counted(2, 1, RW | ACCESS | DELETE)], zset::bzmpop),
-    slot("bzpopmax", -3, WRITE | SORTED_SET | FAST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, held, args, out| zset::blocking_pop(cx, held, args, out, Max)),
-    slot("bzpopmin", -3, WRITE | SORTED_SET | FAST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, held, args, out| zset::blocking_pop(cx, held, args, out, Min)),
+    slot("bzpopmax", -3, WRITE | SORTED_SET | FAST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, locked, args, out| zset::blocking_pop(cx, locked, args, out, Max)),
+    slot("bzpopmin", -3, WRITE | SORTED_SET | FAST | BLOCKING, &[range(1, -2, 1, RW | ACCESS | DELETE)], |cx, locked, args, out| zset::blocking_pop(cx, locked, args, out, Min)),
     write("zadd", -4, SORTED_SET | FAST | DENY_OOM, &[key(1, RW | UPDATE)], |db, args, out| zadd(db, args, out, false)),
     read("zcard", 2, SORTED_SET | FAST, &[key(1, RO)], zset::zcard),
     read("zcount", 4, SORTED_SET | FAST, &[key(1, RO | ACCESS)], |db, args, out| range::count(db, args, out, By::Score)),

@@ -10,8 +10,8 @@ use crate::command::table::{Command, flags::*, usage::*};
 pub const SCRIPTS: &[Command] = &[
     slot("eval", -3, SCRIPTING | NO_SCRIPT | MAY_WRITE, &[counted(2, 1, RW | ACCESS | UPDATE)], scripting::eval),
     slot("eval_ro", -3, SCRIPTING | NO_SCRIPT, &[counted(2, 1, RO | ACCESS)], scripting::eval),
-    slot("evalsha", -3, SCRIPTING | NO_SCRIPT | MAY_WRITE, &[counted(2, 1, RW | ACCESS | UPDATE)], scripting::eval),
-    slot("evalsha_ro", -3, SCRIPTING | NO_SCRIPT, &[counted(2, 1, RO | ACCESS)], scripting::eval),
+    slot("evalsha", -3, SCRIPTING | NO_SCRIPT | MAY_WRITE, &[counted(2, 1, RW | ACCESS | UPDATE)], scripting::evalsha),
+    slot("evalsha_ro", -3, SCRIPTING | NO_SCRIPT, &[counted(2, 1, RO | ACCESS)], scripting::evalsha),
     slot("fcall", -3, SCRIPTING | NO_SCRIPT | MAY_WRITE, &[counted(2, 1, RW | ACCESS | UPDATE)], function::fcall),
     slot("fcall_ro", -3, SCRIPTING | NO_SCRIPT, &[counted(2, 1, RO | ACCESS)], function::fcall),
     container("function", &[

@@ -17,7 +17,7 @@ use crate::{Cause, KeyBuf, sync::CacheId, table::Table, time::Timestamp};
 const MAX_NESTED_DROPS: u32 = 4;
 
 crate::sync::thread_local! {
-    /// The caches whose backlog this thread will deliver when it returns to an outer call.
+    /// The caches whose values this thread will deliver when it returns to an outer call.
     static DELIVERING: RefCell<Vec<CacheId>> = const { RefCell::new(Vec::new()) };
     /// How many of this thread's calls, to any cache, are dropping values.
     static DROPPING: Cell<u32> = const { Cell::new(0) };
@@ -38,7 +38,7 @@ impl<V> Default for Departed<V> {
     }
 }
 
-/// Marks this thread as the one that delivers a cache's backlog, until dropped.
+/// Marks this thread as the one that delivers what a cache has left undelivered, until dropped.
 pub(crate) struct Delivering(());
 
 impl Delivering {
@@ -84,13 +84,13 @@ impl Drop for Dropping {
 }
 
 /// A queue for each thread that has anything waiting.
-pub(crate) struct Backlog<V> {
+pub(crate) struct Undelivered<V> {
     queues: Mutex<Vec<(ThreadId, Vec<Departed<V>>)>>,
     /// Whether there is any, to read without the lock.
     is_occupied: AtomicBool,
 }
 
-impl<V> Backlog<V> {
+impl<V> Undelivered<V> {
     pub(super) fn new() -> Self {
         Self { queues: Mutex::default(), is_occupied: AtomicBool::new(false) }
     }

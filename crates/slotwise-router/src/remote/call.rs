@@ -19,14 +19,14 @@ use crate::{SlotSet, errors::unavailable};
 const GATE_POLL: Duration = Duration::from_millis(1);
 
 /// While it lasts, no slot leaves the server, and the drops of values wait.
-pub(crate) struct Visit<V> {
+pub(crate) struct RemoteCall<V> {
     backend: Arc<RemoteBackend<V>>,
     pub(super) garbage: Garbage,
     /// How long it may lose races to other processes.
     pub(super) max_wait: Duration,
 }
 
-impl<V: Send + Sync + 'static> Visit<V> {
+impl<V: Send + Sync + 'static> RemoteCall<V> {
     pub async fn begin(backend: &Arc<RemoteBackend<V>>, max_wait: Duration) -> Result<Self> {
         backend.scratch.store.assert_not_reentered();
         let mut start = None;
@@ -160,7 +160,7 @@ fn values(changes: &[KeyChange]) -> Vec<Vec<u8>> {
         .collect()
 }
 
-impl<V> Deref for Visit<V> {
+impl<V> Deref for RemoteCall<V> {
     type Target = RemoteBackend<V>;
 
     fn deref(&self) -> &RemoteBackend<V> {
@@ -168,7 +168,7 @@ impl<V> Deref for Visit<V> {
     }
 }
 
-impl<V> Drop for Visit<V> {
+impl<V> Drop for RemoteCall<V> {
     fn drop(&mut self) {
         self.backend.gate.leave();
     }

@@ -16,16 +16,16 @@ use crate::resp::Reply;
 impl Node<'_> {
     /// Settles while a client is taken out, before its first command or after one.
     #[inline]
-    pub fn settle_beside(&mut self, slot: &mut Option<Box<Client>>, has_written: bool) {
+    pub fn process_mail_beside(&mut self, current: &mut Option<Box<Client>>, has_written: bool) {
         let Host { mailbox, clients, tracking, settings, busy, .. } = &*self.host;
         let is_due = mailbox.has_mail()
             || clients.has_held_back()
             || tracking.is_over(settings.size(Number::TrackedKeys));
-        if let Some(client) = slot.take_if(|_| is_due && busy.is_none()) {
+        if let Some(client) = current.take_if(|_| is_due && busy.is_none()) {
             let id = client.session.id;
             self.host.clients.put_back(client);
-            self.settle(has_written.then_some(id));
-            *slot = self.host.clients.take(id);
+            self.process_mail(has_written.then_some(id));
+            *current = self.host.clients.take(id);
         }
     }
 
@@ -34,7 +34,7 @@ impl Node<'_> {
         if self.host.busy.is_some() {
             return;
         }
-        self.settle(None);
+        self.process_mail(None);
         if self.host.mailbox.take_ack() {
             self.host.waiting.ids_for_replicas().into_iter().for_each(|id| self.retry(id));
         }
@@ -49,7 +49,7 @@ impl Node<'_> {
     }
 
     /// `writer` is the client whose command has just run.
-    pub(super) fn settle(&mut self, writer: Option<usize>) {
+    pub(super) fn process_mail(&mut self, writer: Option<usize>) {
         self.read_mail(writer);
         // Keys that other threads keep changing are left for the next round.
         for key in self.host.waiting.take_ready() {

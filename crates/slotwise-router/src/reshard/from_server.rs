@@ -94,7 +94,7 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
         // Expired keys must not count against the room.
         target.store.maintain();
         let (history, copied, unreadable) =
-            (target.log.end().history, <_>::default(), <_>::default());
+            (target.backlog.end().history, <_>::default(), <_>::default());
         Self { backend, target, history, slots, to, copied, unreadable, is_committed: false }
     }
 
@@ -162,7 +162,7 @@ impl<'a, V: Send + Sync + 'static> Import<'a, V> {
     /// The commit point.
     fn commit(&mut self, control: &mut Control<'_, V>, stopped: Stopped<'_>) -> Result<()> {
         let master = control.members.master_of_whole(self.to)?;
-        if master != self.target.id() || self.target.log.end().history != self.history {
+        if master != self.target.id() || self.target.backlog.end().history != self.history {
             return Err(refused(format!("{} failed over or restarted meanwhile", self.to)));
         }
         control.flush(master);

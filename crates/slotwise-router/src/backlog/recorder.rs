@@ -1,4 +1,4 @@
-//! Feeds a store's changes into its node's log.
+//! Feeds a store's changes into its node's backlog.
 
 use std::{
     mem,
@@ -11,14 +11,14 @@ use slotwise_core::{
     raw::{Effect, Effects, Journal, Store},
 };
 
-use super::Log;
+use super::Backlog;
 
-/// With no weigher to tell their bytes, a log keeps this many changes for each of the store's
+/// With no weigher to tell their bytes, a backlog keeps this many changes for each of the store's
 /// entries, and [`SPARE_RECORDS`] more.
 const RECORDS_PER_ENTRY: u64 = 4;
 const SPARE_RECORDS: u64 = 256;
 
-/// One change in a log.
+/// One change in a backlog.
 pub(crate) struct Record<V> {
     pub slot: Slot,
     /// Whether it ends what one writer did, all of which a replica applies under one lock.
@@ -39,7 +39,7 @@ impl<V: Clone> Copier<V> {
 }
 
 pub(crate) struct Recorder<V> {
-    pub log: Arc<Log<Record<V>>>,
+    pub backlog: Arc<Backlog<Record<V>>>,
     pub store: Weak<Store<V>>,
     pub copy: fn(&V) -> V,
     /// The thread to wake, once there is one.
@@ -48,8 +48,9 @@ pub(crate) struct Recorder<V> {
 
 impl<V> Clone for Recorder<V> {
     fn clone(&self) -> Self {
-        let (log, store, driver) = (self.log.clone(), self.store.clone(), self.driver.clone());
-        Self { log, store, copy: self.copy, driver }
+        let (backlog, store, driver) =
+            (self.backlog.clone(), self.store.clone(), self.driver.clone());
+        Self { backlog, store, copy: self.copy, driver }
     }
 }
 
@@ -79,7 +80,7 @@ impl<V: Send + Sync> Journal<V> for Recorder<V> {
                 records.push(Record { slot, is_last: true, effect });
             }
         };
-        if self.log.append(add, bytes, || self.max_records())
+        if self.backlog.append(add, bytes, || self.max_records())
             && let Some(driver) = self.driver.get()
         {
             driver.unpark();
