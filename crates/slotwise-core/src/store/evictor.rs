@@ -74,8 +74,10 @@ impl<'a, V> Evictor<'_, 'a, V> {
             self.free_one(policy)?;
             has_evicted = true;
         }
-        // Room that was free may have been taken under a bound that has just been lowered.
-        self.0.deferred.may_exceed_bounds |= !has_evicted || budget.bounds_bytes();
+        // Room that was free may have been taken under a bound that has just been lowered. Entries
+        // that were pinned may have kept the store over one.
+        let has_pins = self.0.store.config.options.is_pinned.is_some();
+        self.0.deferred.may_exceed_bounds |= !has_evicted || budget.bounds_bytes() || has_pins;
         Ok(())
     }
 }
