@@ -220,3 +220,17 @@ fn a_backlog_with_no_weigher_holds_values_in_proportion_to_the_data() {
     cluster.client().insert_many((0..20_000).map(|key| (key, value.clone()))).unwrap();
     assert!(std::sync::Arc::strong_count(&value) < 1000);
 }
+
+#[test]
+fn a_backlog_counts_what_the_weigher_says() {
+    for (weight, sync) in [(10, PartialSync), (10_000, FullSync)] {
+        let builder = manual(1).max_bytes(1 << 30, move |_, _| weight);
+        let (cluster, client) = filled(builder.replication_backlog(10_000), 0);
+        cluster.partition(&[replica(&cluster, "t").id()]).unwrap();
+        client.insert_many((0..10).map(|n| (Tag("t").key(n), n))).unwrap();
+        cluster.advance(2 * SECOND);
+        cluster.heal();
+        cluster.advance(SECOND);
+        assert!(happened(&cluster).contains(&sync), "at a weight of {weight}");
+    }
+}

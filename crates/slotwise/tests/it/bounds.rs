@@ -180,3 +180,15 @@ fn the_largest_bound_is_a_bound_like_any_other() {
     cache.insert_many((0..1000).zip(0u64..)).unwrap();
     assert_eq!(cache.len(), 1000);
 }
+
+#[test]
+fn a_large_slot_keeps_its_weight_through_overwrites_and_removals() {
+    let cache = weighed(1 << 30);
+    for weight in [10, 3] {
+        cache.insert_many((0..2000).map(|n| (Tag("t").key(n), weight))).unwrap();
+    }
+    cache.remove(Tag("t").key(7));
+    cache.raw_store().audit();
+    cache.clear();
+    assert_eq!(cache.bytes(), 0);
+}

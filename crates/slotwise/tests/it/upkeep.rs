@@ -67,6 +67,26 @@ fn drops_that_write_do_not_nest_without_end() {
 }
 
 #[test]
+fn drops_that_overwrite_the_next_key_do_not_nest_without_end() {
+    struct Link(Option<(WeakCache<Link>, u64)>);
+    impl Drop for Link {
+        fn drop(&mut self) {
+            if let Some((cache, next)) = self.0.take()
+                && let Some(cache) = cache.upgrade()
+            {
+                cache.insert(next, Link(None)).unwrap();
+            }
+        }
+    }
+    let cache = Cache::default();
+    for key in 0..20_000 {
+        cache.insert(key, Link(Some((cache.downgrade(), key + 1)))).unwrap();
+    }
+    cache.insert(0, Link(None)).unwrap();
+    assert_eq!(cache.len(), 20_001);
+}
+
+#[test]
 fn a_step_of_the_date_changes_no_lifetime() {
     let clock = ManualClock::new();
     let cache = Cache::builder().clock(clock.clone()).build();

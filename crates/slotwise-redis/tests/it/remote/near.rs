@@ -237,3 +237,16 @@ fn it_works_against_our_own_endpoint_and_hears_the_apps_writes() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_peek_counts_as_no_hit_or_miss_whether_near_or_not() -> Result<()> {
+    let server = Server::start();
+    let client = service(server.url());
+    client.insert("k", 1)?;
+    for _ in 0..3 {
+        assert_eq!((client.peek("k")?, client.peek("other")?), (Some(1), None));
+    }
+    assert_eq!((client.stats()?.hits, client.stats()?.misses), (0, 0));
+    Ok(())
+}

@@ -1,9 +1,10 @@
 //! What calls say while the disk fails, and once it works again.
 
-use slotwise::{Cache, Durability, ErrorKind};
+use slotwise::{Cache, Durability, ErrorKind, ManualClock};
 use test_disk::{Fault, TestDisk};
 
 use super::listed;
+use crate::support::{on_threads, seconds};
 
 fn open(disk: &TestDisk) -> Cache<Vec<u8>> {
     Cache::builder().open_with("folder", disk.options().durability(Durability::EveryWrite)).unwrap()
@@ -56,4 +57,40 @@ fn a_read_touches_no_disk() {
         (Some(vec![1]), None, 1)
     );
     assert_eq!((disk.struck(), cache.folder_status().unwrap().bytes), (None, bytes));
+}
+
+#[test]
+fn a_read_that_reclaims_its_key_waits_for_no_flush() {
+    let (disk, clock) = (TestDisk::default(), ManualClock::new());
+    let options = disk.options().durability(Durability::EveryWrite);
+    let cache = Cache::<u64>::builder().clock(clock.clone()).open_with("folder", options).unwrap();
+    cache.insert_with_ttl("k", 1, seconds(1)).unwrap();
+    clock.advance(seconds(1));
+    disk.fail_after(0, Fault::ForGood, &[]);
+    assert_eq!((cache.get("k"), cache.len(), disk.struck()), (None, 0, None));
+}
+
+#[test]
+fn a_removal_that_finds_nothing_waits_for_the_flush_of_the_one_before() {
+    let disk = TestDisk::default();
+    let cache = open(&disk);
+    cache.insert("k", vec![1]).unwrap();
+    let _not_flushed_yet = cache.raw_store().config().put_off_flush();
+    assert_eq!(cache.remove("k"), Some(vec![1]));
+    on_threads(1, |_| assert_eq!(cache.remove("k"), None));
+    assert!((0..8).all(|seed| open(&disk.after_power_cut(seed)).is_empty()));
+}
+
+#[test]
+fn a_watched_write_and_a_clear_of_slots_that_share_a_lock_are_logged() {
+    let disk = TestDisk::default();
+    let cache = open(&disk);
+    let watch = cache.watch(&["k"]).unwrap();
+    cache.insert("k", vec![1]).unwrap();
+    assert_eq!(open(&disk.after_kill()).get("k"), Some(vec![1]));
+    assert_eq!(cache.commit(watch, |tx| tx.remove("k")).unwrap_err().kind(), ErrorKind::Conflict);
+
+    cache.insert_many((0..1000).map(|key| (key, vec![]))).unwrap();
+    cache.clear();
+    assert!(open(&disk.after_kill()).is_empty());
 }

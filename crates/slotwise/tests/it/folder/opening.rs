@@ -185,3 +185,16 @@ fn a_folder_of_format_version_1_opens_whole() {
     assert_eq!(client.ttl("foo").unwrap(), Some(Ttl::Left(seconds(60))));
     assert_eq!(client.invalidate_label("a").unwrap(), 1);
 }
+
+#[test]
+fn hits_make_a_cache_with_an_idle_time_rewrite_its_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::<u64>::builder().time_to_idle(seconds(1)).open(&folder).unwrap();
+    let (before, give_up) =
+        (cache.folder_status().unwrap().compactions, Instant::now() + seconds(60));
+    while cache.folder_status().unwrap().compactions == before {
+        assert!(Instant::now() < give_up);
+        cache.get_or_insert_with("k", || 1);
+        std::thread::yield_now();
+    }
+}
