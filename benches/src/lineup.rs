@@ -43,6 +43,15 @@ impl Name {
         Self::Moka,
     ];
 
+    /// Whether it is another project's.
+    pub fn is_peer(self) -> bool {
+        #[cfg(released)]
+        if self == Self::Released {
+            return false;
+        }
+        self != Self::Slotwise
+    }
+
     pub fn all() -> &'static [Self] {
         Self::value_variants()
     }

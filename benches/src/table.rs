@@ -112,7 +112,8 @@ fn rivals(names: &[Name]) -> Vec<(String, Vec<usize>)> {
     let [Name::Slotwise, peers @ ..] = names else { return Vec::new() };
     let named =
         (1..).zip(peers).filter(|(_, peer)| peers.len() == 1 || Name::BOUNDED.contains(peer));
-    let best = (peers.len() > 1).then(|| ("best peer".to_owned(), (1..names.len()).collect()));
+    let columns = (1..names.len()).filter(|&column| names[column].is_peer());
+    let best = (peers.len() > 1).then(|| ("best peer".to_owned(), columns.collect()));
     named.map(|(column, peer)| (peer.to_string(), vec![column])).chain(best).collect()
 }
 

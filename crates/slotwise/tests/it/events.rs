@@ -133,3 +133,15 @@ fn a_subscription_tells_a_quiet_cache_from_one_that_is_gone() {
     assert!(events.is_closed());
     assert_eq!(Vec::from_iter(events), [written("last")]);
 }
+
+#[test]
+fn a_subscriber_hears_of_each_key_that_clear_removes_and_of_none_that_moves() {
+    let cluster = slotwise::Cluster::builder().shards(1).build().unwrap();
+    let client = cluster.client();
+    client.insert("k", 1).unwrap();
+    let mut events = client.subscribe(Filter::prefix(""), 16).unwrap();
+    cluster.move_slots(slotwise::Slot::of("k"), cluster.add_shard().unwrap()).unwrap();
+    assert_eq!(events.try_recv(), None);
+    client.clear().unwrap();
+    assert_eq!(events.try_recv(), Some(Event::Removed("k".into(), Cause::Removed)));
+}

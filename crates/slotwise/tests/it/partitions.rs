@@ -13,6 +13,7 @@ fn partitions_appear_only_as_they_are_needed() {
     cache.retain(|_, value| value % 2 == 0);
     assert_eq!((cache.iter().count(), cache.get_or_insert_with("k", || 1)), (250, 1));
     cache.clear();
+    assert_eq!(cache.count_keys_in_slot(Slot::of("k")), 0);
     assert_eq!(cache.raw_store().partition_count(), 1);
     cache.insert_many((0..5000).zip(0..)).unwrap();
     assert_eq!(cache.raw_store().partition_count(), 256);

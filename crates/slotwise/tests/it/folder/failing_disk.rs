@@ -94,3 +94,32 @@ fn a_watched_write_and_a_clear_of_slots_that_share_a_lock_are_logged() {
     cache.clear();
     assert!(open(&disk.after_kill()).is_empty());
 }
+
+#[test]
+fn a_write_after_half_a_compaction_survives_a_power_cut() {
+    for operations in 0.. {
+        let disk = TestDisk::default();
+        let cache = open(&disk);
+        cache.insert("foo", vec![1; 300_000]).unwrap();
+        disk.fail_after(operations, Fault::Once, &["11-"]);
+        _ = cache.compact();
+        if disk.struck().is_none() {
+            return assert!(operations > 5);
+        }
+        if cache.insert("foo", vec![2]).is_ok() {
+            let survives = |seed| open(&disk.after_power_cut(seed)).get("foo") == Some(vec![2]);
+            assert!((0..3).all(survives), "operation {operations}");
+        }
+    }
+}
+
+#[test]
+fn a_key_that_has_been_exported_does_not_come_back() {
+    let disk = TestDisk::default();
+    let cache = open(&disk);
+    cache.insert("k", vec![1]).unwrap();
+    let mut export = cache.export_slot(slotwise::Slot::of("k")).unwrap();
+    let batch = export.next_batch().unwrap().unwrap();
+    assert_eq!(export.acknowledge(&batch), 1);
+    assert!(open(&disk.after_kill()).is_empty());
+}
