@@ -238,7 +238,7 @@ impl World<'_> {
     }
 
     /// The shard that answers for a key: the owner, or the target of a move if the owner lacks it.
-    pub fn home_of(&self, at: usize, key: usize) -> Option<ShardId> {
+    fn home_of(&self, at: usize, key: usize) -> Option<ShardId> {
         let group = &self.groups[at];
         let owner = self.cluster.owner_of(group.slot)?;
         let Some(open) =

@@ -6,7 +6,7 @@ use crate::{
     checks::stored,
     elections::Elections,
     world::{World, clients_of},
-    writes::Promise,
+    writes::{Group, Promise},
 };
 
 impl World<'_> {
@@ -36,13 +36,17 @@ impl World<'_> {
         self.promise_to_all_members();
     }
 
-    /// What the master that was elected last has of each key.
+    /// What the masters that were elected last have of each key: the owner's, or else that of the
+    /// shard to which its slot is moving.
     fn values_at_masters(&self) -> Vec<[Option<u64>; 3]> {
-        let value = |at: usize, key: usize| {
-            let master = self.cluster.master_of(self.home_of(at, key)?).expect("a shard");
-            stored(&master, &self.groups[at].keys[key].key)
+        let values = |group: &Group| {
+            let open =
+                self.moves.iter().map(|it| it.open_slot()).filter(|it| it.slot == group.slot);
+            let shards = self.cluster.owner_of(group.slot).into_iter().chain(open.map(|it| it.to));
+            let masters = Vec::from_iter(shards.flat_map(|shard| self.cluster.master_of(shard)));
+            group.keys.each_ref().map(|it| masters.iter().find_map(|node| stored(node, &it.key)))
         };
-        (0..self.groups.len()).map(|at| [0, 1, 2].map(|key| value(at, key))).collect()
+        self.groups.iter().map(values).collect()
     }
 
     fn check_each_key_is_at_its_owner(&self) {

@@ -49,6 +49,14 @@ fn main() -> ExitCode {
 mod tests {
     use super::*;
 
+    /// In each, a shard would vote twice in one epoch: once through its old master.
+    #[test]
+    fn a_new_master_does_not_repeat_its_shards_vote() {
+        for seed in [16_450, 50_103] {
+            World::new(seed, false, &mut Tally::default()).run();
+        }
+    }
+
     #[test]
     fn a_few_seeds_pass_and_replay_exactly() {
         let histories = || (0..6).map(|seed| World::new(seed, false, &mut Tally::default()).run());

@@ -31,6 +31,11 @@ impl<'a, V> Evictor<'_, 'a, V> {
         if !self.0.store.is_queueing.load(SeqCst) {
             return Some(Marks::new(Stamp::default(), hotness.unwrap_or(0)));
         }
+        // Getting back within the bounds may take many evictions, so `reserve` does it in steps.
+        if makes_room && self.0.store.is_overfull_of_pins() && self.0.deferred.credit.entries() == 0
+        {
+            return None;
+        }
         let mut policy = self.lock_policy();
         let handle = policy.new_handle(position, weight);
         if makes_room {
@@ -74,10 +79,8 @@ impl<'a, V> Evictor<'_, 'a, V> {
             self.free_one(policy)?;
             has_evicted = true;
         }
-        // Room that was free may have been taken under a bound that has just been lowered. Entries
-        // that were pinned may have kept the store over one.
-        let has_pins = self.0.store.config.options.is_pinned.is_some();
-        self.0.deferred.may_exceed_bounds |= !has_evicted || budget.bounds_bytes() || has_pins;
+        // Room that was free may have been taken under a bound that has just been lowered.
+        self.0.deferred.may_exceed_bounds |= !has_evicted || budget.bounds_bytes();
         Ok(())
     }
 }

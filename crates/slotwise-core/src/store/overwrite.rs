@@ -36,13 +36,12 @@ impl<V> Store<V> {
         );
     }
 
-    /// True if no sink would hear of it, and no pinned entry can be keeping the store over a bound.
+    /// True if no ticket, journal, log, subscriber or listener would hear of it.
     #[inline(always)]
     fn overwrite_needs_no_commit(&self, partition: &Partition<V>) -> bool {
         partition.has_no_flags()
             && self.role.load(SeqCst) == 0
             && !self.config.subscribers.are_any()
             && self.config.options.listener.is_none()
-            && self.config.options.is_pinned.is_none()
     }
 }

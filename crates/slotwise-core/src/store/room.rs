@@ -74,6 +74,9 @@ impl<V> Store<V> {
     pub fn reserve(&self, mut slot: Slot, need: Usage) -> Result<Reservation<V>> {
         self.assert_not_reentered();
         let mut room = Reservation { store: self.share(), deferred: Deferred::new(), reserved: 0 };
+        if self.is_overfull_of_pins() && !self.shed(slot, &mut room.deferred) {
+            return Err(all_pinned());
+        }
         let _one_at_a_time = self.reserve_lock.lock();
         let is_covered = |credit: &mut _| self.budget.cover(credit, need);
         while !self.is_follower() {
@@ -90,6 +93,12 @@ impl<V> Store<V> {
         room.reserved = room.deferred.credit.entries();
         self.reserved.fetch_add(room.reserved, SeqCst);
         Ok(room)
+    }
+
+    /// Whether pinned entries may have kept the store over a bound that was lowered.
+    #[inline(always)]
+    pub(super) fn is_overfull_of_pins(&self) -> bool {
+        self.config.options.is_pinned.is_some() && self.budget.is_exceeded()
     }
 
     /// Evicts until the limit holds again, sparing what the call wrote. False if it gave up.

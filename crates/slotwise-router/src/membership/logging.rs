@@ -33,6 +33,7 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
         if siblings.iter().any(outranks) {
             return;
         }
+        let _flush = self.config.put_off_flush();
         let (_no_compaction, slots) = (self.config.hold_compaction(), view.held());
         node.store.set_logging(true);
         for sibling in siblings {
@@ -42,14 +43,17 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
                 self.wipe(sibling);
             }
         }
-        let _flush = self.config.put_off_flush();
         slots.iter().for_each(|slot| self.rewrite(node, view, slot));
     }
 
-    /// Makes the log say that a slot holds what a shard has of it. For keys that went with no event.
-    pub fn rewrite_in_log(&self, shard: ShardId, slot: Slot) {
-        if let Some(node) = self.logging_node(shard) {
-            self.rewrite(node, &node.view.lock(), slot);
+    /// Makes the log say that slots hold what their shards have of them. For keys that went with no
+    /// event. It waits for the disk once.
+    pub fn rewrite_in_log(&self, slots: impl IntoIterator<Item = (ShardId, Slot)>) {
+        let _flush = self.config.put_off_flush();
+        for (shard, slot) in slots {
+            if let Some(node) = self.logging_node(shard) {
+                self.rewrite(node, &node.view.lock(), slot);
+            }
         }
     }
 

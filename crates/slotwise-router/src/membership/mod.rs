@@ -62,13 +62,8 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
     fn follow_up(&mut self, node: NodeId, view: &mut View) {
         self.settle_logging(node, view);
         self.node(node).apply_view(view, &mut self.roster.rng, &mut self.deferred);
-        for slot in std::mem::take(&mut view.dropped) {
-            view.gossip
-                .layout()
-                .owner(slot)
-                .into_iter()
-                .for_each(|to| self.rewrite_in_log(to, slot));
-        }
+        let dropped = std::mem::take(&mut view.dropped).into_iter();
+        self.rewrite_in_log(dropped.filter_map(|it| Some((view.gossip.layout().owner(it)?, it))));
         for output in Vec::from_iter(view.gossip.take_output()) {
             match output {
                 Output::Send(to, message) => self.send(node, to, Packet::Gossip(message)),
@@ -200,7 +195,11 @@ impl<'a, V: Send + Sync + 'static> Members<'a, V> {
         for sibling in self.nodes_of(self.node(node).shard()).into_iter().filter(|&it| it != node) {
             // While this election ran, the old master may have voted in a later one.
             view.gossip.abstain_through(self.ask(sibling, Gossip::last_vote_epoch));
-            if self.ask(sibling, |it| it.is_master() && it.master_epoch().epoch < epoch) {
+            let theirs = self.ask(sibling, |it| it.is_master().then(|| it.master_epoch().epoch));
+            if theirs.is_some_and(|theirs| theirs > epoch) {
+                // Its votes came so late that it is replaced already.
+                view.gossip.abstain();
+            } else if theirs.is_some_and(|theirs| theirs < epoch) {
                 let node = self.node(sibling);
                 node.view.lock().gossip.abstain();
                 node.replaced_in.store(node.backlog.end().history, SeqCst);

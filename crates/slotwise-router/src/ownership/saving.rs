@@ -30,11 +30,8 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
         for (_, master) in members.masters() {
             open.extend(members.node(master).view.lock().marks.keys());
         }
-        for &slot in members.open_slots.difference(&open) {
-            self.owner_of(members, slot)
-                .into_iter()
-                .for_each(|it| members.rewrite_in_log(it, slot));
-        }
+        let closed = members.open_slots.difference(&open);
+        members.rewrite_in_log(closed.filter_map(|&it| Some((self.owner_of(members, it)?, it))));
         members.open_slots = open;
     }
 

@@ -41,7 +41,7 @@ fn return_strays<V: Send + Sync + 'static>(
     let mut control = cluster.control();
     let holder = control.members.node(control.members.master_of(from)?);
     holder.discard([slot].into_iter(), &mut control.members.deferred);
-    control.members.rewrite_in_log(to, slot);
+    control.members.rewrite_in_log([(to, slot)]);
     Ok(())
 }
 

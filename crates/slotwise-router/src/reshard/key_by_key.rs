@@ -202,7 +202,7 @@ pub(crate) fn move_keys<V: Send + Sync + 'static>(
         {
             // The log has whichever of a key's two values was written last.
             if had_twins {
-                control.members.rewrite_in_log(to, slot);
+                control.members.rewrite_in_log([(to, slot)]);
             }
             // No fault can come between, so no promoted replica has a key twice or not at all.
             control.flush(target.id());

@@ -72,13 +72,15 @@ fn pinned_entries_outlast_a_lowered_bound() {
     for eviction in [Eviction::Adaptive, Eviction::Lru] {
         let cache =
             Cache::builder().max_entries(10).eviction(eviction).pinned_if(is_in_use).build();
-        let pins = Vec::from_iter((0..5).map(Arc::new));
+        let mut pins = Vec::from_iter((0..5).map(Arc::new));
         cache.insert_many(pins.iter().map(|it| (**it, it.clone()))).unwrap();
         cache.insert("loose", Arc::new(9)).unwrap();
         cache.set_max_entries(2);
         assert!((0..5).all(|key| cache.contains_key(key)) && cache.len() == 5);
+        pins.pop();
+        assert_eq!(cache.insert("new", Arc::new(9)).unwrap_err().kind(), ErrorKind::Full);
         drop(pins);
         cache.insert("new", Arc::new(9)).unwrap();
-        assert_eq!(cache.len(), 2);
+        assert!(cache.contains_key("new") && cache.len() == 2);
     }
 }
