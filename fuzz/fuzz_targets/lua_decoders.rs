@@ -7,7 +7,8 @@ const SCRIPT: &str = "
     if worked then worked, value = pcall(cjson.encode, value) end
     if worked then cjson.decode(value) end
     worked, value = pcall(cmsgpack.unpack, ARGV[1])
-    if worked then cmsgpack.unpack(cmsgpack.pack(value)) end
+    -- As in Redis, a table that is nested too deep packs as nil, which cannot be a key.
+    if worked then pcall(cmsgpack.unpack, cmsgpack.pack(value)) end
     pcall(struct.unpack, ARGV[2], ARGV[1])
     pcall(struct.pack, ARGV[2], 1, ARGV[1], -2.5)";
 

@@ -65,7 +65,9 @@ fn load(codec: impl Codec<Vec<u8>>, file: &[u8]) {
 
 fn import(bytes: &[u8]) {
     let Ok(batch) = Batch::from_bytes(bytes) else { return };
-    assert_eq!((batch.items().count(), &*batch.to_bytes()), (batch.len(), bytes));
+    // A batch with labels is written in version 2, so the version and the checksum may differ.
+    let body = |bytes: &[u8]| bytes[10..bytes.len() - 8].to_vec();
+    assert_eq!((batch.items().count(), body(&batch.to_bytes())), (batch.len(), body(bytes)));
     if raw::import(&*STORE, &RawBytes, &batch).is_err() {
         assert!(STORE.is_empty());
     }
