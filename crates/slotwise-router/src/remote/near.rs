@@ -237,18 +237,14 @@ impl<V: Send + Sync + 'static> Near<V> {
 
     /// Stops serving the chosen copies of some slots.
     pub fn forget_where(&self, slots: &SlotSet, chosen: impl Fn(&[u8]) -> bool) {
-        let mut done = None;
-        for slot in slots.iter() {
-            if done >= Some(slot) {
-                continue;
-            }
-            self.store.read_target(Target::partition(slot), |part| {
+        slots.in_steps(|rest| {
+            self.store.read_target(Target::partition(*rest.start()), |part| {
                 let is_chosen = |key: &[u8]| chosen(key) && slots.contains(Slot::of(key));
                 let entries = part.entries().filter(|entry| is_chosen(entry.key()));
                 entries.for_each(|entry| entry.value().until.store(0, SeqCst));
-                done = Some(*part.locked_slots().end());
-            });
-        }
+                *part.locked_slots().end()
+            })
+        });
     }
 
     fn at<R>(

@@ -70,11 +70,13 @@ impl SlotSet {
     }
 
     /// Goes through the slots in order, several at a time. `step` gets the rest of a range, and
-    /// returns the last slot that it has dealt with, which may lie beyond.
+    /// returns the last slot that it has dealt with, which may lie beyond that range.
     pub(crate) fn in_steps(&self, mut step: impl FnMut(RangeInclusive<Slot>) -> Slot) {
-        for Span { mut start, end } in self.0.iter().cloned() {
-            while start < end {
-                start = step(slot(start)..=slot(end - 1)).index() + 1;
+        let mut next = 0;
+        for &Span { start, end } in self.0.iter() {
+            next = next.max(start);
+            while next < end {
+                next = step(slot(next)..=slot(end - 1)).index() + 1;
             }
         }
     }
