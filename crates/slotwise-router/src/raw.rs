@@ -110,6 +110,18 @@ pub fn reaches<V: Send + Sync + 'static>(node: &Node<V>, other: NodeId) -> bool 
     node.cluster.control().members.bus.connects(node.id(), other)
 }
 
+/// Keeps gossip from a node until the guard is dropped, as Redis does while it runs a transaction.
+pub fn hold_gossip<V: Send + Sync + 'static>(node: &Node<V>) -> impl Drop + use<V> {
+    struct Hold<V: Send + Sync + 'static>(Node<V>);
+    impl<V: Send + Sync + 'static> Drop for Hold<V> {
+        fn drop(&mut self) {
+            self.0.cluster.control().release_gossip(self.0.id());
+        }
+    }
+    node.cluster.control().members.held_gossip.entry(node.id()).or_default();
+    Hold(node.clone())
+}
+
 /// Redis's SHUTDOWN: [`Cluster::kill`], for one who holds only the node.
 pub fn kill<V: Send + Sync + 'static>(node: &Node<V>) -> Result<()> {
     node.cluster.inject(|control| control.kill(node.id()))

@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 
 use slotwise_redis::Value;
+use slotwise_router::Cluster;
 use test_servers::wait_until;
 
 use crate::rig::Rig;
@@ -188,9 +189,16 @@ fn a_slot_that_is_seized_brings_its_keys() {
     let rig = Rig::new(2, 0);
     let (mut owner, mut other) = (rig.at("bar"), rig.at("foo"));
     owner.expect(&[("SET bar 1", "+OK")]);
-    other.write(b"MULTI\nCLUSTER DELSLOTS 5061\nCLUSTER ADDSLOTS 5061\nEXEC\n");
-    assert_eq!((0..4).map(|_| other.receive()).collect::<Vec<_>>()[3].to_string(), "*[+OK, +OK]");
-    other.expect(&[("GET bar", "$1")]);
+    // The owner answers MEET with its claim, which must wait until the transaction is over.
+    let meet = format!("CLUSTER MEET 127.0.0.1 {}", rig.address(rig.master_of("bar")).port());
+    other.expect(&[
+        ("MULTI", "+OK"),
+        ("CLUSTER DELSLOTS 5061", "+QUEUED"),
+        (&meet, "+QUEUED"),
+        ("CLUSTER ADDSLOTS 5061", "+QUEUED"),
+        ("EXEC", "*[+OK, +OK, +OK]"),
+        ("GET bar", "$1"),
+    ]);
     assert!(owner.run("CLUSTER BUMPEPOCH").starts_with("+BUMPED "));
     assert!(owner.run("CLUSTER BUMPEPOCH").starts_with("+STILL "));
     assert!(rig.cluster.check().is_healthy());
@@ -254,4 +262,17 @@ fn a_manual_failover_loses_no_write_and_refuses_none() {
         rig.cluster.client().get("foo").unwrap(),
         Some(Value::from((count + 1).to_string()))
     );
+}
+
+#[test]
+fn gossip_that_waited_for_a_transaction_arrives_after_it() {
+    let rig = Rig::of(Cluster::builder().shards(2).manual());
+    let owner = rig.address(rig.master_of("bar"));
+    rig.at("foo").expect(&[
+        ("MULTI", "+OK"),
+        ("CLUSTER DELSLOTS 5061", "+QUEUED"),
+        (&format!("CLUSTER MEET 127.0.0.1 {}", owner.port()), "+QUEUED"),
+        ("EXEC", "*[+OK, +OK]"),
+        ("GET bar", &format!("-MOVED 5061 {owner}")),
+    ]);
 }

@@ -186,6 +186,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             self.members.wipe(node);
         }
         self.members.bus.disconnect(node);
+        self.members.held_gossip.remove(&node);
         self.replication.reset_feeds(&mut self.members, node);
     }
 }

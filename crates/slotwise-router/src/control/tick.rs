@@ -3,7 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::Control;
-use crate::{bus::Envelope, gossip::Millis, membership::Packet, node::Life};
+use crate::{NodeId, bus::Envelope, gossip::Millis, membership::Packet, node::Life};
+
+/// How many messages wait for a node whose gossip is held. Later ones are lost, which gossip survives.
+const HELD_MESSAGES: usize = 1024;
 
 pub(super) struct Timers {
     /// The reading of the clock that the cluster's own time stands for.
@@ -94,6 +97,14 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         self.replication.count_good_replicas(&self.members);
     }
 
+    /// Gives a node the gossip that has waited for it, and holds no more.
+    pub fn release_gossip(&mut self, node: NodeId) {
+        for message in self.members.held_gossip.remove(&node).unwrap_or_default() {
+            self.members.tell(node, |it, now| it.receive(now, message));
+        }
+        self.settle();
+    }
+
     /// Hands over every message that is due, and those that they cause.
     pub fn deliver(&mut self) {
         let now = self.members.now;
@@ -103,9 +114,11 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
             match (life, message) {
                 (Life::Paused, _) | (Life::Killed, Packet::Reset) => {}
                 (Life::Killed, _) => self.members.send(to, from, Packet::Reset),
-                (_, Packet::Gossip(message)) => {
-                    self.members.tell(to, |it, now| it.receive(now, message))
-                }
+                (_, Packet::Gossip(message)) => match self.members.held_gossip.get_mut(&to) {
+                    Some(held) if held.len() < HELD_MESSAGES => held.push(message),
+                    Some(_) => {}
+                    None => self.members.tell(to, |it, now| it.receive(now, message)),
+                },
                 (_, Packet::Reset) => {
                     self.members.tell(to, |gossip, now| gossip.link_broke(now, from))
                 }

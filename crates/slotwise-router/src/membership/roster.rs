@@ -1,7 +1,7 @@
 //! The state of membership: the list of nodes, the bus between them, and the cluster's time.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -45,6 +45,8 @@ pub(crate) struct Roster {
     pub list: Vec<Member>,
     pub next_shard: u32,
     pub bus: Bus<Packet>,
+    /// The nodes that are in the middle of a transaction, and the gossip that waits for each.
+    pub held_gossip: BTreeMap<NodeId, Vec<Message>>,
     pub events: VecDeque<ClusterEvent>,
     pub rng: fastrand::Rng,
     /// Whether the cluster has a folder and has been restored from it, and what was last written there.
@@ -62,6 +64,7 @@ impl Roster {
             list: Vec::new(),
             next_shard: 0,
             bus: Bus::new(rng.u64(..)),
+            held_gossip: BTreeMap::new(),
             events: VecDeque::new(),
             rng,
             is_saved: false,

@@ -88,11 +88,14 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
         }
         let mut left = Vec::new();
         for (from, held) in self.holdings(members) {
-            let holder = members.node(members.master_of(from)?);
+            let master = members.master_of(from)?;
+            let holder = members.node(master);
             let occupied: SlotSet = holder.occupied(held.intersection(slots).iter()).collect();
             if !occupied.is_empty() {
                 // The node has forgotten this owner, and serves nothing until it is reminded.
                 self.assign(members, &occupied, from)?;
+                let epoch = members.ask(master, Gossip::master_epoch).epoch;
+                members.tell(node, |it, now| it.assign(now, &occupied, from, Some(master), epoch));
                 left.extend(occupied.iter().map(|slot| OpenSlot { slot, from, to: shard }));
             }
         }

@@ -2,6 +2,8 @@
 //!
 //! As in Redis, and unlike in a Rust transaction, a command that fails undoes none before it.
 
+use slotwise_router::raw;
+
 use super::{
     Context, LockedSlot, Refusal, Result, access, call, redirect_or_retry, refusal, refuse, rights,
     with_locked_slot, writes,
@@ -127,6 +129,10 @@ fn execute(
     if transaction.spoiled {
         return Err(Refusal::new("EXECABORT Transaction discarded because of previous errors."));
     }
+
+    // `redis-cli --cluster fix` sends DELSLOTS and ADDSLOTS, and counts on no gossip between them.
+    let changes_cluster = steps.iter().any(|step| step.command.changes_cluster());
+    let _hold = cx.backend.node().filter(|_| changes_cluster).map(raw::hold_gossip);
 
     // The watches are checked, and the first stretch of commands is run, in one hold of the lock.
     let mut rest = &steps[..];

@@ -100,6 +100,11 @@ impl Command {
         }
     }
 
+    /// Whether it is one of the `CLUSTER` subcommands that only an operator may send.
+    pub fn changes_cluster(&self) -> bool {
+        self.has(ADMIN) && self.name.starts_with("cluster|")
+    }
+
     pub fn accepts(&self, args: Args) -> bool {
         let words = usize::from(self.arity.unsigned_abs());
         args.len() == words || self.arity < 0 && args.len() > words
