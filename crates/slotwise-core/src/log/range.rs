@@ -252,6 +252,7 @@ impl Range {
         if tail.failure.take().is_some() {
             self.failures.fetch_sub(1, Relaxed);
         }
+        tail.refusal = None;
         Ok(mem::take(&mut tail.earlier))
     }
 

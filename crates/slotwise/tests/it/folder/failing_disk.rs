@@ -114,6 +114,23 @@ fn a_write_after_half_a_compaction_survives_a_power_cut() {
 }
 
 #[test]
+fn a_compaction_that_ends_with_nothing_left_to_copy_ends_the_failure_too() {
+    for operations in 0.. {
+        let disk = TestDisk::default();
+        let cache = open(&disk);
+        cache.insert("foo", vec![1; 300_000]).unwrap();
+        disk.fail_after(operations, Fault::Once, &["11-"]);
+        _ = cache.compact();
+        if disk.struck().is_none() {
+            return assert!(operations > 5);
+        }
+        cache.clear();
+        cache.compact().unwrap();
+        assert!(cache.folder_status().unwrap().failure.is_none(), "operation {operations}");
+    }
+}
+
+#[test]
 fn a_key_that_has_been_exported_does_not_come_back() {
     let disk = TestDisk::default();
     let cache = open(&disk);
