@@ -69,9 +69,14 @@ impl Servers {
     }
 
     async fn measure_clock(&self, key: &[u8], needed: bool) -> Result<Option<i64>> {
-        let (node, start) = (self.map.owner(Slot::of(key)), steady_millis());
+        let (node, mut start) = (self.map.owner(Slot::of(key)), steady_millis());
         let is_known = node.clock.lock().offset.is_some();
-        let read = async { self.read_clock(&mut Link::shared(&node, false).await?, key).await };
+        let read = async {
+            let mut link = Link::shared(&node, false).await?;
+            // The time taken to connect would only blur the reading.
+            start = steady_millis();
+            self.read_clock(&mut link, key).await
+        };
         let shown = match read.await {
             Ok(None) if needed && !is_known => Some(unix_millis()),
             // The call itself will find that the server is down.
