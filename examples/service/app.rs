@@ -183,7 +183,17 @@ mod tests {
         let revoked = send(&app, "POST", "/users/8/sessions", "").await.1;
         send(&app, "DELETE", "/users/8/sessions", &revoked).await;
 
-        // The files are as `kill -9` would leave them.
+        // A hit makes a compaction due. Once that is over, the files stand still.
+        let is_over =
+            |status: slotwise::FolderStatus| status.compactions > 0 && !status.is_compacting;
+        let wait = move |client: &slotwise::Client<()>| {
+            test_servers::wait_until("it has compacted", || {
+                client.folder_status().is_some_and(is_over)
+            });
+        };
+        app.sessions.run(wait).await;
+
+        // They are as `kill -9` would leave them.
         std::fs::create_dir(copy.path().join("sessions")).unwrap();
         for file in folder.path().join("sessions").read_dir().unwrap().map(Result::unwrap) {
             std::fs::copy(file.path(), copy.path().join("sessions").join(file.file_name()))

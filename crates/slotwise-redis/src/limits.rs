@@ -59,7 +59,7 @@ pub const MAILBOX_BYTES: usize = 64 * MIB;
 
 /// How long a client has to finish its handshake and log in.
 pub const LOGIN_TIME: std::time::Duration =
-    std::time::Duration::from_millis(if cfg!(test) { 200 } else { 10_000 });
+    std::time::Duration::from_secs(if cfg!(test) { 2 } else { 10 });
 
 #[cfg(test)]
 mod tests {

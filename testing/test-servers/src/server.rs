@@ -1,10 +1,11 @@
 //! One server process.
 
 use std::{
-    fs,
+    fs, iter,
     net::TcpListener,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{self, Child, Command, Stdio},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -30,9 +31,14 @@ struct Ports {
 }
 
 impl Ports {
+    /// They lie below the ports that the system hands out, so nothing takes one while its server is down.
     fn free() -> Self {
-        let held = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
-        let [plain, tls, bus] = held.map(|listener| listener.local_addr().unwrap().port());
+        static TRIED: AtomicU32 = AtomicU32::new(0);
+        let next = || 10_000 + (process::id() % 20 * 1000 + TRIED.fetch_add(1, Relaxed)) % 20_000;
+        let [plain, tls, bus] = [(); 3].map(|()| {
+            let mut ports = iter::repeat_with(|| next() as u16).take(20_000);
+            ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
+        });
         Self { plain, tls, bus }
     }
 }

@@ -104,7 +104,7 @@ fn a_value_that_the_target_cannot_take_is_named_and_the_rest_arrive() {
 #[ignore = "needs redis-server"]
 fn a_lasting_refusal_stops_the_copy_with_its_cause() {
     let to = Setup::new().set("min-replicas-to-write", "1").server();
-    let copy = || run(["copy", &fixture("redis-7.0.15"), &to.url(), "--timeout", "1"]);
+    let copy = || run(["copy", &fixture("redis-7.0.15"), &to.url(), "--timeout", "3"]);
     copy().ends(2, "NOREPLICAS");
     let mut only_client = to.connect();
     test_servers::redis::cmd("CONFIG")

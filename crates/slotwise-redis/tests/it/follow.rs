@@ -224,6 +224,8 @@ fn an_append_only_folder_replays_to_what_its_server_holds() {
         let setup = Setup::new()
             .program(program)
             .set("appendonly", "yes")
+            // While a flush runs, a server answers before it has written its file.
+            .set("appendfsync", "no")
             .set("aof-use-rdb-preamble", preamble);
         let (server, rng) =
             (setup.set("aof-timestamp-enabled", "yes").server(), &mut Rng::with_seed(7));

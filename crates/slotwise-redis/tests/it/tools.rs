@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use redis::Commands;
 use redis::cluster::ClusterClient;
@@ -74,8 +75,8 @@ fn counters() -> Vec<String> {
 /// A round of the `redis` crate's cluster client, in which each counter goes up by exactly one.
 fn rust_counter(rig: &Rig, protocol: u8) -> impl FnMut() {
     let url = format!("redis://{}/?protocol=resp{protocol}", rig.endpoint.addresses()[0]);
-    let client =
-        ClusterClient::builder([url]).min_retry_wait(10).max_retry_wait(200).build().unwrap();
+    let builder = ClusterClient::builder([url]).connection_timeout(Duration::from_secs(30));
+    let client = builder.min_retry_wait(10).max_retry_wait(200).build().unwrap();
     let (mut connection, mut rounds, counters) = (client.get_connection().unwrap(), 0, counters());
     move || {
         rounds += 1;

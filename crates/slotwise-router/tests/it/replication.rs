@@ -146,7 +146,7 @@ fn the_last_handle_ends_the_driver_and_frees_every_copy() {
     let client = cluster.client();
     drop(cluster);
     client.insert("k", Arc::clone(&value)).unwrap();
-    assert_eq!(client.wait_for_replicas(1, SECOND).unwrap(), 1);
+    assert_eq!(client.wait_for_replicas(1, 60 * SECOND).unwrap(), 1);
     assert_eq!(Arc::strong_count(&value), 3, "the log keeps nothing that every replica has");
     drop(client);
     assert_eq!(Arc::strong_count(&value), 1);

@@ -33,7 +33,8 @@ fn inserts_on_many_threads_never_exceed_the_entries() {
                 assert!(cache.len() <= capacity);
             }
         });
-        assert!(cache.len() * 10 >= capacity * 9, "{cache:?}");
+        // Of two threads that insert one key, both may have made room for it.
+        assert!((cache.len() + 4) * 10 >= capacity * 9 && !cache.is_empty(), "{cache:?}");
         cache.raw_store().audit();
     }
 }

@@ -213,7 +213,11 @@ fn is_unpredictable(words: &[String], sensible: &[String]) -> bool {
     let new = new.map_or("nothing", String::as_str);
     let number = new.parse::<i64>().ok();
 
-    let expires_soon = mentions(&["EX", "PX"]) && matches!(number, Some(1..1000));
+    let small = |words: &[String]| {
+        words.iter().filter(|word| matches!(word.parse(), Ok(1..1000_i64))).count()
+    };
+    let expires_soon = mentions(&["EX", "PX"])
+        && (matches!(number, Some(1..1000)) || small(words) > small(sensible));
     // Pages and cursors are each server's own.
     let scans_part = mentions(&["SCAN"])
         && (words.len() < sensible.len()

@@ -1,13 +1,20 @@
 //! What differs on remote slots: other processes, namespaces, and calls that cannot work.
 
-use std::{thread, time::Duration};
+use std::{
+    sync::{
+        RwLock,
+        atomic::{AtomicU32, Ordering::SeqCst},
+    },
+    thread,
+    time::Duration,
+};
 
 use slotwise_core::{Error, ErrorKind, Slot, SnapshotOptions, Update};
 use slotwise_redis::remote::{Options, RemoteShard};
 use slotwise_router::{Cluster, SlotSet};
-use test_servers::Server;
+use test_servers::{Server, wait_until};
 
-use super::{assert_filled, attached, fill, joined, kind, size};
+use super::{assert_filled, attached, fill, impatient, joined, kind, size};
 
 #[test]
 #[ignore = "needs redis-server"]
@@ -142,4 +149,30 @@ fn a_256th_remote_shard_is_refused_by_name() {
     let add = || cluster.add_remote(RemoteShard::connect(server.url()).unwrap());
     (0..255).for_each(|_| _ = add().unwrap());
     assert!(add().unwrap_err().to_string().contains("255 remote shards"));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_seventeenth_call_that_watches_waits_for_one_of_the_sixteen() {
+    let server = Server::start();
+    let client = attached(impatient(server.url()).timeout(Duration::from_secs(3)));
+    let (gate, inside) = (RwLock::new(()), AtomicU32::new(0));
+    let update = |key: u32| {
+        client.update(key, |_| {
+            inside.fetch_add(1, SeqCst);
+            drop(gate.read());
+            Update::Insert(1)
+        })
+    };
+    thread::scope(|scope| {
+        let _closed = gate.write();
+        (0..16).for_each(|key| _ = scope.spawn(move || update(key).unwrap()));
+        wait_until("sixteen calls watch", || inside.load(SeqCst) == 16);
+        let late = scope.spawn(move || update(16));
+        wait_until("it gives up", || late.is_finished() || inside.load(SeqCst) > 16);
+        assert_eq!(inside.load(SeqCst), 16);
+        assert_eq!(kind(late.join().unwrap()), ErrorKind::Unreachable);
+    });
+    update(16).unwrap();
+    assert_eq!(size(&server), 17);
 }

@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, time::Duration};
 use slotwise_core::{ErrorKind, Slot, Update};
 use slotwise_redis::remote::{Options, RemoteShard};
 use slotwise_router::{Cluster, Plan, Problem, Progress, SlotSet};
-use test_servers::{Server, Setup, wait_until};
+use test_servers::{Relay, Server, Setup, wait_until};
 
 use super::{assert_filled, attached, beside_writers, fill, impatient, joined, kind, size};
 
@@ -76,14 +76,14 @@ fn a_failover_in_the_middle_of_a_move_loses_no_key() {
 fn keys_are_not_given_up_until_the_servers_replicas_have_them() {
     let servers = Setup::new().cluster(1, 1);
     let [master, replica] = &servers.nodes[..] else { unreachable!() };
-    let (cluster, remote) = joined(Options::new(master.url()).timeout(Duration::from_secs(1)));
+    let (cluster, remote) = joined(master.url());
     fill(&cluster.client(), 10);
     replica.run(("CLIENT", "PAUSE", 60_000, "WRITE"));
 
     let failure = cluster.move_slots(SlotSet::all(), remote).unwrap_err();
     assert!(failure.to_string().contains("did not confirm"), "{failure}");
     replica.run(("CLIENT", "UNPAUSE"));
-    assert!(cluster.fix().unwrap().is_healthy());
+    wait_until("the replica has them", || cluster.fix().is_ok_and(|report| report.is_healthy()));
     assert_eq!(size(replica), 10);
 }
 
@@ -158,34 +158,34 @@ fn a_full_server_stops_a_move_that_fix_finishes() {
 #[ignore = "needs redis-server"]
 fn a_write_that_times_out_is_called_unknown_and_sent_once() {
     let server = Server::start();
-    let options = Options::new(server.url()).timeout(Duration::from_millis(500));
-    let (client, (cluster, remote)) = (attached(options.clone()), joined(options));
-    let mut sleeper = server.connect();
+    let relay = Relay::to(&server);
+    let options = Options::new(relay.url()).timeout(Duration::from_secs(3));
+    let client = attached(options.clone());
     let sets = || {
         let stats: String = server.query(("INFO", "commandstats"));
         stats
             .split_once("cmdstat_set:calls=")
             .map(|(_, rest)| rest.split(',').next().unwrap().to_owned())
     };
-    let stall = |sleeper: &mut test_servers::redis::Connection| {
-        sleeper.send_packed_command(b"DEBUG SLEEP 1.5\r\n").unwrap();
-    };
 
     // The server runs each of these writes, but only after its sender has given up.
     let count = |old: Option<&u64>| {
-        stall(&mut sleeper);
+        relay.stall(true);
         Update::Insert(old.unwrap_or(&0) + 1)
     };
     assert_eq!(kind(client.update("{late}count", count)), ErrorKind::OutcomeUnknown);
-    assert_eq!(client.get("{late}count").unwrap(), Some(1));
+    relay.stall(false);
+    wait_until("the late write arrives", || client.get("{late}count").unwrap() == Some(1));
     assert_eq!(sets().as_deref(), Some("1"));
 
     // The first step moves this key, and leaves a connection open for the second.
+    let (cluster, remote) = joined(options);
     let first =
         (0..).map(|key: u32| key.to_string()).find(|key| Slot::of(key).index() == 11_000).unwrap();
     cluster.client().insert_many([(&*first, 1), ("foo", 1), ("{foo}removed", 1)]).unwrap();
     let plan = cluster.plan_move(SlotSet::range(11_000..=13_000).unwrap(), remote).unwrap();
-    assert_eq!(kind(run_into(&cluster, &plan, || stall(&mut sleeper))), ErrorKind::OutcomeUnknown);
+    assert_eq!(kind(run_into(&cluster, &plan, || relay.stall(true))), ErrorKind::OutcomeUnknown);
+    relay.stall(false);
     wait_until("the late copies arrive", || size(&server) == 4);
     assert_eq!(sets().as_deref(), Some("4"));
 

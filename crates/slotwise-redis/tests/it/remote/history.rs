@@ -160,6 +160,9 @@ fn the_check_fails_without_invalidations() {
     let relay = Relay::to(&server);
     relay.turn_tracking_off();
     for has_one_node in [true, false] {
-        assert!(!check(&server.url(), &relay.url(), has_one_node, |settle| settle()).is_empty());
+        wait_until("a read is stale", || {
+            server.run("FLUSHALL");
+            !check(&server.url(), &relay.url(), has_one_node, |settle| settle()).is_empty()
+        });
     }
 }

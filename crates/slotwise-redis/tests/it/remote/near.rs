@@ -24,6 +24,7 @@ fn keep(client: &Client<u64>, key: &str, expected: Option<u64>) {
 fn values_and_absences_are_served_near_until_any_client_changes_them() -> Result<()> {
     let server = Server::start();
     let options = Options::new(server.url()).namespace("shop:").near_cache(100);
+    let options = options.max_staleness(Duration::from_secs(3600));
     let client: Client<String, Text> = Cluster::builder().codec(Text).connect(options)?;
     server.run(("SET", "shop:tea", "green"));
     for _ in 0..10 {
@@ -110,8 +111,12 @@ fn no_copy_outlives_its_deadline() -> Result<()> {
     let (relay, clock) = (Relay::to(&server), ManualClock::new());
     relay.turn_tracking_off();
     let client = service(relay.url());
-    client.insert_with_ttl("brief", 1, Duration::from_millis(700))?;
-    keep(&client, "brief", Some(1));
+    wait_until("it has a near copy", || {
+        client.insert_with_ttl("brief", 1, Duration::from_millis(700)).unwrap();
+        client.get("brief").unwrap();
+        let before = client.remote_stats().near_hits;
+        client.get("brief").unwrap() == Some(1) && client.remote_stats().near_hits > before
+    });
     wait_until("it has expired", || !server.query::<bool>(("EXISTS", "brief")));
     assert_eq!(client.get("brief")?, None);
 

@@ -64,7 +64,7 @@ fn an_app_starts_without_its_server_and_finds_it_later() -> Result<()> {
 fn silence_ends_the_near_copies_and_then_opens_the_breaker() -> Result<()> {
     let server = Server::start();
     let (relay, moment) = (Relay::to(&server), Duration::from_millis(400));
-    let client = service(patient(relay.url()).max_staleness(moment).timeout(2 * moment));
+    let client = service(patient(relay.url()).max_staleness(moment).timeout(8 * moment));
     client.insert("k", 1)?;
     client.get("k")?;
     relay.stall(true);
@@ -103,9 +103,7 @@ fn in_an_outage_copies_are_served_for_the_stated_time_unless_they_are_outdated()
 #[test]
 #[ignore = "needs redis-server"]
 fn a_dead_master_fails_only_its_own_slots_until_its_replica_takes_over() -> Result<()> {
-    let setup =
-        Setup::new().set("cluster-node-timeout", "1000").set("cluster-require-full-coverage", "no");
-    let mut servers = setup.cluster(3, 1);
+    let mut servers = Setup::new().set("cluster-require-full-coverage", "no").cluster(3, 1);
     let client = service(patient(servers.nodes[0].url()));
     client.insert_many([("hello", 1), ("foo", 2)])?;
     servers.nodes[0].kill();

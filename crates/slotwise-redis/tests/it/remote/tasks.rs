@@ -1,11 +1,15 @@
 //! The async client, on a runtime with one thread.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering::SeqCst},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use slotwise_core::{Error, Result, Slot, Update};
+use slotwise_redis::remote::Options;
 use test_servers::{Relay, Server, wait_until};
 use tokio::task::{JoinSet, yield_now};
 
@@ -81,7 +85,8 @@ async fn tasks_share_one_load_and_a_cancelled_one_passes_on() -> Result<()> {
 async fn many_tasks_share_few_connections_and_a_stalled_server_holds_up_no_other() -> Result<()> {
     let [healthy, stalled] = [(); 2].map(|()| Server::start());
     let relay = Relay::to(&stalled);
-    let [client, stuck] = [healthy.url(), relay.url()].map(|url| service(url).into_async());
+    let patient = |url| service(Options::new(url).timeout(Duration::from_secs(3600))).into_async();
+    let [client, stuck] = [healthy.url(), relay.url()].map(patient);
     relay.stall(true);
     let start = |client: &slotwise_router::AsyncClient<u64>| -> JoinSet<Result<u64>> {
         let work = |task: u64| {

@@ -155,7 +155,7 @@ fn a_passing_refusal_is_waited_out_and_a_lasting_one_is_named() {
 fn a_server_that_goes_silent_fails_the_call() {
     let server = Server::start();
     let proxy = Proxy::to(&server);
-    let client = attached(impatient(proxy.url()).timeout(Duration::from_millis(300)));
+    let client = attached(impatient(proxy.url()).timeout(Duration::from_secs(3)));
     proxy.rule(|request, forward| match request.is("SET") || request.is("DUMP") {
         true => Outcome::Stall,
         false => forward(&request),

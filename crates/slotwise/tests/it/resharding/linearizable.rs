@@ -86,8 +86,10 @@ fn call(client: &Client<u64>, tag: usize, unique: u64, rng: &mut Rng) -> Result<
     })
 }
 
-/// Moves the tags' slots in every way there is, and calls `pause` between steps.
-fn reshard(cluster: &Cluster<u64>, rng: &mut Rng, pause: impl Fn()) -> Result<()> {
+/// Moves the tags' slots in every way there is, and lets others run for up to some yields between steps.
+fn reshard(cluster: &Cluster<u64>, rng: &mut Rng, pause: impl Fn(u32)) -> Result<()> {
+    // All threads may be waiting for a half-moved slot.
+    const BRIEFLY: u32 = 20;
     for _ in 0..120 {
         let (slot, topology) = (Tag(rng.usize(..TAGS)).slot(), cluster.topology());
         let others = topology.shards.iter().filter(|shard| !shard.slots.contains(slot));
@@ -97,13 +99,13 @@ fn reshard(cluster: &Cluster<u64>, rng: &mut Rng, pause: impl Fn()) -> Result<()
         } else {
             let mut moving = cluster.begin_move(slot, to)?;
             for _ in 0..rng.u8(..4) {
-                pause();
+                pause(BRIEFLY);
                 if rng.u8(..3) == 0 { moving.reverse()? } else { _ = moving.step(1)? }
             }
-            pause();
+            pause(BRIEFLY);
             moving.finish()?;
         }
-        pause();
+        pause(1_000_000);
     }
     Ok(())
 }
@@ -139,11 +141,10 @@ fn record(seed: u64) -> Result<Vec<Operation<Groups>>> {
             }
         }
     };
-    let pause = || {
+    let pause = |yields| {
         allowance.store(CALLS_BETWEEN_STEPS, SeqCst);
-        // All threads may be waiting for a half-moved slot, so this does not wait for long.
         let is_early = |_: &u32| allowance.load(SeqCst) > CALLS_BETWEEN_STEPS / 2;
-        (0..20).take_while(is_early).for_each(|_| thread::yield_now());
+        (0..yields).take_while(is_early).for_each(|_| thread::yield_now());
     };
     thread::scope(|scope| {
         let threads: Vec<_> = (0..THREADS).map(|id| scope.spawn(move || work(id))).collect();
