@@ -203,7 +203,7 @@ impl Engine {
             .map_err(|cause| refusal!("Error compiling function: {cause}"))?;
         let failed = |cause: &str| refusal!("Error registering functions: {cause}");
         let entries = self
-            .enter(&self.runners[2], chunk, &mut Loading(Instant::now()))
+            .enter(&self.runners[2], chunk, &mut Loading(Some(Instant::now() + LOAD_TIME)))
             .map_err(|cause| failed(&cause.0))?;
         let (mut functions, mut callbacks, mut names) =
             (Vec::new(), Vec::new(), foldhash::HashSet::default());
@@ -293,8 +293,8 @@ fn describe(entry: &Table) -> Result<library::Function> {
     })
 }
 
-/// The node as a library sees it, since this moment, while it loads.
-struct Loading(Instant);
+/// The node as a library sees it while it loads, which it must do by the deadline, if there is one.
+struct Loading(Option<Instant>);
 
 impl Server for Loading {
     fn call(&mut self, args: &[&[u8]], _: &mut Reply) -> Result {
@@ -306,22 +306,18 @@ impl Server for Loading {
     }
 
     fn check_limits(&mut self) -> Result {
-        if self.0.elapsed() > LOAD_TIME { Err(refusal!("FUNCTION LOAD timeout")) } else { Ok(()) }
+        let is_late = self.0.is_some_and(|deadline| Instant::now() > deadline);
+        if is_late { Err(refusal!("FUNCTION LOAD timeout")) } else { Ok(()) }
     }
 }
 
-/// Runs a script with no keys and no node.
+/// Runs a script with no keys, no node and no limit of time.
 pub fn run_script(text: &str, arguments: &[&[u8]]) -> std::result::Result<(), String> {
     let run = || {
         let mut engine = Engine::new(Limits { bytes: 16 << 20, ..Limits::default() })?;
         let (sha, _) = engine.add_script(text.as_bytes(), true)?;
         let program = engine.script(&sha).ok_or(Refusal::SYNTAX)?;
-        engine.run(
-            &program,
-            (&[], arguments),
-            &mut Loading(Instant::now()),
-            &mut Reply::new(1 << 20),
-        )
+        engine.run(&program, (&[], arguments), &mut Loading(None), &mut Reply::new(1 << 20))
     };
     run().map_err(|Refusal(text)| text.into())
 }
