@@ -301,3 +301,24 @@ impl Tail {
 pub(super) fn cannot_write(name: FileName, cause: io::Error) -> Error {
     Error::with_source(ErrorKind::Io, format!("cannot write the log's file {name}: {cause}"), cause)
 }
+
+#[cfg(all(test, not(miri), not(shuttle)))]
+mod tests {
+    use super::{super::disk::SystemDisk, *};
+    use crate::codec::CodecId;
+
+    #[test]
+    fn a_writer_must_flush_once_a_record_has_waited_for_a_second() {
+        let folder = tempfile::tempdir().unwrap();
+        let (disk, name) = (SystemDisk::at(folder.path()).unwrap(), FileName::parse("00-1.log"));
+        let file = LogFile::create(&disk, name.unwrap(), State::Whole, CodecId::new("test", 0));
+        let range = Range::new(Vec::new(), file.unwrap(), Arc::default());
+        let is_late = || range.append(b"record").is_flush_late;
+        assert!(!is_late() && range.tail.lock().unflushed_since.is_some());
+
+        range.tail.lock().unflushed_since = Some(Timestamp::MIN);
+        assert!(is_late() && is_late());
+        range.flush();
+        assert!(!is_late());
+    }
+}

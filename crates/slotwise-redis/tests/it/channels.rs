@@ -45,3 +45,13 @@ fn a_subscriber_that_does_not_read_is_cut_off() {
         (0..100).take_while(|_| writer.call(&["PUBLISH", "news", &message]).text() == "1").count();
     assert!((32..64).contains(&heard), "{heard}");
 }
+
+#[test]
+fn a_tracking_client_drops_everything_when_keys_leave_with_their_slot() {
+    let rig = Rig::new(2, 0);
+    let (mut wire, other) = (rig.at("bar"), rig.cluster.owner_of(Slot::of("foo")).unwrap());
+    wire.run("HELLO 3");
+    wire.expect(&[("SET bar 1", "+OK"), ("CLIENT TRACKING ON", "+OK"), ("GET bar", "$1")]);
+    rig.cluster.move_slots(Slot::of("bar"), other).unwrap();
+    assert_eq!(wire.hear(), ">[$invalidate, nil]");
+}

@@ -1,4 +1,5 @@
-//! Real processes that are killed, and a real disk that is full. Each test starts itself as its child.
+//! Real processes that are killed or traced, and a real disk that is full. Each test starts itself as
+//! its child.
 #![cfg(target_os = "linux")]
 
 use std::{
@@ -9,7 +10,7 @@ use std::{
     thread,
 };
 
-use slotwise::{Cache, Error, ErrorKind};
+use slotwise::{Cache, Durability, Error, ErrorKind, FolderOptions};
 
 const CHILD_FOLDER: &str = "SLOTWISE_TEST_CHILD_FOLDER";
 /// Each writer keeps this many of its latest items.
@@ -128,4 +129,32 @@ fn a_full_disk_refuses_writes_and_keeps_removals() {
     command.args(["-rm", "sh", "-c", &script]).arg(env::current_exe().unwrap());
     let output = as_child(&mut command, disk.path()).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}
+
+/// The test disk shows when a flush is due. This shows that a flush reaches the system.
+#[test]
+#[ignore = "needs strace"]
+fn new_folders_and_each_write_are_flushed_by_system_calls() {
+    if let Some(parent) = env::var_os(CHILD_FOLDER) {
+        let options = FolderOptions::new().durability(Durability::EveryWrite);
+        let cache = Cache::builder().open_with(Path::new(&parent).join("a/b"), options).unwrap();
+        println!("opened");
+        cache.insert("foo", 1_u64).unwrap();
+        return println!("inserted");
+    }
+    let (parent, mut command) = (tempfile::tempdir().unwrap(), Command::new("strace"));
+    command.args(["-fy", "--trace=fsync,fdatasync,write"]).arg(env::current_exe().unwrap());
+    let output = as_child(&mut command, parent.path()).output().unwrap();
+    let trace = String::from_utf8_lossy(&output.stderr);
+    let [opening, inserting] = [r#""opened"#, r#""inserted"#].map(|mark| {
+        trace.find(mark).unwrap_or_else(|| panic!("the child never said {mark}:\n{trace}"))
+    });
+    let flushes = |calls: &str, file: &str| {
+        let file = format!("<{}{file}>", parent.path().canonicalize().unwrap().display());
+        calls.lines().any(|call| call.contains("sync(") && call.contains(&file))
+    };
+    for folder in ["", "/a", "/a/b"] {
+        assert!(flushes(&trace[..opening], folder), "{folder:?} was not flushed");
+    }
+    assert!(flushes(&trace[opening..inserting], "/a/b/11-1.log"));
 }
