@@ -1,8 +1,8 @@
-//! Publish and subscribe, across a cluster.
+//! Publish and subscribe, and other messages that a client hears unasked, across a cluster.
 
 use slotwise_core::Slot;
 
-use crate::rig::Rig;
+use crate::{rig::Rig, wire::Wire};
 
 #[test]
 fn a_message_reaches_every_node_and_a_shard_channel_follows_its_slot() {
@@ -46,12 +46,28 @@ fn a_subscriber_that_does_not_read_is_cut_off() {
     assert!((32..64).contains(&heard), "{heard}");
 }
 
-#[test]
-fn a_tracking_client_drops_everything_when_keys_leave_with_their_slot() {
-    let rig = Rig::new(2, 0);
-    let (mut wire, other) = (rig.at("bar"), rig.cluster.owner_of(Slot::of("foo")).unwrap());
+/// Has `wire` track `bar`. A node that has just begun to serve may first say to drop everything.
+fn track_bar(wire: &mut Wire) {
     wire.run("HELLO 3");
-    wire.expect(&[("SET bar 1", "+OK"), ("CLIENT TRACKING ON", "+OK"), ("GET bar", "$1")]);
+    wire.write(b"READONLY\nCLIENT TRACKING ON\nGET bar\n");
+    assert!((0..6).any(|_| wire.hear() == "$1"));
+}
+
+#[test]
+fn a_tracking_client_drops_everything_when_a_slot_moves_or_its_replica_is_emptied() {
+    let rig = Rig::new(2, 1);
+    let dropped = ">[$invalidate, nil]";
+    let mut master = rig.at("bar");
+    master.expect(&[("SET bar 1", "+OK"), ("WAIT 1 0", ":1")]);
+    track_bar(&mut master);
+    let other = rig.cluster.owner_of(Slot::of("foo")).unwrap();
     rig.cluster.move_slots(Slot::of("bar"), other).unwrap();
-    assert_eq!(wire.hear(), ">[$invalidate, nil]");
+    assert_eq!(master.hear(), dropped);
+
+    let rig = Rig::new(1, 1);
+    let (mut master, mut replica) = (rig.at("bar"), rig.connect(rig.replica_of("bar")));
+    master.expect(&[("SET bar 1", "+OK"), ("WAIT 1 0", ":1")]);
+    track_bar(&mut replica);
+    master.expect(&[("FLUSHALL", "+OK")]);
+    assert_eq!(replica.hear(), dropped);
 }
