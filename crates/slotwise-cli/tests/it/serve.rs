@@ -4,7 +4,10 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use test_servers::redis::{self, Commands, Connection};
+use test_servers::{
+    redis::{self, Commands, Connection},
+    wait_until,
+};
 
 use crate::program::{command, fixture, run, text};
 
@@ -150,6 +153,10 @@ fn with_a_folder_it_restarts_as_itself_after_a_kill() {
     let mut first = serving.connect(0, "");
     assert_eq!((first.rpush("list", &[1, 2, 3]), first.set("revoked", 1)), (Ok(3), Ok(())));
     redis::cmd("BGREWRITEAOF").exec(&mut first).unwrap();
+    wait_until("it has rewritten its log", || {
+        let info: String = redis::cmd("INFO").query(&mut first).unwrap();
+        info.contains("aof_rewrite_in_progress:0") && !info.contains("aof_rewrites:0")
+    });
     assert_eq!((first.lpop("list", None), first.del("revoked")), (Ok(1), Ok(1)));
     let first_id = id(&mut first);
     run(["inspect", &folder]).ends(2, "in use");
@@ -158,6 +165,7 @@ fn with_a_folder_it_restarts_as_itself_after_a_kill() {
     run(["serve", "--port", "0", "--shards", "2", "--dir", &folder]).ends(2, "leave --shards out");
     run(["inspect", &folder]).ends(0, "list");
     run(["copy", &folder, &copy]).ends(0, "1 copied");
+    run(["serve", "--port", "0", "--dir", &folder, "--load", &copy]).ends(2, "would bring back");
     for source in [&["--dir", &folder][..], &["--shards", "1", "--load", &copy]] {
         let serving = Serving::start(&[&["--port", "0"], source].concat()).unwrap();
         let mut next = serving.connect(0, "");

@@ -120,6 +120,14 @@ fn a_folder_that_is_not_this_caches_to_open_is_left_alone() {
 }
 
 #[test]
+fn what_the_system_puts_in_a_folder_does_not_keep_it_from_opening() {
+    let folder = filled();
+    fs::create_dir(folder.path().join("lost+found")).unwrap();
+    fs::write(folder.path().join(".DS_Store"), "").unwrap();
+    assert_eq!(builder().open(&folder).unwrap().len(), 3);
+}
+
+#[test]
 fn another_app_version_is_refused_or_starts_empty() {
     let folder = filled();
     let newer = || builder().codec(Bincode::with_version(2));
