@@ -1,4 +1,5 @@
-//! Moves one slot from a cache to another while four threads go on counting in it.
+//! Moves one slot from a cache to another while four threads go on counting in it:
+//! `cargo run --example move_slot`.
 //!
 //! The writers follow Redis's rule for a slot that is moving: a key that the source still has is
 //! written there, and any other at the target.
