@@ -31,7 +31,7 @@ struct Ports {
 }
 
 impl Ports {
-    /// They lie below the ports that the system hands out, so nothing takes one while its server is down.
+    /// They lie below those that the system hands out, so no other test takes one while its server is down.
     fn free() -> Self {
         static TRIED: AtomicU32 = AtomicU32::new(0);
         let next = || 10_000 + (process::id() % 20 * 1000 + TRIED.fetch_add(1, Relaxed)) % 20_000;

@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use super::{attached, info, kind, service, size};
 
 const URL: &str = "SLOTWISE_TEST_URL";
-const LEASE_TIME: Duration = Duration::from_secs(4);
+const LEASE_TIME: Duration = Duration::from_secs(3);
 
 fn brief(url: String) -> Options {
     Options::new(url).lease_time(LEASE_TIME)
@@ -82,6 +82,8 @@ fn a_slow_loader_keeps_its_lease_and_a_dead_one_loses_it() -> Result<()> {
     let client = service(brief(server.url()));
     let successor = thread::spawn(move || client.get_or_insert_with("cold", || 2));
     wait_until("it has outlasted its first lease", || info(&server, "cmdstat_pexpireat") > 3);
+    let lease: [String; 1] = server.query(("KEYS", "*"));
+    assert!((1..=LEASE_TIME.as_millis() as u64 + 100).contains(&server.query(("PTTL", &lease))));
     assert!(!successor.is_finished());
     holder.kill()?;
     holder.wait()?;

@@ -141,13 +141,16 @@ fn record(seed: u64) -> Result<Vec<Operation<Groups>>> {
             }
         }
     };
-    let pause = |yields| {
-        allowance.store(CALLS_BETWEEN_STEPS, SeqCst);
-        let is_early = |_: &u32| allowance.load(SeqCst) > CALLS_BETWEEN_STEPS / 2;
-        (0..yields).take_while(is_early).for_each(|_| thread::yield_now());
-    };
     thread::scope(|scope| {
         let threads: Vec<_> = (0..THREADS).map(|id| scope.spawn(move || work(id))).collect();
+        let pause = |yields| {
+            allowance.store(CALLS_BETWEEN_STEPS, SeqCst);
+            let is_early = |_: &u32| {
+                allowance.load(SeqCst) > CALLS_BETWEEN_STEPS / 2
+                    && !threads.iter().any(|it| it.is_finished())
+            };
+            (0..yields).take_while(is_early).for_each(|_| thread::yield_now());
+        };
         let resharded = reshard(&cluster, &mut Rng::with_seed(seed), pause);
         allowance.store(OVER, SeqCst);
         let histories: Result<Vec<_>> = threads.into_iter().map(|it| it.join().unwrap()).collect();
