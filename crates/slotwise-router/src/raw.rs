@@ -111,6 +111,7 @@ pub fn reaches<V: Send + Sync + 'static>(node: &Node<V>, other: NodeId) -> bool 
 }
 
 /// Keeps gossip from a node until the guard is dropped, as Redis does while it runs a transaction.
+/// An ADDSLOTS that has keys to move ends that early.
 pub fn hold_gossip<V: Send + Sync + 'static>(node: &Node<V>) -> impl Drop + use<V> {
     struct Hold<V: Send + Sync + 'static>(Node<V>);
     impl<V: Send + Sync + 'static> Drop for Hold<V> {

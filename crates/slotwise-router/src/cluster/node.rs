@@ -117,6 +117,8 @@ impl<V: Send + Sync + 'static> Node<V> {
             control.ownership.add_slots(&mut control.members, self.id, &slots.into())
         })? {
             self.cluster.operate(|control| {
+                // A move may outlast the node timeout, so the node must hear its peers.
+                control.release_gossip(self.id);
                 Ok(ownership::open(&mut control.members, &mut control.replication, open))
             })?;
             SlotMove::resume(&self.cluster, open).finish()?;

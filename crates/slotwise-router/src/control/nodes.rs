@@ -185,8 +185,7 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
         } else {
             self.members.wipe(node);
         }
-        self.members.bus.disconnect(node);
-        self.members.held_gossip.remove(&node);
+        self.members.disconnect(node);
         self.replication.reset_feeds(&mut self.members, node);
     }
 }

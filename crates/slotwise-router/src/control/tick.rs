@@ -99,35 +99,39 @@ impl<V: Send + Sync + 'static> Control<'_, V> {
 
     /// Gives a node the gossip that has waited for it, and holds no more.
     pub fn release_gossip(&mut self, node: NodeId) {
-        for message in self.members.held_gossip.remove(&node).unwrap_or_default() {
-            self.members.tell(node, |it, now| it.receive(now, message));
-        }
+        let held = self.members.held_gossip.remove(&node).unwrap_or_default();
+        held.into_iter().for_each(|envelope| self.receive(envelope));
         self.settle();
     }
 
     /// Hands over every message that is due, and those that they cause.
     pub fn deliver(&mut self) {
         let now = self.members.now;
-        while let Some(Envelope { from, to, message }) = self.members.bus.receive(now) {
-            let node = self.members.node(to);
-            let life = if node.id() == to { node.life() } else { Life::Killed };
-            match (life, message) {
-                (Life::Paused, _) | (Life::Killed, Packet::Reset) => {}
-                (Life::Killed, _) => self.members.send(to, from, Packet::Reset),
-                (_, Packet::Gossip(message)) => match self.members.held_gossip.get_mut(&to) {
-                    Some(held) if held.len() < HELD_MESSAGES => held.push(message),
-                    Some(_) => {}
-                    None => self.members.tell(to, |it, now| it.receive(now, message)),
-                },
-                (_, Packet::Reset) => {
-                    self.members.tell(to, |gossip, now| gossip.link_broke(now, from))
-                }
-                (_, Packet::Offer(position)) => {
-                    self.replication.accept_offer(&mut self.members, from, to, position)
-                }
-                (_, Packet::Ack(position)) => {
-                    self.replication.accept_ack(&mut self.members, to, from, position)
-                }
+        while let Some(envelope) = self.members.bus.receive(now) {
+            let is_gossip = matches!(envelope.message, Packet::Gossip(_));
+            match self.members.held_gossip.get_mut(&envelope.to).filter(|_| is_gossip) {
+                Some(held) if held.len() < HELD_MESSAGES => held.push(envelope),
+                Some(_) => {}
+                None => self.receive(envelope),
+            }
+        }
+    }
+
+    fn receive(&mut self, Envelope { from, to, message }: Envelope<Packet>) {
+        let node = self.members.node(to);
+        let life = if node.id() == to { node.life() } else { Life::Killed };
+        match (life, message) {
+            (Life::Paused, _) | (Life::Killed, Packet::Reset) => {}
+            (Life::Killed, _) => self.members.send(to, from, Packet::Reset),
+            (_, Packet::Gossip(message)) => {
+                self.members.tell(to, |it, now| it.receive(now, message))
+            }
+            (_, Packet::Reset) => self.members.tell(to, |gossip, now| gossip.link_broke(now, from)),
+            (_, Packet::Offer(position)) => {
+                self.replication.accept_offer(&mut self.members, from, to, position)
+            }
+            (_, Packet::Ack(position)) => {
+                self.replication.accept_ack(&mut self.members, to, from, position)
             }
         }
     }

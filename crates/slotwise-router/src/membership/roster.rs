@@ -10,7 +10,7 @@ use slotwise_core::{Result, Slot};
 use crate::{
     ClusterEvent, ClusterEventKind, NodeId, ShardId,
     backlog::BacklogPosition,
-    bus::Bus,
+    bus::{Bus, Envelope},
     errors::invalid,
     gossip::{Message, Millis},
     nodes_file::NodesFile,
@@ -46,7 +46,7 @@ pub(crate) struct Roster {
     pub next_shard: u32,
     pub bus: Bus<Packet>,
     /// The nodes that are in the middle of a transaction, and the gossip that waits for each.
-    pub held_gossip: BTreeMap<NodeId, Vec<Message>>,
+    pub held_gossip: BTreeMap<NodeId, Vec<Envelope<Packet>>>,
     pub events: VecDeque<ClusterEvent>,
     pub rng: fastrand::Rng,
     /// Whether the cluster has a folder and has been restored from it, and what was last written there.
@@ -75,6 +75,13 @@ impl Roster {
 
     pub fn send(&mut self, from: NodeId, to: NodeId, packet: Packet) {
         self.bus.send(self.now, from, to, packet);
+    }
+
+    /// Loses what is on its way to or from a node.
+    pub fn disconnect(&mut self, node: NodeId) {
+        self.bus.disconnect(node);
+        self.held_gossip.remove(&node);
+        self.held_gossip.values_mut().for_each(|held| held.retain(|it| it.from != node));
     }
 
     pub fn record(&mut self, node: NodeId, kind: ClusterEventKind) {

@@ -83,19 +83,22 @@ impl<V: Send + Sync + 'static> Ownership<'_, V> {
     ) -> Result<Vec<OpenSlot>> {
         let shard = expect_master(members, node, "Please use ADDSLOTS only with masters.")?;
         let busy = members.ask(node, |it| slots.iter().find(|&s| it.layout().owner(s).is_some()));
-        if let Some(slot) = busy {
+        let on_a_server = || {
+            self.remotes
+                .holdings()
+                .iter()
+                .find_map(|(_, held)| held.intersection(slots).iter().next())
+        };
+        if let Some(slot) = busy.or_else(on_a_server) {
             return Err(refused(format!("Slot {slot} is already busy")));
         }
         let mut left = Vec::new();
-        for (from, held) in self.holdings(members) {
-            let master = members.master_of(from)?;
-            let holder = members.node(master);
-            let occupied: SlotSet = holder.occupied(held.intersection(slots).iter()).collect();
+        for (from, master) in members.masters() {
+            let held = members.ask(master, |it| it.slots().intersection(slots));
+            let occupied: SlotSet = members.node(master).occupied(held.iter()).collect();
             if !occupied.is_empty() {
                 // The node has forgotten this owner, and serves nothing until it is reminded.
                 self.assign(members, &occupied, from)?;
-                let epoch = members.ask(master, Gossip::master_epoch).epoch;
-                members.tell(node, |it, now| it.assign(now, &occupied, from, Some(master), epoch));
                 left.extend(occupied.iter().map(|slot| OpenSlot { slot, from, to: shard }));
             }
         }

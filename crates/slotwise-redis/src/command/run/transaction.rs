@@ -131,8 +131,8 @@ fn execute(
     }
 
     // `redis-cli --cluster fix` sends DELSLOTS and ADDSLOTS, and counts on no gossip between them.
-    let changes_cluster = steps.iter().any(|step| step.command.changes_cluster());
-    let _hold = cx.backend.node().filter(|_| changes_cluster).map(raw::hold_gossip);
+    let forgets_slots = steps.iter().any(|step| step.command.forgets_slots());
+    let _hold = cx.backend.node().filter(|_| forgets_slots).map(raw::hold_gossip);
 
     // The watches are checked, and the first stretch of commands is run, in one hold of the lock.
     let mut rest = &steps[..];

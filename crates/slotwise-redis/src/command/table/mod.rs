@@ -100,9 +100,9 @@ impl Command {
         }
     }
 
-    /// Whether it is one of the `CLUSTER` subcommands that only an operator may send.
-    pub fn changes_cluster(&self) -> bool {
-        self.has(ADMIN) && self.name.starts_with("cluster|")
+    /// Whether it makes a node forget the owner of slots, of which gossip would remind it.
+    pub fn forgets_slots(&self) -> bool {
+        matches!(self.name, "cluster|delslots" | "cluster|delslotsrange" | "cluster|flushslots")
     }
 
     pub fn accepts(&self, args: Args) -> bool {

@@ -176,3 +176,17 @@ fn a_seventeenth_call_that_watches_waits_for_one_of_the_sixteen() {
     update(16).unwrap();
     assert_eq!(size(&server), 17);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_node_can_take_an_unowned_slot_beside_a_server_but_none_of_the_servers() {
+    let server = Server::start();
+    let (cluster, remote) = joined(server.url());
+    let [local, theirs] = ["bar", "hello"].map(Slot::of);
+    cluster.move_slots(theirs, remote).unwrap();
+    let node = cluster.master_of(cluster.owner_of(local).unwrap()).unwrap();
+    node.delete_slots(SlotSet::from_iter([local, theirs])).unwrap();
+    assert!(node.add_slots(theirs).unwrap_err().to_string().contains("866 is already busy"));
+    node.add_slots(local).unwrap();
+    assert_eq!(cluster.owner_of(local), Some(node.shard()));
+}
